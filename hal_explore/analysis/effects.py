@@ -12,7 +12,6 @@ from hal_explore.dialects.hal.interface import SubspanOp
 from hal_explore.dialects.opaque import is_opaque
 from hal_explore.dialects.shapes import is_memref
 from hal_explore.dialects.upstream import linalg, memref, vector
-from hal_explore.dialects.upstream.linalg_named import NAMED
 
 READS, WRITES = frozenset("r"), frozenset("w")
 _BOTH, _NEITHER = READS | WRITES, frozenset[str]()
@@ -45,8 +44,8 @@ def effect_on(op: Operation, operand: int) -> tuple[frozenset[str], Sequence[SSA
     if isinstance(op, memref.CopyOp | linalg.SoftmaxOp):
         return WRITES if operand else READS, ()
     if isinstance(op, linalg.DestinationOp):
-        return READS if operand < len(op.inputs) else _BOTH if _reads_output(
-            op, operand
+        return READS if operand < len(op.inputs) else _BOTH if op.uses_values_of(
+            operand
         ) else WRITES, ()
     if isinstance(op, func.CallOp):
         caller = enclosing_function(op)
@@ -60,12 +59,6 @@ def effect_on(op: Operation, operand: int) -> tuple[frozenset[str], Sequence[SSA
     if op.name.startswith("memref.") and not is_opaque(op):
         return _NEITHER, [each for each in op.results if is_memref(each.type)]
     return _GUESSES.get(op.name, _BOTH), ()
-
-
-def _reads_output(op: linalg.DestinationOp, operand: int) -> bool:
-    if isinstance(op, linalg.NamedOp):
-        return NAMED[op.name].rule == "multiply" or NAMED[op.name].windowed
-    return any(region.block.args[operand].first_use for region in op.regions)
 
 
 _GUESSES = {

@@ -48,11 +48,9 @@ def footprint(export: ExportFacts, words: Sequence[int]) -> Iterator[Touch]:
 def _needs_values(use: Use) -> bool:
     """An output that an op overwrites gives only its shape."""
     op = use.operation
-    if not isinstance(op, linalg.DestinationOp) or use.index < len(op.inputs):
-        return op.name != "tensor.dim"
-    if isinstance(op, linalg.GenericOp):
-        return bool(op.body.block.args[use.index].first_use)
-    return op.name not in ("linalg.fill", "linalg.copy", "linalg.transpose", "linalg.broadcast")
+    if isinstance(op, linalg.DestinationOp):
+        return op.uses_values_of(use.index)
+    return op.name != "tensor.dim" and not (isinstance(op, linalg.SoftmaxOp) and use.index)
 
 
 def _runs(subspan: Subspan, op: Any, ranges: Ranges) -> list[tuple[int, int]] | None:

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 import numpy as np
 from xdsl.dialects import arith, scf
 from xdsl.dialects.builtin import (
+    ArrayAttr,
     FloatAttr,
     IntegerAttr,
     LocationAttr,
@@ -24,7 +25,7 @@ from hal_explore.dialects.dense import dense_attr, float_array, numpy_type
 from hal_explore.dialects.ranges import Interval, Ranges, compare
 from hal_explore.dialects.registry import OPS
 from hal_explore.dialects.semantics import COMPARISONS, INTEGER_RULES, compute, signed
-from hal_explore.dialects.shapes import element_of, integer_bits, is_vector
+from hal_explore.dialects.shapes import element_of, integer_bits, is_vector, part_of
 from hal_explore.dialects.slices import Mixed
 from hal_explore.dialects.syntax import INDEX
 from hal_explore.dialects.upstream.arith import PREDICATES, shaped_like
@@ -56,6 +57,8 @@ class Term:
     def _apply(self, name: str, a: "Operand", b: "Operand") -> Any:
         if integer_bits(element_of(self.type)):
             return self.builder.integer(f"{name}i", a, b)
+        if part_of(self.type):
+            return self.builder.op(f"complex.{name}", a, b)
         return self.builder.op(f"arith.{name}f", a, b, **CONTRACT)
 
     def __add__(self, other: "Operand") -> Any:
@@ -176,7 +179,7 @@ class Builder:
     def constant(self, number: float, type: Attribute) -> SSAValue:
         key = type, repr(number)
         if key not in self._constants:
-            op = arith.ConstantOp.create(
+            op: Any = OPS["complex.constant" if part_of(type) else "arith.constant"].create(
                 result_types=[type], properties={"value": _literal(number, type)}
             )
             op.location = self.location
@@ -307,6 +310,8 @@ class Builder:
         """The same number in another element type."""
         source: Any = element_of(self.term(operand).type)
         target: Any = element
+        if source == target:
+            return self.term(operand)
         from_bits, to_bits = integer_bits(source), integer_bits(target)
         sign = "ui" if unsigned or from_bits == 1 else "si"
         if from_bits and to_bits:
@@ -321,7 +326,7 @@ class Builder:
             return self.convert(
                 self.cast(f"fpto{sign}", operand, i64 if target == INDEX else target), element
             )
-        if source != target and source.bitwidth == target.bitwidth:
+        if source.bitwidth == target.bitwidth:
             return self.convert(self.convert(operand, f32), element)
         return self.cast(
             "extf" if target.bitwidth > source.bitwidth else "truncf", operand, element
@@ -384,6 +389,8 @@ class Builder:
 
 def _literal(number: float, type: Attribute) -> Attribute:
     element: Any = element_of(type)
+    if part := part_of(element):
+        return ArrayAttr(_literal(each, part) for each in (number.real, number.imag))
     if bits := integer_bits(element):
         value = signed(int(number), bits)
         if not is_vector(type):

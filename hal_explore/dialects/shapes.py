@@ -3,7 +3,14 @@
 import math
 from typing import Any, cast
 
-from xdsl.dialects.builtin import IndexType, IntegerType, MemRefType, TensorType, VectorType
+from xdsl.dialects.builtin import (
+    ComplexType,
+    IndexType,
+    IntegerType,
+    MemRefType,
+    TensorType,
+    VectorType,
+)
 from xdsl.ir import Attribute
 
 from hal_explore.abi.element_type import ElementType, Kind
@@ -32,6 +39,11 @@ def shape_of(type: Attribute) -> tuple[int, ...]:
 
 def element_of(type: Attribute) -> Attribute:
     return cast(TensorType[Attribute], type).element_type if isinstance(type, _SHAPED) else type
+
+
+def part_of(type: Attribute) -> Attribute | None:
+    """The type of a complex number's two parts, and None for any other type."""
+    return cast(ComplexType[Any], type).element_type if isinstance(type, ComplexType) else None
 
 
 def integer_bits(type: Attribute) -> int | None:

@@ -112,7 +112,9 @@ def sweep(function: Operation) -> None:
 def _is_removable(op: Operation) -> bool:
     if isinstance(op, linalg.DestinationOp):
         return len(op.results) == len(op.outputs)
-    return isinstance(op, memref.AllocOp | tensor.PadOp) or would_be_trivially_dead(op)
+    return isinstance(
+        op, memref.AllocOp | tensor.PadOp | tensor.GenerateOp
+    ) or would_be_trivially_dead(op)
 
 
 def ancestor_in(block: Block | None, op: Operation | None) -> Operation | None:

@@ -174,7 +174,22 @@ class _Format:
         return b.convert(signed, IntegerType(self.width))
 
 
-def _format(op: Operation, type: Attribute) -> _Format:
+class _PowerOfTwo:
+    """f8E8M0FNU, which is the exponent of an f32 alone."""
+
+    def decode(self, b: Builder, narrow: Term) -> Term:
+        bits = b.convert(narrow, i32, unsigned=True)
+        is_odd_one = b.compare("eq", bits, 0) | b.compare("eq", bits, 255)
+        return b.cast("bitcast", bits << 23 | b.convert(is_odd_one, i32) << 22, f32)
+
+    def encode(self, b: Builder, value: Term) -> Term:
+        """MLIR's lowering drops the sign and rounds toward zero."""
+        return b.convert(b.cast("bitcast", value, i32) >> 23, IntegerType(8))
+
+
+def _format(op: Operation, type: Attribute) -> _Format | _PowerOfTwo:
+    if str(type) == "f8E8M0FNU":
+        return _PowerOfTwo()
     if (format := _format_of(type)) is None:
         raise cannot_run(op, f"on {type}")
     return format

@@ -10,12 +10,15 @@ from hal_explore.passes.bufferize import Bufferize
 from hal_explore.passes.distribute import Distribute
 from hal_explore.passes.emulate_floats import EmulateFloats
 from hal_explore.passes.expand_math import ExpandMath
+from hal_explore.passes.expand_scalars import ExpandScalars
 from hal_explore.passes.flatten_subspans import FlattenSubspans
 from hal_explore.passes.generalize import Generalize
 from hal_explore.passes.guard import Guard
 from hal_explore.passes.inline_calls import InlineCalls
 from hal_explore.passes.lower_affine import LowerAffine
 from hal_explore.passes.lower_transfers import LowerTransfers
+from hal_explore.passes.relax_sums import RelaxSums
+from hal_explore.passes.split_complex import SplitComplex
 from hal_explore.passes.split_phases import SplitPhases
 from hal_explore.passes.split_reductions import SplitReductions
 from hal_explore.passes.unpack_booleans import UnpackBooleans
@@ -33,16 +36,19 @@ def shared_front(
         LowerAffine(),
         UnpackBooleans(),
         WrapElementwise(),
+        ExpandScalars(),
         Guard(),
         Generalize(),
         WidenSums(),
+        RelaxSums(),
         SplitReductions(has_phases),
         Distribute(**asdict(machine), overlapping=overlapping),
         Bufferize(overlapping),
         *[SplitPhases()] * has_phases,
         Vectorize(**asdict(machine)),
         LowerTransfers(),
-        ExpandMath(),
         FlattenSubspans(),
+        SplitComplex(),
+        ExpandMath(),
         EmulateFloats(narrow_floats),
     ]

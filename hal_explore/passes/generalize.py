@@ -1,13 +1,14 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 from xdsl.dialects import arith
 from xdsl.dialects import tensor as stock_tensor
 from xdsl.dialects.builtin import DenseIntOrFPElementsAttr, f32, i1
-from xdsl.ir import Operation, Region, SSAValue
+from xdsl.ir import Attribute, Operation, Region, SSAValue
 from xdsl.ir.affine import AffineMap
+from xdsl.utils.exceptions import VerifyException
 
 from hal_explore.abi.encoding import linear_index
 from hal_explore.dialects import dispatch
@@ -15,10 +16,13 @@ from hal_explore.dialects.builder import Builder, Condition, Extent, Term
 from hal_explore.dialects.dense import stored_values
 from hal_explore.dialects.hal.executable import Function
 from hal_explore.dialects.opaque import cannot_run
-from hal_explore.dialects.shapes import element_of, integer_bits, is_tensor
+from hal_explore.dialects.semantics import DIVISIONS
+from hal_explore.dialects.shapes import element_of, integer_bits, is_tensor, part_of
+from hal_explore.dialects.slices import integers_in
+from hal_explore.dialects.syntax import INDEX
 from hal_explore.dialects.upstream import linalg, memref, pack, tensor
-from hal_explore.dialects.upstream.linalg_named import NAMED
 from hal_explore.passes.base import KernelPass, ops_in, replace
+from hal_explore.passes.guard import check_index
 from hal_explore.passes.structured import (
     Body,
     copy,
@@ -34,6 +38,7 @@ from hal_explore.passes.structured import (
     rank_of,
     slice_of,
     tabulate,
+    unravelled,
 )
 
 
@@ -54,8 +59,8 @@ def _generalize(b: Builder, op: Operation) -> Sequence[SSAValue] | None:
         case linalg.NamedOp():
             return _named(b, op).results
         case linalg.AxesOp():
-            body: Body | Region = op.detach_region(0) if op.body else lambda x: x[:1]
-            return generic(b, op.inputs, op.outputs, op.maps, body, _reductions(op.maps)).results
+            maps = op.maps
+            return generic(b, op.inputs, op.outputs, maps, _body(b, op), _reductions(maps)).results
         case linalg.SoftmaxOp():
             return _softmax(b, op).results
         case memref.CopyOp():
@@ -64,12 +69,20 @@ def _generalize(b: Builder, op: Operation) -> Sequence[SSAValue] | None:
             op.operands[0] = copy(b, op.value, _empty_like(b, op.value)).results[0]
         case stock_tensor.CastOp():
             return copy(b, op.source, _empty_like(b, op.results[0])).results
+        case tensor.RankOp():
+            return [b.value(rank_of(op.source))]
+        case tensor.BitcastOp():
+            maps, type = [AffineMap.identity(rank_of(op.source))] * 2, element_of(op.result.type)
+            target = _empty_like(b, op.result)
+            return generic(
+                b, [op.source], [target], maps, lambda x: [b.cast("bitcast", x[0], type)]
+            ).results
         case stock_tensor.SplatOp():
             return fill(b, _empty_like(b, op.result), op.operands[0]).results
         case arith.ConstantOp(value=DenseIntOrFPElementsAttr() as dense) if is_tensor(
             op.result.type
         ):
-            if (values := stored_values(dense)).size == 1 and values.dtype.kind != "c":  # pyright: ignore
+            if (values := stored_values(dense)).size == 1:  # pyright: ignore
                 return fill(b, _empty_like(b, op.result), values[0].item()).results
         case _ if op.name in _ELEMENTS:
             element = _ELEMENTS[op.name]
@@ -88,19 +101,55 @@ def _reductions(maps: Sequence[AffineMap]) -> list[int]:
     return [loop for loop in range(maps[-1].num_dims) if loop not in written]
 
 
+def _body(b: Builder, op: linalg.AxesOp) -> Body | Region:
+    if op.body:
+        if len((block := op.body[0].block).args) < len(op.operands):
+            block.insert_arg(element_of(op.outputs[0].type), len(block.args))
+        return op.detach_region(0)
+    if op.payload is None:
+        return lambda x: x[:1]
+    name, type = op.payload.data, element_of(op.outputs[0].type)
+
+    def body(x: Sequence[Term]) -> list[Term]:
+        operands = x[:-1] if op.name == linalg.MapOp.name else x[::-1]
+        return [_scalar(b, op, name, operands, type)]
+
+    return body
+
+
+def _scalar(
+    b: Builder, op: Operation, name: str, operands: Sequence[Term], type: Attribute
+) -> Term:
+    if name == "square":
+        return operands[0] * operands[0]
+    if name == "reciprocal":
+        return _scalar(b, op, "arith.divf", [b.term(1, type), operands[0]], type)
+    if name in DIVISIONS:
+        b.check(b.compare("ne", operands[-1], 0), "division by zero")
+    try:
+        made = b.op(name, *operands, type=type)
+        cast(Operation, made.value.owner).verify_()
+    except (KeyError, VerifyException):
+        raise cannot_run(op, f"with {name} on {type}") from None
+    return made
+
+
 def _named(b: Builder, op: linalg.NamedOp) -> linalg.GenericOp:
-    named, type = NAMED[op.name], element_of(op.outputs[0].type)
-    unsigned = "unsigned" in str(op.get_attr_or_prop("cast"))
-    if not integer_bits(type) and not hasattr(type, "bitwidth"):
-        raise cannot_run(op, f"on {type}")
+    named, type = op.named, element_of(op.outputs[0].type)
+    unsigned = "unsigned" in f"{op.name} {op.get_attr_or_prop('cast')}"
 
     def body(arguments: Sequence[Term]) -> list[Term]:
+        if named.rule == "arith.select":
+            return [_scalar(b, op, named.rule, arguments[:3], type)]
+        if any(bool(part_of(x.type) or part_of(type)) and x.type != type for x in arguments):
+            raise cannot_run(op, "between these types")
         *inputs, total = (b.convert(each, type, unsigned) for each in arguments)
         if named.rule == "copy":
             return inputs
         if named.rule != "multiply":
-            name = named.rule.split()[bool(integer_bits(type))]
-            return [b.op(name, *((total, inputs[0]) if named.windowed else inputs))]
+            names = named.rule.split()
+            name = names[min(2 if part_of(type) else bool(integer_bits(type)), len(names) - 1)]
+            return [_scalar(b, op, name, (total, inputs[0]) if named.windowed else inputs, type)]
         x, y = inputs if len(inputs) == 2 else (inputs[0] - inputs[2], inputs[1] - inputs[3])
         return [total | (x & y) if type == i1 else total + x * y]
 
@@ -195,18 +244,55 @@ def _listed(b: Builder, op: stock_tensor.FromElementsOp, at: list[Term]) -> Term
     return chosen
 
 
-def _padded(b: Builder, op: tensor.PadOp, at: list[Term]) -> Term:
-    def padding() -> Term:
-        *body, ending = op.body.block.ops
-        for argument, index in zip(op.body.block.args, at, strict=True):
-            argument.replace_all_uses_with(index.value)
-        for each in body:
-            each.detach()
-            b.place(each)
-        return b.term(ending.operands[0])
+def _generated(b: Builder, op: tensor.PadOp | tensor.GenerateOp, at: list[Term]) -> Term:
+    *body, ending = op.body.block.ops
+    for argument, index in zip(op.body.block.args, at, strict=True):
+        argument.replace_all_uses_with(index.value)
+    for each in body:
+        each.detach()
+        b.place(each)
+    return b.term(ending.operands[0])
 
+
+def _reshaped(b: Builder, op: tensor.ReshapeOp, at: list[Term]) -> Term:
+    position = linear_index(at, extents_of(b, op.result))
+    return load(b, op.source, unravelled(b, position, extents_of(b, op.source)))
+
+
+def _coordinates(b: Builder, op: tensor.IndexedOp, at: Sequence[Extent]) -> dict[int, Term]:
+    """Where the list of indices at `at` points, along each axis that it has a say in."""
+    found: dict[int, Term] = {}
+    for position, axis in enumerate(integers_in(op.dims)):
+        found[axis] = b.convert(load(b, op.indices, [*at, position]), INDEX)
+        check_index(b, axis, found[axis], extents_of(b, op.whole)[axis])
+    return found
+
+
+def _gathered(b: Builder, op: tensor.GatherOp, at: list[Term]) -> Term:
+    batch = rank_of(op.indices) - 1
+    picked = _coordinates(b, op, at[:batch])
+    rest = dict(zip(op.kept_axes, at[batch:], strict=True))
+    return load(b, op.source, [(rest | picked)[axis] for axis in range(rank_of(op.source))])
+
+
+def _scattered(b: Builder, op: tensor.ScatterOp, at: list[Term]) -> Term:
+    """Each element looks through all the indices for one that points to it."""
+    *batch, _ = extents_of(b, op.indices)
+
+    def search(outer: list[Extent], found: Sequence[Term]) -> Sequence[Term]:
+        if len(outer) < len(batch):
+            return b.loop((0, batch[len(outer)], 1), lambda i, x: search([*outer, i], x), found)
+        picked = _coordinates(b, op, outer)
+        inner = [0 if axis in picked else at[axis] for axis in op.kept_axes]
+        here = b.all(b.compare("eq", at[axis], index) for axis, index in picked.items())
+        return [b.select(here, load(b, op.source, [*outer, *inner]), found[0])]
+
+    return search([], [load(b, op.whole, at)])[0]
+
+
+def _padded(b: Builder, op: tensor.PadOp, at: list[Term]) -> Term:
     inner = [index - low for index, low in zip(at, padding_of(b, op)[0], strict=True)]
-    return _either(b, _inside(b, op.source, inner), op.source, inner, padding)
+    return _either(b, _inside(b, op.source, inner), op.source, inner, lambda: _generated(b, op, at))
 
 
 def _concatenated(b: Builder, op: stock_tensor.ConcatOp, at: list[Any], first: int = 0) -> Term:
@@ -260,6 +346,10 @@ _ELEMENTS: dict[str, Any] = {
     "tensor.insert": _with_element,
     "tensor.from_elements": _listed,
     "tensor.pad": _padded,
+    "tensor.generate": _generated,
+    "tensor.reshape": _reshaped,
+    "tensor.gather": _gathered,
+    "tensor.scatter": _scattered,
     "tensor.concat": _concatenated,
     "tensor.expand_shape": _expanded,
     "tensor.collapse_shape": _collapsed,

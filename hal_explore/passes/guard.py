@@ -44,13 +44,14 @@ from hal_explore.passes.structured import (
     extents_of,
     groups_of,
     loop_extents,
+    picked_extents,
     row_major_strides,
     slice_of,
 )
 
 MAX_ELEMENTS = 2**44
 """Keeps all index arithmetic far from overflow."""
-_STORED_WIDTHS = (1, 2, 4, 8, 16, 32, 64)
+_STORED_WIDTHS = (1, 2, 4, 8, 16, 32, 64, 128)
 _MAX_COEFFICIENT = 2**16
 
 _ALWAYS_SAFE = (
@@ -59,6 +60,8 @@ _ALWAYS_SAFE = (
     stock_memref.GetGlobalOp,
     memref.AssumeAlignmentOp,
     stock_tensor.FromElementsOp,
+    tensor.GenerateOp,
+    tensor.RankOp,
 )
 
 
@@ -132,7 +135,16 @@ def _guard_memory(b: Builder, op: Operation) -> None:
             _guard_indices(b, op.dest, op.indices)
         case vector.TransferReadOp() | vector.TransferWriteOp():
             pass  # Lowering masks every element that lies outside.
-        case stock_tensor.CastOp() | memref.CastOp():
+        case tensor.ReshapeOp():
+            _guard_size(b, extents := extents_of(b, op.result))
+            count, wanted = math.prod(extents_of(b, op.source)), math.prod(extents)
+            b.check(
+                b.compare("eq", count, wanted), "cannot reshape {} elements to {}", count, wanted
+            )
+        case tensor.GatherOp() | tensor.ScatterOp():
+            part = op.result if isinstance(op, tensor.GatherOp) else op.source
+            _guard_equal(b, picked_extents(b, op), extents_of(b, part))
+        case stock_tensor.CastOp() | memref.CastOp() | tensor.BitcastOp():
             _guard_equal(b, extents_of(b, op.operands[0]), extents_of(b, op.results[0]))
         case memref.CopyOp() | linalg.SoftmaxOp():
             _guard_equal(b, extents_of(b, op.operands[0]), extents_of(b, op.operands[1]))
@@ -234,13 +246,14 @@ def _guard_indices(b: Builder, source: SSAValue, indices: Sequence[SSAValue]) ->
     for axis, (index, extent) in enumerate(
         zip(b.extents(indices), extents_of(b, source), strict=True)
     ):
-        inside = _is_counter_below(b, index, extent) or b.compare("ult", index, extent)
-        b.check(
-            inside,
-            f"index {{}} is out of bounds for dimension {axis}, of extent {{}}",
-            index,
-            extent,
-        )
+        check_index(b, axis, index, extent)
+
+
+def check_index(b: Builder, axis: int, index: Extent, extent: Extent) -> None:
+    inside = _is_counter_below(b, index, extent) or b.compare("ult", index, extent)
+    b.check(
+        inside, f"index {{}} is out of bounds for dimension {axis}, of extent {{}}", index, extent
+    )
 
 
 def _guard_vector(

@@ -1,8 +1,11 @@
 """How the values in a `linalg.generic`'s body change from one vector lane to the next."""
 
+from typing import Any
+
 from xdsl.dialects import arith
 from xdsl.dialects import tensor as stock_tensor
 from xdsl.dialects.builtin import AnyFloat, IntegerAttr
+from xdsl.dialects.utils import FastMathFlag
 from xdsl.ir import Operation, SSAValue
 
 from hal_explore.dialects.semantics import COMBINERS
@@ -69,8 +72,20 @@ def _step_of(op: Operation, steps: Steps) -> int | None:
     return None
 
 
+def reordered_combiners_of(op: linalg.GenericOp) -> list[Operation] | None:
+    """`combiners_of`, unless a sum or product of floats must be taken in order."""
+
+    def is_free(combiner: Operation) -> bool:
+        flags: Any = combiner.properties.get("fastmath")
+        rounds = isinstance(combiner, arith.AddfOp | arith.MulfOp)
+        return not rounds or (flags is not None and FastMathFlag.REASSOC in flags.data)
+
+    combiners = combiners_of(op)
+    return combiners if combiners and all(map(is_free, combiners)) else None
+
+
 def combiners_of(op: linalg.GenericOp) -> list[Operation] | None:
-    """For each output, the op that folds a new value into it, if the order cannot matter."""
+    """For each output, the op that folds a new value into it, if each has just one."""
     found: list[Operation] = []
     for total, yielded in zip(op.body.block.args[len(op.inputs) :], op.yielded, strict=True):
         user = total.get_user_of_unique_use()

@@ -15,7 +15,7 @@ from hal_explore.dialects.shapes import element_of, shape_of, stored_bits
 from hal_explore.dialects.syntax import INDEX
 from hal_explore.dialects.upstream import linalg
 from hal_explore.dialects.upstream.affine import coefficients
-from hal_explore.passes.lanes import combiners_of, is_load, steps_along
+from hal_explore.passes.lanes import is_load, reordered_combiners_of, steps_along
 from hal_explore.passes.structured import loops_of
 
 _TYPICAL_EXTENT = 1024
@@ -86,7 +86,7 @@ def plan(
     native = machine.vector_bits // _widest_element(op)
     costs: dict[int, float] = {}
     for loop in reversed(range(len(extents))):
-        if extents[loop] > 1 and (loop not in op.reductions or combiners_of(op)):
+        if extents[loop] > 1 and (loop not in op.reductions or reordered_combiners_of(op)):
             free = reusable_inputs(op, extents, loop) if may_pack else []
             if (cost := _memory_cost(op, loop, free)) is not None:
                 padded = -(-extents[loop] // native) * native

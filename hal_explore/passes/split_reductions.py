@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from xdsl.dialects.builtin import i8
-from xdsl.ir import Region, SSAValue
+from xdsl.ir import Operation, Region, SSAValue
 from xdsl.ir.affine import AffineDimExpr, AffineExpr, AffineMap
 
 from hal_explore.dialects import kernel
@@ -87,8 +87,8 @@ def _split(b: Builder, op: linalg.GenericOp) -> list[linalg.GenericOp]:
         rank = rank_of(partial)
         maps = [AffineMap.identity(rank), map_of(rank, range(1, rank))]
 
-        def combine(elements: Sequence[Term], name: str = combiner.name) -> list[Term]:
-            return [b.op(name, *elements)]
+        def combine(elements: Sequence[Term], like: Operation = combiner) -> list[Term]:
+            return [b.op(like.name, *elements, **like.properties)]
 
         (totals[number],) = generic(b, [partial], [totals[number]], maps, combine, [0]).results
     replace(op, totals)

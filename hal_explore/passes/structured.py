@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from typing import Any
 
 from xdsl.dialects import memref as stock_memref
 from xdsl.dialects import tensor as stock_tensor
@@ -32,6 +33,7 @@ from hal_explore.dialects.slices import (
     merge,
     static_of,
 )
+from hal_explore.dialects.syntax import INDEX
 from hal_explore.dialects.upstream import linalg, memref, pack, tensor
 
 Body = Callable[[Sequence[Term]], Sequence[Term]]
@@ -47,6 +49,16 @@ def rank_of(value: SSAValue) -> int:
 
 def row_major_strides(extents: Sequence[Extent]) -> list[Extent]:
     return [math.prod(extents[axis + 1 :]) for axis in range(len(extents))]
+
+
+def unravelled(b: Builder, position: Any, extents: Sequence[Extent]) -> list[Extent]:
+    """The indices of the element at a place in row-major order."""
+    indices: list[Extent] = []
+    for extent in reversed(extents):
+        divisor = b.maximum(extent, 1)
+        indices.insert(0, position % divisor)
+        position = position // divisor
+    return indices
 
 
 def groups_of(op: ExpandOp | CollapseOp) -> list[list[int]]:
@@ -95,6 +107,8 @@ def _same_shape_as(value: OpResult) -> SSAValue | None:
             return op.dest
         case linalg.SoftmaxOp():
             return op.output
+        case tensor.ScatterOp():
+            return op.whole
         case _ if isinstance(op, (*PASS_THROUGH, memref.AssumeAlignmentOp)):
             return op.operands[value.index]
         case _:
@@ -106,11 +120,15 @@ def _own_extents(b: Builder, op: Operation) -> list[Extent]:
     match op:
         case SubspanOp():
             return b.extents(op.extents)
-        case tensor.EmptyOp() | memref.AllocOp():
+        case tensor.EmptyOp() | tensor.GenerateOp() | memref.AllocOp():
             return b.extents(merge(shape, op.dynamic_sizes))
         case stock_tensor.SplatOp():
             return b.extents(merge(shape, op.operands[1:]))
-        case stock_tensor.CastOp() | memref.CastOp():
+        case tensor.ReshapeOp():
+            return [b.convert(load(b, op.shape, [axis]), INDEX) for axis in range(len(shape))]
+        case tensor.GatherOp():
+            return picked_extents(b, op)
+        case stock_tensor.CastOp() | memref.CastOp() | tensor.BitcastOp():
             return extents_of(b, op.operands[0])
         case tensor.PadOp():
             low, high = padding_of(b, op)
@@ -131,6 +149,13 @@ def _own_extents(b: Builder, op: Operation) -> list[Extent]:
             return [math.prod(source[axis] for axis in group) for group in groups_of(op)]
         case _:
             raise cannot_run(op)
+
+
+def picked_extents(b: Builder, op: tensor.IndexedOp) -> list[Extent]:
+    """The shape of what a gather gives, or a scatter takes."""
+    whole, picked = extents_of(b, op.whole), integers_in(op.dims)
+    rest = (1 if axis in picked else whole[axis] for axis in op.kept_axes)
+    return [*extents_of(b, op.indices)[:-1], *rest]
 
 
 def padding_of(b: Builder, op: tensor.PadOp) -> tuple[list[Extent], list[Extent]]:

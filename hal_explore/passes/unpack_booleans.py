@@ -1,21 +1,23 @@
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from xdsl.dialects.builtin import DYNAMIC_INDEX, TensorType, i1, i8
+from xdsl.dialects import tensor
+from xdsl.dialects.builtin import TensorType, i1, i8
 from xdsl.ir import Attribute, Operation, SSAValue
-from xdsl.rewriter import Rewriter
 
 from hal_explore.abi.encoding import bytes_for, linear_index
 from hal_explore.dialects import dispatch
-from hal_explore.dialects.builder import Builder, Term
+from hal_explore.dialects.builder import Builder, Extent, Term, mixed
 from hal_explore.dialects.hal.executable import Function
 from hal_explore.dialects.hal.interface import SubspanOp
 from hal_explore.dialects.opaque import cannot_run
+from hal_explore.dialects.registry import OPS
 from hal_explore.dialects.shapes import element_of, shape_of, stored_bits
-from hal_explore.dialects.slices import Slice
+from hal_explore.dialects.slices import Slice, dynamic_of, static_of
 from hal_explore.passes.base import KernelPass, erase, ops_in, replace, retype
-from hal_explore.passes.structured import empty, load, row_major_strides, tabulate
+from hal_explore.passes.structured import empty, load, rank_of, slice_of, tabulate, unravelled
 
 
 @dataclass(frozen=True)
@@ -43,62 +45,72 @@ def _is_packed(type: Attribute) -> bool:
 
 
 def _as_bytes(b: Builder, subspan: SubspanOp) -> None:
+    """A store of a part reads all the bytes first, since it may share some with the rest."""
     old: Any = subspan.result.type
-    shape = shape_of(old.tensor)
-    users: list[Any] = [use.operation for use in subspan.result.uses]
-    for op in users:
-        whole = [0] * len(shape), list(shape), [1] * len(shape)
-        is_transfer = isinstance(op, dispatch.LoadOp | dispatch.StoreOp)
-        if (
-            DYNAMIC_INDEX in shape
-            or not is_transfer
-            or tuple(map(list, op.slice)) != whole
-            or len(shape_of(_moved(op).type)) != len(shape)
-        ):
-            raise cannot_run(op, "on part of a packed tensor of i1, or on one with a dynamic shape")
-    size = bytes_for(math.prod(shape), 1)
-    type, slice = TensorType(i8, [size]), Slice([0], [size], [1])
-    data = Rewriter.replace_value_with_new_type(subspan.result, old.new([old.access, type]))
-    for op in users:
-        b.before(op)
-        if isinstance(op, dispatch.LoadOp):
-            twin = op.build(
-                operands=[data, [], *slice.operands],
-                properties=slice.properties,
-                result_types=[type],
-            )
-            replace(op, [_unpacked(b, b.insert(twin).result, shape)])
+    extents = b.before(subspan).extents(subspan.extents)
+    size = bytes_for(math.prod(extents), 1)
+    every = Slice([0], mixed([size]), [1])
+    type, dims = TensorType(i8, static_of(every.sizes)), dynamic_of(every.sizes)
+    data = b.insert(
+        SubspanOp.build(
+            operands=[subspan.byte_offset, dims],
+            properties={k: v for k, v in subspan.properties.items() if k != "operandSegmentSizes"},
+            result_types=[old.new([old.access, type])],
+        )
+    ).result
+
+    def transfer(name: str, *stored: SSAValue) -> Operation:
+        kind: Any = OPS[f"{old.name}.{name}"]
+        operands, results = [*stored, data, dims, *every.operands], [] if stored else [type]
+        return b.insert(
+            kind.build(operands=operands, properties=every.properties, result_types=results)
+        )
+
+    for op in [use.operation for use in subspan.result.uses]:
+        if not isinstance(op, dispatch.LoadOp | dispatch.StoreOp):
+            raise cannot_run(op, "on a packed tensor of i1")
+        slice, _, part = slice_of(op)
+        offsets, sizes, strides = map(b.before(op).extents, slice)
+        is_whole = (
+            sizes == extents
+            and rank_of(part) == len(sizes)
+            and not any(offsets)
+            and set(strides) <= {1}
+        )
+        if isinstance(op, dispatch.LoadOp) or not is_whole:
+            bits = _unpacked(b, transfer("load").results[0], extents)
+            if not is_whole:
+                kind: Any = tensor.ExtractSliceOp if op.results else tensor.InsertSliceOp
+                operands = [*[part] * (not op.results), bits, *slice.operands]
+                types = [(part if op.results else bits).type]
+                bits = b.insert(
+                    kind.build(operands=operands, properties=slice.properties, result_types=types)
+                ).result
         else:
-            operands: list[Any] = [_packed(b, op.value, shape, size), data, [], *slice.operands]
-            b.insert(op.build(operands=operands, properties=slice.properties))
-            erase(op)
+            bits = part
+        if not op.results:
+            transfer("store", _packed(b, bits, extents, size))
+        replace(op, [bits] * len(op.results))
+    erase(subspan)
 
 
-def _moved(op: Operation) -> SSAValue:
-    return (op.results or op.operands)[0]
-
-
-def _unpacked(b: Builder, data: SSAValue, shape: tuple[int, ...]) -> SSAValue:
+def _unpacked(b: Builder, data: SSAValue, extents: Sequence[Extent]) -> SSAValue:
     def element(at: list[Term]) -> Term:
-        position: Any = linear_index(at, shape)
+        position: Any = b.term(linear_index(at, extents))
         return b.convert(load(b, data, [position // 8]) >> b.convert(position % 8, i8), i1)
 
-    return tabulate(b, empty(b, shape, i1), element).results[0]
+    return tabulate(b, empty(b, extents, i1), element).results[0]
 
 
-def _packed(b: Builder, bits: SSAValue, shape: tuple[int, ...], size: int) -> SSAValue:
-    count, strides = math.prod(shape), row_major_strides(shape)
+def _packed(b: Builder, bits: SSAValue, extents: Sequence[Extent], size: Extent) -> SSAValue:
+    count: Any = math.prod(extents)
 
     def element(at: list[Term]) -> Term:
         byte = b.term(0, i8)
-        for bit in range(min(count, 8)):
-            position: Any = b.minimum(at[0] * 8 + bit, count - 1)
-            value = load(
-                b, bits, [position // stride % n for stride, n in zip(strides, shape, strict=True)]
-            )
-            byte |= b.select(
-                b.compare("ult", at[0] * 8 + bit, count), b.convert(value, i8) << bit, 0
-            )
+        for bit in range(8):
+            value = load(b, bits, unravelled(b, b.minimum(at[0] * 8 + bit, count - 1), extents))
+            inside = b.compare("ult", at[0] * 8 + bit, count)
+            byte |= b.select(inside, b.convert(value, i8) << bit, 0)
         return byte
 
     return tabulate(b, empty(b, [size], i8), element).results[0]

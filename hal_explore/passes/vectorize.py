@@ -8,7 +8,7 @@ from xdsl.ir import Attribute, Operation, SSAValue
 
 from hal_explore.abi.machine import Machine
 from hal_explore.dialects import kernel
-from hal_explore.dialects.builder import CONTRACT, Builder, Extent, Term
+from hal_explore.dialects.builder import Builder, Extent, Term
 from hal_explore.dialects.hal.executable import Function
 from hal_explore.dialects.opaque import cannot_run
 from hal_explore.dialects.semantics import COMBINERS
@@ -219,7 +219,6 @@ class _Nest:
             copy = b.place(op.clone(values))
             for index in [each for each in ops_in(copy) if isinstance(each, linalg.IndexOp)]:
                 replace(index, [b.value(self.counters[index.dim.value.data])])
-            self._allow_fusion(copy)
         elif is_load(op):
             source, *indices = op.operands
             strides: Any = [[self._step(index, loop) for index in indices] for loop in self.steps]
@@ -237,12 +236,6 @@ class _Nest:
                 properties=op.properties,
             )
             values |= zip(op.results, b.insert(wide).results, strict=True)
-            self._allow_fusion(wide)
-
-    def _allow_fusion(self, op: Operation) -> None:
-        """A reduction's order is ours to choose, and so is whether its products are rounded."""
-        if self.op.reductions and op.name in ("arith.mulf", "arith.addf"):
-            op.properties |= CONTRACT
 
     def _vector(self, value: SSAValue, values: dict[SSAValue, SSAValue]) -> Term:
         b, known = self.b, values.get(value, value)

@@ -12,15 +12,8 @@ from hal_explore.dialects.registry import OPS
 # Real ops, of today or of earlier releases, whose names are close to one that we define.
 _REAL_NEIGHBOURS = frozenset(
     """
-    affine.if arith.maxf arith.minf arith.subui_extended linalg.abs linalg.conv linalg.log linalg.map
-    linalg.conv_2d_nchw_fchw_q linalg.conv_2d_ngchw_gfchw_q linalg.conv_2d_nhwc_fhwc_q
-    linalg.conv_2d_nhwgc_gfhwc_q linalg.conv_3d_ndhwc_dhwcf_q linalg.depthwise_conv_1d_ncw_cw
-    linalg.depthwise_conv_1d_nwc_wcm linalg.depthwise_conv_2d_nhwc_hwc_q
-    linalg.depthwise_conv_2d_nhwc_hwcm_q linalg.pooling_ncw_max linalg.pooling_ncw_sum
-    linalg.pooling_ndhwc_max linalg.pooling_ndhwc_min linalg.pooling_ndhwc_sum
-    linalg.pooling_nwc_max linalg.pooling_nwc_min linalg.pooling_nwc_sum math.erfc math.isinf
-    memref.realloc pcf.yield tensor.rank util.list.set vector.gep vm.br vm.cond_br vm.const.f32
-    vm.const.f32.zero vm.const.f64 vm.const.f64.zero vm.fail
+    affine.if arith.maxf arith.minf linalg.conv memref.realloc pcf.yield util.list.set vector.gep
+    vm.br vm.cond_br vm.const.f32 vm.const.f32.zero vm.const.f64 vm.const.f64.zero vm.fail
     """.split()  # noqa: SIM905
 )
 
@@ -30,7 +23,10 @@ _ROUNDING = r"[^:\n]*\s(?:to_nearest_even|downward|upward|toward_zero|to_nearest
 _UNKNOWN_FORMS = {
     name: re.compile(pattern)
     for names, pattern in (
-        ("arith.addf arith.subf arith.mulf arith.divf arith.truncf math.fma", _ROUNDING),
+        (
+            "arith.addf arith.subf arith.mulf arith.divf arith.truncf math.fma arith.convertf arith.scaling_truncf",
+            _ROUNDING,
+        ),
         (
             "arith.constant",
             r"\s*(?:\{[^}]*\}\s*)?(?:#\w+\.|sparse\b|opaque\b|dense<[^>]*>\s*:[^\n]*x(?:tf32|f80|f128|i\d{3})>)",
@@ -39,7 +35,7 @@ _UNKNOWN_FORMS = {
         ("spirv.func", r"\s*@[^(\n]*\((?!\))|[^\n{]*+\n"),
         ("scf.for", r"\s+unsigned\b"),
         ("cf.cond_br", r"[^,]*\sweights\b"),
-        ("linalg.reduce", r"\s*\{\s*\w+\.\w+\s*[{}]"),
+        ("linalg.reduce linalg.map", r"\s*\{(?!\s*\w+\.\w+\s*\})"),
         ("linalg.pack linalg.unpack", r"[^\n]*: memref<"),
     )
     for name in names.split()

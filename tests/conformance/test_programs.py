@@ -6,11 +6,6 @@ import real_iree
 import hal_explore as hx
 
 FILES = sorted((real_iree.ROOT.parent / "shared/conformance/e2e").glob("*.mlir"))
-EXPECTED_ERRORS = {
-    # It wants the last bits of one order of summing.
-    ("check_reordering", "cpu"): r"actual: +f32=79898\.[34]",
-    ("check_reordering", "vulkan"): r"actual: +f32=79898\.[34]",
-}
 
 
 @pytest.mark.parametrize("path", FILES, ids=lambda path: path.stem)
@@ -24,8 +19,8 @@ def test_a_correct_program_has_no_findings(path):
 def test_each_function_passes_its_own_checks(path, where):
     functions = hx.load(path).functions
     assert functions
-    for name, function in functions.items():
-        reason = EXPECTED_ERRORS.get((name, where))
+    for function in functions.values():
+        reason = None
         if (
             "softmax_large" in path.name
             and hx.device(where).limits.get("storage_range", 2**32) < 2**28

@@ -1,5 +1,23 @@
 """MLIR ops that xDSL lacks or misreads. Each goes when xDSL's own can stand in for it."""
 
-from hal_explore.dialects.upstream import affine, arith, linalg, memref, pack, tensor, vector
+from hal_explore.dialects.upstream import (
+    affine,
+    arith,
+    linalg,
+    memref,
+    pack,
+    scalar,
+    tensor,
+    vector,
+)
 
-OPS = (*affine.OPS, *arith.OPS, *linalg.OPS, *memref.OPS, *pack.OPS, *tensor.OPS, *vector.OPS)
+OPS = (
+    *affine.OPS,
+    *arith.OPS,
+    *linalg.OPS,
+    *memref.OPS,
+    *pack.OPS,
+    *scalar.OPS,
+    *tensor.OPS,
+    *vector.OPS,
+)

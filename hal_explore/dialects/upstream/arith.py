@@ -154,6 +154,7 @@ _CASTS: dict[str, tuple[str, str]] = {
     "trunci": ("ii", "narrower"),
     "extf": ("ff", "wider"),
     "truncf": ("ff", "narrower"),
+    "convertf": ("ff", "as wide"),
     "sitofp": ("if", ""),
     "uitofp": ("if", ""),
     "fptosi": ("fi", ""),

@@ -51,8 +51,10 @@ from hal_explore.dialects.syntax import (
     setting,
     write,
 )
-from hal_explore.dialects.upstream.linalg_named import NAMED
+from hal_explore.dialects.upstream.linalg_named import ELEMENTWISE, NAMED, Named
+from hal_explore.errors import suggest
 
+_WITH_BODIES = ("linalg.reduce", "linalg.map")
 _GENERIC_KEYS = ("doc", "indexing_maps", "iterator_types", "library_call")
 
 
@@ -81,6 +83,12 @@ class DestinationOp(IRDLOperation):
         if types is None:
             return parser.parse_comma_separated_list(parser.Delimiter.NONE, parser.parse_type)
         return types
+
+    def uses_values_of(self, operand: int) -> bool:
+        """An operand whose elements go unused gives only its shape."""
+        if not self.regions:
+            return operand < len(self.inputs) or self.name == "linalg.reduce"
+        return any(each.first_use for each in self.regions[0].block.args[operand : operand + 1])
 
     def print_operands(self, printer: Printer) -> None:
         for keyword, values in (("ins", self.inputs), ("outs", self.outputs)):
@@ -194,7 +202,8 @@ ITERATORS = {kind: IteratorTypeAttr(IteratorType(kind)) for kind in ("parallel",
 
 def verify_body(op: DestinationOp, block: Block) -> None:
     elements = [element_of(operand.type) for operand in op.operands]
-    if list(block.arg_types) != elements:
+    # The body of a map once had no argument for its output.
+    if list(block.arg_types) not in (elements, elements[: -1 if op.name == "linalg.map" else None]):
         raise error_at(
             op, f"the body's arguments must have the types {', '.join(map(str, elements))}"
         )
@@ -261,18 +270,60 @@ class NamedOp(DestinationOp):
         write_results(printer, self.result_types)
 
     @property
+    def named(self) -> Named:
+        return NAMED[self.name]
+
+    def uses_values_of(self, operand: int) -> bool:
+        is_pool = self.named.windowed and self.named.rule != "multiply"
+        if operand < len(self.inputs):
+            return not (is_pool and operand)
+        return is_pool or self.named.rule == "multiply"
+
+    @property
     def maps(self) -> list[AffineMap]:
         given = self.get_attr_or_prop("indexing_maps")
         if isa(given, ArrayAttr[AffineMapAttr]):
             return [each.data for each in given]
-        return NAMED[self.name].maps(self)
+        return self.named.maps(self)
 
     def verify_(self) -> None:
         super().verify_()
-        if len(self.inputs) != (wanted := NAMED[self.name].inputs) or len(self.outputs) != 1:
+        if len(self.inputs) != (wanted := self.named.inputs) or len(self.outputs) != 1:
             raise error_at(self, f"{self.name} takes {wanted} ins and 1 outs")
         maps = self.maps
         verify_maps(self, maps, maps[0].num_dims if maps else 0)
+
+
+@irdl_op_definition
+class ElementwiseOp(NamedOp):
+    name = "linalg.elementwise"
+
+    kind = opt_prop_def(Attribute)
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        if (kind := optional_setting(parser, "kind", parser.parse_attribute)) is None:
+            with parser.in_angle_brackets():
+                kind = StringAttr(parser.parse_identifier())
+        op = super().parse(parser)
+        op.kind = kind
+        return op
+
+    def print(self, printer: Printer) -> None:
+        is_short = isinstance(self.kind, StringAttr)
+        write(printer, f" <{self._kind_name}>" if is_short else f" kind={self.kind}")
+        super().print(printer)
+
+    @property
+    def _kind_name(self) -> str:
+        return str(self.kind).rpartition("<")[2].strip('">')
+
+    @property
+    def named(self) -> Named:
+        if self._kind_name not in ELEMENTWISE:
+            hint = suggest(self._kind_name, ELEMENTWISE)
+            raise error_at(self, f"there is no elementwise kind '{self._kind_name}'", hint)
+        return ELEMENTWISE[self._kind_name]
 
 
 class AxesOp(DestinationOp):
@@ -280,6 +331,8 @@ class AxesOp(DestinationOp):
 
     axes = prop_def(DenseArrayBase.constr(i64))
     body = var_region_def("single_block")
+    payload = opt_prop_def(StringAttr)
+    """In the short form, the one op that the body would have."""
 
     @classmethod
     def _keyword(cls) -> str:
@@ -287,27 +340,36 @@ class AxesOp(DestinationOp):
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
+        payload = None
+        if cls.name in _WITH_BODIES and parser.parse_optional_punctuation("{"):
+            payload = StringAttr(parser.parse_identifier())
+            parser.parse_punctuation("}")
         attributes = parser.parse_optional_attr_dict()
         operands = cls.parse_operands(parser)
-        axes = setting(parser, cls._keyword(), lambda: parse_integers(parser))
+        axes = (
+            [] if cls is MapOp else setting(parser, cls._keyword(), lambda: parse_integers(parser))
+        )
         attributes |= parser.parse_optional_attr_dict()
         body: list[Region] = []
-        if cls is ReduceOp:
+        if cls.name in _WITH_BODIES and payload is None:
             arguments = parser.parse_comma_separated_list(
                 parser.Delimiter.PAREN, lambda: _argument(parser)
             )
             body.append(parser.parse_region(arguments))
         return cls.build(
             operands=operands,
-            properties={"axes": integer_array(axes)},
+            properties={"axes": integer_array(axes), "payload": payload},
             attributes=attributes,
             regions=[body],
             result_types=[tensor_types(operands[1])],
         )
 
     def print(self, printer: Printer) -> None:
+        if self.payload:
+            write(printer, f" {{ {self.payload.data} }}")
         self.print_operands(printer)
-        write(printer, f" {self._keyword()} = [", integers_in(self.axes), "]")
+        if self.name != MapOp.name:
+            write(printer, f" {self._keyword()} = [", integers_in(self.axes), "]")
         printer.print_op_attributes(self.attributes)
         for region in self.body:
             printer.print_string(" ")
@@ -325,13 +387,17 @@ class AxesOp(DestinationOp):
             "linalg.transpose": ([axes.index(axis) for axis in sorted(axes)], every),
             "linalg.broadcast": (rest, every),
             "linalg.reduce": (every, rest),
+            "linalg.map": (every, every),
         }[self.name]
         loops = [source] * len(self.inputs) + [target] * len(self.outputs)
         return [AffineMap(rank, 0, tuple(map(AffineDimExpr, each))) for each in loops]
 
     def verify_(self) -> None:
         super().verify_()
-        if (
+        if self.name == MapOp.name:
+            if len(self.outputs) != 1:
+                raise error_at(self, f"{self.name} takes one outs")
+        elif (
             len(self.inputs) != len(self.outputs)
             or not self.inputs
             or (len(self.inputs) > 1 and not self.body)
@@ -341,7 +407,9 @@ class AxesOp(DestinationOp):
         verify_maps(self, maps, maps[0].num_dims)
         for region in self.body:
             verify_body(self, region.block)
-        if not self.body and element_of(self.inputs[0].type) != element_of(self.outputs[0].type):
+        if self.name not in _WITH_BODIES and element_of(self.inputs[0].type) != element_of(
+            self.outputs[0].type
+        ):
             raise error_at(self, f"{self.name} cannot change the element type")
 
 
@@ -352,6 +420,7 @@ def _argument(parser: Parser) -> Parser.Argument:
 
 
 ReduceOp = define(AxesOp, "linalg.reduce")
+MapOp = define(AxesOp, "linalg.map")
 
 
 @irdl_op_definition
@@ -382,6 +451,8 @@ OPS = (
     IndexOp,
     SoftmaxOp,
     ReduceOp,
+    MapOp,
+    ElementwiseOp,
     define(AxesOp, "linalg.broadcast"),
     define(AxesOp, "linalg.transpose"),
     *(define(NamedOp, name) for name in NAMED),

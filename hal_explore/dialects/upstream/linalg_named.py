@@ -20,8 +20,8 @@ class Named:
     `dhw` in the first operand is an output position plus a position in the second operand."""
     rule: str
     """`multiply` adds up products, less the zero points if there are four inputs. `copy` takes its
-    input. Any other rule is a scalar op, named for floats and integers, which combines the inputs
-    or, in a windowed op, the output and the first input."""
+    input. Any other rule is a scalar op, named for floats, integers and complex numbers, which
+    combines the inputs or, in a windowed op, the output and the first input."""
     windowed: bool = False
 
     @property
@@ -86,39 +86,83 @@ _CONVOLUTIONS = {
     "conv_2d_ngchw_fgchw": "ngchw,fgchw,ngfhw",
     "conv_2d_ngchw_gfchw": "ngchw,gfchw,ngfhw",
     "conv_2d_nhwgc_gfhwc": "nhwgc,gfhwc,nhwgf",
-    "conv_2d_nhwc_hwcf_q": "nhwc,hwcf,,,nhwf",
     "conv_3d_ndhwc_dhwcf": "ndhwc,dhwcf,ndhwf",
     "conv_3d_ncdhw_fcdhw": "ncdhw,fcdhw,nfdhw",
     "depthwise_conv_1d_nwc_wc": "nwc,wc,nwc",
+    "depthwise_conv_1d_ncw_cw": "ncw,cw,ncw",
+    "depthwise_conv_1d_nwc_wcm": "nwc,wcm,nwcm",
+    "depthwise_conv_3d_ndhwc_dhwc": "ndhwc,dhwc,ndhwc",
+    "depthwise_conv_3d_ndhwc_dhwcm": "ndhwc,dhwcm,ndhwcm",
+    "depthwise_conv_3d_ncdhw_cdhw": "ncdhw,cdhw,ncdhw",
     "depthwise_conv_2d_nhwc_hwc": "nhwc,hwc,nhwc",
     "depthwise_conv_2d_nhwc_hwcm": "nhwc,hwcm,nhwcm",
     "depthwise_conv_2d_nchw_chw": "nchw,chw,nchw",
 }
-_POOLS = {
-    "sum": "arith.addf arith.addi",
-    "max": "arith.maximumf arith.maxsi",
-    "min": "arith.minimumf arith.minsi",
-}
-_POOLED = {"nhwc": "sum max min", "nchw": "sum max"}
+_QUANTIZED = (
+    *(
+        f"conv_2d_{axes}"
+        for axes in ("nhwc_hwcf", "nhwc_fhwc", "nchw_fchw", "ngchw_gfchw", "nhwgc_gfhwc")
+    ),
+    *("conv_3d_ndhwc_dhwcf", "depthwise_conv_2d_nhwc_hwc", "depthwise_conv_2d_nhwc_hwcm"),
+)
 _BINARY = {
-    "add": _POOLS["sum"],
-    "max": _POOLS["max"],
-    "min": _POOLS["min"],
-    "sub": "arith.subf arith.subi",
-    "mul": "arith.mulf arith.muli",
-    "div": "arith.divf arith.divsi",
+    "add": "arith.addf arith.addi complex.add",
+    "sub": "arith.subf arith.subi complex.sub",
+    "mul": "arith.mulf arith.muli complex.mul",
+    "div": "arith.divf arith.divsi complex.div",
+    "div_unsigned": "arith.divf arith.divui",
+    "powf": "math.powf",
+    **{
+        f"{name}{suffix}": f"arith.{name}imumf arith.{name}{sign}i"
+        for name in ("max", "min")
+        for suffix, sign in (("", "s"), ("_signed", "s"), ("_unsigned", "u"))
+    },
 }
+_UNARY = {
+    "abs": "math.absf",
+    "negf": "arith.negf",
+    "reciprocal": "reciprocal",
+    "square": "square",
+    **{
+        name: f"math.{name}"
+        for name in """exp log ceil floor round sqrt rsqrt tanh erf sin cos tan
+        acos acosh asin asinh atan atanh log10 log1p log2""".split()  # noqa: SIM905
+    },
+}
+ELEMENTWISE = {
+    **{name: Named("*,*", rule) for name, rule in _UNARY.items()},
+    **{name: Named("*,*,*", rule) for name, rule in _BINARY.items()},
+    "select": Named("*,*,*,*", "arith.select"),
+}
+"""The kinds of `linalg.elementwise`. Earlier releases had an op for each."""
+_POOLED = {
+    "nhwc": "sum max min max_unsigned min_unsigned",
+    "nwc": "sum max min max_unsigned min_unsigned",
+    "ndhwc": "sum max min",
+    "nchw": "sum max",
+    "ncw": "sum max",
+}
+
+
+def _pool(axes: str, kind: str) -> Named:
+    window = "".join(each for each in axes if each in _SPATIAL)
+    return Named(f"{axes},{window},{axes}", _BINARY["add" if kind == "sum" else kind], True)
+
 
 NAMED = {
     f"linalg.{name}": named
     for name, named in (
         ("fill", Named(",*", "copy")),
         ("copy", Named("*,*", "copy")),
-        *((name, Named("*,*,*", rule)) for name, rule in _BINARY.items()),
+        *ELEMENTWISE.items(),
         *((name, Named(terms, "multiply")) for name, terms in _CONTRACTIONS.items()),
         *((name, Named(terms, "multiply", True)) for name, terms in _CONVOLUTIONS.items()),
         *(
-            (f"pooling_{axes}_{kind}", Named(f"{axes},hw,{axes}", _POOLS[kind], True))
+            (f"{name}_q", Named(",,,".join(_CONVOLUTIONS[name].rsplit(",", 1)), "multiply", True))
+            for name in _QUANTIZED
+        ),
+        *(
+            (f"pooling_{axes}_{kind}", _pool(axes, kind))
             for axes, kinds in _POOLED.items()
             for kind in kinds.split()
         ),
