@@ -5,6 +5,9 @@ from .abi.memory import BufferUsage as BufferUsage
 from .abi.memory import MemoryAccess as MemoryAccess
 from .abi.memory import MemoryType as MemoryType
 from .api.buffer_view import BufferView as BufferView
+from .api.call_trace import replay as replay
+from .api.checked_run import CheckedRun as CheckedRun
+from .api.command import Command as Command
 from .api.comparison import Comparison as Comparison
 from .api.comparison import compare as compare
 from .api.device import Device as Device

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hal_explore.abi.element_type import ElementType, float_info
-from hal_explore.analysis.recording import RecordedCommand
+from hal_explore.analysis.commands import RecordedCommand
 
 _EPSILONS = {8: 1, 16: 4, 32: 1024, 64: 1024}
 """By width. Narrow floats compute in f32 and round once, while a long sum of wide ones drifts."""

@@ -5,9 +5,10 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from xdsl.ir import Use
+from xdsl.ir import Operation, Use
 
 from hal_explore.abi.encoding import bytes_for
+from hal_explore.analysis.effects import WRITES, effect_on, uses_of
 from hal_explore.analysis.outline import ExportFacts
 from hal_explore.analysis.subspans import Subspan, launch_ranges, placed
 from hal_explore.dialects import dispatch
@@ -25,6 +26,9 @@ class Touch(NamedTuple):
     """Starts and ends, from the binding's start."""
     is_exact: bool
     """Otherwise the kernel may touch any of these bytes."""
+    op: Operation
+    is_inside: bool = True
+    """Whether its slice keeps to the subspan's shape."""
 
 
 def footprint(export: ExportFacts, words: Sequence[int]) -> Iterator[Touch]:
@@ -33,16 +37,32 @@ def footprint(export: ExportFacts, words: Sequence[int]) -> Iterator[Touch]:
         whole = [(each.offset or 0, each.end if each.end is not None else 1 << 62)]
         users = [use.operation for use in each.op.result.uses]
         if not all(isinstance(op, dispatch.LoadOp | dispatch.StoreOp) for op in users):
-            yield from (
-                Touch(each, writes, whole, False)
-                for writes in (False, True)
-                if (each.writes if writes else each.reads)
-            )
+            for use in uses_of(each.op.result):
+                for effect in sorted(effect_on(use.operation, use.index)[0]):
+                    yield Touch(each, effect in WRITES, whole, False, use.operation)
             continue
         for op in users:
             if not op.results or any(map(_needs_values, op.results[0].uses)):
                 runs = _runs(each, op, ranges)
-                yield Touch(each, not op.results, whole if runs is None else runs, runs is not None)
+                is_exact, is_inside = runs is not None, _is_inside(each, op, ranges)
+                yield Touch(
+                    each,
+                    not op.results,
+                    runs if runs is not None else whole,
+                    is_exact,
+                    op,
+                    is_inside,
+                )
+
+
+def _is_inside(subspan: Subspan, op: Any, ranges: Ranges) -> bool:
+    for extent, *field in zip(subspan.shape, *op.slice, strict=True):
+        start, size, step = map(ranges.exact, field)
+        if extent is None or start is None or not size or step is None:
+            continue
+        if not 0 <= start < extent or not 0 <= start + (size - 1) * step < extent:
+            return False
+    return True
 
 
 def _needs_values(use: Use) -> bool:

@@ -35,7 +35,7 @@ def slot_name(slot: Slot) -> str:
     return f"set {slot[0]}, binding {slot[1]}"
 
 
-def check_placement(layout: PipelineLayout, subspans: Sequence[Subspan]) -> None:
+def check_placement(subspans: Sequence[Subspan]) -> None:
     """What can be wrong with subspans whatever buffers they get."""
     for each in subspans:
         if each.offset is not None and each.offset < 0:
@@ -46,7 +46,11 @@ def check_placement(layout: PipelineLayout, subspans: Sequence[Subspan]) -> None
             raise error_at(
                 each.op, f"the subspan's shape is {each.type_name}", "check the push constants"
             )
-        if each.writes and (layout.binding(*each.slot).read_only or each.op.is_flagged_read_only):
+
+
+def check_access(layout: PipelineLayout, subspans: Sequence[Subspan]) -> None:
+    for each in subspans:
+        if each.writes and each.op.is_read_only_in(layout):
             raise error_at(
                 each.op,
                 f"the kernel writes {slot_name(each.slot)}, which is read-only",
@@ -211,6 +215,11 @@ class CallPlan:
             any_overlap([(p.start, p.end, p.subspan.writes) for p in own])
             for own in by_binding.values()
         )
+
+    @property
+    def parts(self) -> tuple[Sequence[_Part], Sequence[_Part]]:
+        """The inputs and the results."""
+        return [group[0] for group in self._inputs], self._results
 
     def bind(self, name: str, inputs: Sequence[Any], driver: Any) -> list[Bound]:
         """Results stay in `driver`'s memory if an input is there."""

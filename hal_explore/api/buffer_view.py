@@ -1,7 +1,7 @@
 """`BufferView`: a buffer with a shape, an element type and an encoding."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
@@ -256,6 +256,10 @@ def _as_array(value: Any) -> NDArray[Any]:
         else "say its type with np.array(values, np.float32)"
     )
     raise Error(f"expected an array or a BufferView, not {type(value).__name__}", hint=hint)
+
+
+def one_or_tuple(results: Sequence[Any]) -> Any:
+    return results[0] if len(results) == 1 else tuple(results)
 
 
 def as_view(value: Any) -> BufferView:

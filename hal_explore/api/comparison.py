@@ -10,13 +10,15 @@ from xdsl.ir import Operation
 from hal_explore.abi.encoding import ViewType
 from hal_explore.abi.packing import unpack
 from hal_explore.analysis.differences import Spot, differing
-from hal_explore.analysis.recording import RecordedCommand
 from hal_explore.analysis.subspans import Subspan, launch_ranges, placed
+from hal_explore.api.command import Command as Step
 from hal_explore.api.device import Device, as_device
 from hal_explore.api.display import Shown
 from hal_explore.api.function import Function
+from hal_explore.api.host_values import copied
 from hal_explore.api.queue import RunningQueue, export_for
 from hal_explore.api.recorder import Recorder
+from hal_explore.api.recording import Recording
 from hal_explore.errors import Error
 from hal_explore.host.commands import Command, Dispatch
 from hal_explore.runtime.buffer import Allocator, Buffer
@@ -29,11 +31,18 @@ class Comparison(Shown):
     """Where two devices first disagree, and where a NaN first appears."""
 
     def __init__(
-        self, name: str, devices: Sequence[str], difference: Spot | None, nan: Spot | None
+        self,
+        recording: Recording,
+        devices: Sequence[str],
+        difference: Spot | None,
+        nan: Spot | None,
     ) -> None:
-        self._parts = name, devices, difference, nan
-        self.first_difference: RecordedCommand | None = difference and difference.command
-        self.first_nan: RecordedCommand | None = nan and nan.command
+        self._parts = recording.facts.name, devices, difference, nan
+        self.recording = recording
+        self.first_difference, self.first_nan = map(self._command_of, (difference, nan))
+
+    def _command_of(self, spot: Spot | None) -> Step | None:
+        return spot and next(each for each in self.recording.commands if each.facts is spot.command)
 
     def __repr__(self) -> str:
         from hal_explore.views.comparison import comparison_picture
@@ -61,8 +70,9 @@ class _Lockstep(Recorder):
         devices: Sequence[Device],
         rtol: float | None,
         atol: float | None,
+        given: Sequence[Any],
     ) -> None:
-        super().__init__(exports, RunningQueue(exports, devices[0]))
+        super().__init__(exports, RunningQueue(exports, devices[0]), given)
         self._other, self._tolerances = RunningQueue(exports, devices[1]), (rtol, atol)
         self.difference: Spot | None = None
         self.nan: Spot | None = None
@@ -98,8 +108,8 @@ class _Lockstep(Recorder):
 
     def _record(self, command: Command, op: Operation, after: int) -> int:
         done = super().submit(command, op, after)
-        if self.findings:
-            raise Error(self.findings[0].message)
+        if fault := next((each for each in self.findings if each.kind != "misaligned"), None):
+            raise Error(fault.message)
         return done
 
 
@@ -145,5 +155,7 @@ def compare(
     if isinstance(devices, str) or len(devices) != 2:
         raise Error("devices= takes two devices", hint='such as ("cpu", "vulkan")')
     pair = [as_device(each) for each in devices]
-    queue = function.run_on(lambda exports: _Lockstep(exports, pair, rtol, atol), arguments)
-    return Comparison(function.name, [each.name for each in pair], queue.difference, queue.nan)
+    given = copied(kept := copied(function.host_arguments(arguments)))
+    function.run_on(queue := _Lockstep(function.exports, pair, rtol, atol, given), given)
+    recording = Recording(function, kept, queue, pair[0])
+    return Comparison(recording, [each.name for each in pair], queue.difference, queue.nan)

@@ -6,13 +6,14 @@ from typing import TYPE_CHECKING, Any
 
 from hal_explore.analysis.outline import ExportFacts
 from hal_explore.api.arguments import Constants, Counts, constant_words
-from hal_explore.api.buffer_view import BufferView
+from hal_explore.api.buffer_view import BufferView, as_view, one_or_tuple
 from hal_explore.api.device import Device, as_device
 from hal_explore.api.display import Shown
 from hal_explore.api.layout import Layout
 from hal_explore.api.subspans import Subspans
 
 if TYPE_CHECKING:
+    from hal_explore.api.checked_run import CheckedRun
     from hal_explore.api.selection import Selector
     from hal_explore.api.spirv import Spirv
     from hal_explore.views.panel import Explorer
@@ -99,7 +100,25 @@ class Export(Shown):
         results: list[BufferView] = self._prepare(constants, device, workload, workgroups).call(
             inputs, device
         )
-        return results[0] if len(results) == 1 else tuple(results)
+        return one_or_tuple(results)
+
+    def inspect(
+        self,
+        *inputs: Any,
+        constants: Constants = (),
+        workload: Counts | None = None,
+        workgroups: Counts | None = None,
+    ) -> "CheckedRun":
+        """Call it on the CPU, recording which workgroup reads and writes each byte.
+
+        `.findings` lists accesses that are out of bounds, misaligned, to read-only bindings, of
+        memory that nothing has written, or in a race between workgroups.
+        """
+        from hal_explore.api.checked_run import CheckedRun
+
+        dispatch = self._prepare(constants, as_device("cpu"), workload, workgroups)
+        views = [*map(as_view, inputs)]
+        return CheckedRun(lambda only: dispatch.inspect(views, only))
 
     def dispatch(
         self,

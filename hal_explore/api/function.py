@@ -1,6 +1,8 @@
 """`Function`: a public host function."""
 
+import os
 from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from hal_explore.api.device import Device, as_device
@@ -22,7 +24,7 @@ class Function(Shown):
         exports: Mapping[str, Any],
         program: Callable[[Any, Device], Any],
     ) -> None:
-        self._op, self._exports, self._program = op, exports, program
+        self._op, self.exports, self._program = op, exports, program
 
     @property
     def name(self) -> str:
@@ -33,7 +35,7 @@ class Function(Shown):
         """Run it, and return its result, a tuple of several, or None.
 
         A view or tensor is given as for an export, a buffer as a `Buffer` or an array, and a scalar
-        as a number. Allocators and devices may be left out.
+        as a number. Allocators, devices and fences may be left out.
         """
         from hal_explore.api.host_values import fetched, from_host, is_resident, to_host
         from hal_explore.host.interpreter import call
@@ -54,17 +56,29 @@ class Function(Shown):
 
         return record(self, arguments)
 
-    def run_on(
-        self, make_queue: Callable[[Mapping[str, Any]], Any], arguments: Sequence[Any]
-    ) -> Any:
-        """For tools: run it afresh on a recorder, which is made from the module's exports and returned."""
+    def save_trace(
+        self, path: str | os.PathLike[str], *arguments: Any, device: "str | Device" = "cpu"
+    ) -> None:
+        """Call it, and write the call and its results as a YAML trace that `hx.replay` checks.
+
+        The module's IR goes beside it, under the same name with `.mlir` added.
+        """
+        from hal_explore.api.call_trace import save_trace
+
+        save_trace(self, self._op, Path(path).expanduser(), arguments, as_device(device))
+
+    def host_arguments(self, arguments: Sequence[Any]) -> list[Any]:
+        """For tools: a call's arguments as the interpreter holds them."""
         from hal_explore.api.host_values import to_host
+
+        return to_host(self._op, arguments)
+
+    def run_on(self, queue: Any, given: Sequence[Any]) -> None:
+        """For tools: run it, after its module's initializers, with another queue for its commands."""
         from hal_explore.host.interpreter import Program, call
 
         assert self._op.parent is not None
-        (queue := make_queue(self._exports)).add_arguments(given := to_host(self._op, arguments))
         call(self._op, given, Program(self._op.parent, queue))
-        return queue
 
     def __str__(self) -> str:
         return str(print_ir(self._op))

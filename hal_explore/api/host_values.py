@@ -18,7 +18,7 @@ from hal_explore.host import scalars
 from hal_explore.host.imports import HOST_DEVICE
 from hal_explore.runtime.buffer import Allocator, Buffer, Resident, View
 
-_SUPPLIED = {"hal.allocator": Allocator(), "hal.device": HOST_DEVICE}
+_SUPPLIED = {"hal.allocator": Allocator(), "hal.device": HOST_DEVICE, "hal.fence": None}
 _BUFFERS = ("hal.buffer", "util.buffer", "util.byte_buffer", "vm.buffer")
 
 
@@ -27,7 +27,7 @@ def to_host(function: Function, arguments: Sequence[Any]) -> list[Any]:
         each.target if isinstance(each, vm.RefType) else each
         for each in function.function_type.inputs
     ]
-    needed = [each for each in types if each.name not in _SUPPLIED]
+    needed = [each for each in types if _name(each) not in _SUPPLIED]
     if len(arguments) not in (len(types), len(needed)):
         wanted = ", ".join(map(str, needed)) or "nothing"
         cause = f"@{function.sym_name.data} takes {counted(len(needed), 'argument')}, not {len(arguments)}"
@@ -35,16 +35,20 @@ def to_host(function: Function, arguments: Sequence[Any]) -> list[Any]:
     given, values = iter(arguments), list[Any]()
     for number, type in enumerate(types):
         try:
-            is_left_out = type.name in _SUPPLIED and len(arguments) < len(types)
-            values.append(_SUPPLIED[type.name] if is_left_out else _convert(next(given), type))
+            is_left_out = _name(type) in _SUPPLIED and len(arguments) < len(types)
+            values.append(_SUPPLIED[_name(type)] if is_left_out else _convert(next(given), type))
         except Error as error:
             raise error_at(function, f"argument {number}: {error.message}", error.hint) from None
     return values
 
 
+def _name(type: Attribute) -> str:
+    return str(type).removeprefix("!")
+
+
 def _convert(value: Any, type: Attribute) -> Any:
-    if type.name in _SUPPLIED:
-        if not isinstance(value, _SUPPLIED[type.name].__class__):
+    if _name(type) in _SUPPLIED:
+        if not isinstance(value, _SUPPLIED[_name(type)].__class__):
             raise Error(f"expected a {type}, not {value!r:.40}", hint="leave it out")
         return value
     if type.name in _BUFFERS:
@@ -95,6 +99,24 @@ def is_resident(value: Any) -> bool:
 def fetched(value: Any) -> Any:
     """A view in the host's memory."""
     return View(Allocator().wrap(value.buffer.data), value.type) if is_resident(value) else value
+
+
+def copied(given: Sequence[Any]) -> list[Any]:
+    """Arguments that a program may write to, leaving the originals alone."""
+
+    def copy(value: Any) -> Any:
+        if isinstance(value, View):
+            return View(copy(value.buffer), value.type)
+        return Allocator().clone(value.data) if isinstance(value, Buffer) else value
+
+    return [*map(copy, given)]
+
+
+def argument_text(value: Any) -> str | None:
+    """Its shape or its number, or None if a call may leave it out."""
+    if isinstance(value, View | Buffer):
+        return str(value.type) if isinstance(value, View) else f"{value.byte_length}xi8"
+    return f"{value!s}" if isinstance(value, int | np.generic) else None
 
 
 def from_host(value: Any, type: Attribute) -> Any:

@@ -31,7 +31,9 @@ def sources(text: str | bytes, flags: Sequence[str] = ()) -> Module:
     target = () if any(each.startswith("--iree-hal-target-") for each in given) else _CPU
     try:
         output = tools.compile_str(
-            text, extra_args=[*target, *given, "--compile-to=executable-sources"]
+            text,
+            extra_args=[*target, *given, "--compile-to=executable-sources"],
+            output_mlir_debuginfo=False,
         )
     except tools.CompilerToolError as error:
         diagnostics = str(error).partition("Diagnostics:\n")[2].partition("\nInvoked with:")[0]

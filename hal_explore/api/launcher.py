@@ -8,11 +8,11 @@ from hal_explore.analysis.outline import ExportFacts
 from hal_explore.analysis.subspans import Subspan, launch_ranges, placed
 from hal_explore.analysis.workgroups import workgroup_count
 from hal_explore.api.arguments import Counts, workgroup_triple, workload_values
-from hal_explore.api.bindings import CallPlan, RawBindings, check_placement
+from hal_explore.api.bindings import CallPlan, RawBindings, check_access, check_placement
 from hal_explore.api.buffer_view import BufferView
 from hal_explore.api.device import Device
 from hal_explore.compiler.kernel import compile_for_cpu, kernel_function
-from hal_explore.runtime.buffer import Resident, address_of
+from hal_explore.runtime.buffer import Resident, address_of, on_host
 from hal_explore.runtime.launch import Bound, Triple, brought_to
 
 _REMEMBERED_DISPATCHES = 256
@@ -22,7 +22,7 @@ class Launcher:
     def __init__(self, export: ExportFacts) -> None:
         self.export = export
         self.function = kernel_function(export.op)
-        self._kernels: dict[tuple[Device, bool, bool], Any] = {}
+        self._kernels: dict[tuple[Any, ...], Any] = {}
         self._dispatch = lru_cache(_REMEMBERED_DISPATCHES)(lambda *key: Dispatch(self, *key))  # pyright: ignore
 
     def prepare(
@@ -46,6 +46,15 @@ class Launcher:
                 )
         return self._kernels[key]
 
+    def checked(self, overlapping: bool, granules: tuple[int, ...]) -> Any:
+        from hal_explore.compiler.checked import compile_checked
+
+        if (overlapping, granules) not in self._kernels:
+            self._kernels[overlapping, granules] = compile_checked(
+                self.export.op, overlapping, granules
+            )
+        return self._kernels[overlapping, granules]
+
 
 class Dispatch:
     """An export with its constants and workgroups, which may run on any buffers."""
@@ -65,7 +74,7 @@ class Dispatch:
         self._written = {
             self._layout.flat_index(*each.slot) for each in self._subspans if each.writes
         }
-        check_placement(self._layout, self._subspans)
+        check_placement(self._subspans)
 
     @cached_property
     def _plan(self) -> CallPlan:
@@ -91,14 +100,36 @@ class Dispatch:
         misaligned = device.driver is not None and any(
             self._is_misaligned(each, bound) for each in self._subspans
         )
+        check_access(self._layout, self._subspans)
         kernel = self._launcher.kernel(device, overlapping, misaligned)
         if id(kernel) not in self._launches:
-            workload = None if kernel.is_scheduled else self._workload
-            count = self._count or workgroup_count(
-                kernel.export, self._launcher.function, self._ranges, workload
-            )
-            self._launches[id(kernel)] = kernel.plan(self._words, workgroup_triple(count))
+            self._launches[id(kernel)] = self._planned(kernel)
         kernel.run(self._launches[id(kernel)], bound)
+
+    def _planned(self, kernel: Any) -> Any:
+        workload = None if kernel.is_scheduled else self._workload
+        count = self._count or workgroup_count(
+            kernel.export, self._launcher.function, self._ranges, workload
+        )
+        return kernel.plan(self._words, workgroup_triple(count))
+
+    def inspect(
+        self, inputs: Sequence[BufferView], only: int | None
+    ) -> tuple[Any, list[BufferView]]:
+        from hal_explore.analysis.checked_run import Run, granules_of
+
+        export = self._launcher.export
+        bound = self._plan.bind(export.name, inputs, None)
+        bound = [each._replace(data=on_host(each.data)) for each in bound]
+        checked = self._launcher.checked(
+            self._plan.overlapping, granules_of(export, self._subspans)
+        )
+        if id(checked) not in self._launches:
+            self._launches[id(checked)] = self._planned(checked.kernel)
+        launch = self._launches[id(checked)]
+        reports, shadows = checked.run(launch, bound, only)
+        run = Run(export, self._subspans, launch.workgroup_count, reports, shadows, only)
+        return run, self._plan.results(bound)
 
     def _is_misaligned(self, subspan: Subspan, bound: Sequence[Bound]) -> bool:
         size = subspan.element_type.bytes if subspan.element_type else 1

@@ -8,28 +8,33 @@ from xdsl.ir import Operation
 
 from hal_explore.abi.memory import MemoryType
 from hal_explore.abi.packing import Bytes
-from hal_explore.analysis.footprint import footprint
-from hal_explore.analysis.recording import (
+from hal_explore.analysis.commands import (
     ByteRange,
-    Finding,
     RecordedBuffer,
     RecordedCommand,
     merged,
 )
+from hal_explore.analysis.findings import Finding, misalignment
+from hal_explore.analysis.footprint import footprint
 from hal_explore.api.queue import RunningQueue, export_for
 from hal_explore.dialects.origin import line_of
 from hal_explore.errors import Error
 from hal_explore.host.commands import Command, Copy, Dispatch, Span
 from hal_explore.runtime.buffer import Buffer, Resident, View
 
-NEEDS_VALUES = "what this program does next depends on the values that it computes"
+
+class NeedsValues(Error):
+    """Something read a buffer that has only a size."""
 
 
 class _Nowhere:
     address, device = 0, None
 
     def read(self, offset: int, size: int) -> Bytes:
-        raise Error(NEEDS_VALUES, hint="record it with real inputs")
+        raise NeedsValues(
+            "this depends on values, and the call was given only shapes",
+            hint="record it with real inputs",
+        )
 
     def write(self, offset: int, data: Bytes) -> None:
         pass
@@ -43,12 +48,17 @@ def phantom(size: int) -> Buffer:
 class Recorder:
     runs_checks = False
 
-    def __init__(self, exports: Mapping[str, Any], runner: RunningQueue | None) -> None:
+    def __init__(
+        self, exports: Mapping[str, Any], runner: RunningQueue | None, given: Sequence[Any]
+    ) -> None:
         self._exports, self._runner = exports, runner
         self._known: dict[int, tuple[Buffer, RecordedBuffer]] = {}
         self._counts = Counter[str]()
         self.commands: list[RecordedCommand] = []
         self.findings: list[Finding] = []
+        for number, each in enumerate(given):
+            if isinstance(each, View):
+                self.add(each.buffer, "argument", number)
 
     @property
     def buffers(self) -> list[RecordedBuffer]:
@@ -63,11 +73,6 @@ class Recorder:
                 RecordedBuffer(name, lifetime, buffer.allocation.size),
             )
         return buffer
-
-    def add_arguments(self, given: Sequence[Any]) -> None:
-        for number, each in enumerate(given):
-            if isinstance(each, View):
-                self.add(each.buffer, "argument", number)
 
     def allocate(self, size: int, lifetime: str) -> Buffer:
         return self.add(
@@ -89,35 +94,73 @@ class Recorder:
         )
 
     def submit(self, command: Command, op: Operation, after: int) -> int:
-        line, faults = line_of(op), len(self.findings)
-        reads: list[ByteRange] = []
-        writes: list[ByteRange] = []
-        name, words, facts, is_exact = type(command).__name__.lower(), (), None, True
+        line, number = line_of(op), len(self.commands)
         if isinstance(command, Dispatch):
-            spans, facts = command.bindings, export_for(self._exports, command).facts
-            name, words = command.export, tuple(each % 2**32 for each in command.constants)
-            for subspan, is_written, runs, is_known in footprint(facts, words):
-                span: Span = spans[int(facts.layout.flat_index(*subspan.slot))]
-                (writes if is_written else reads).extend(self._range(span, *run) for run in runs)
-                is_exact &= is_known
-                if (subspan.end or 0) > span.length:
-                    message = f"{name} has a subspan that ends at byte {subspan.end:,} of a binding of {span.length:,}"
-                    self.findings.append(Finding("out-of-bounds", message, line))
+            recorded, found = self._dispatch(command, op, after)
+            spans = command.bindings
         else:
             spans = (
                 [command.source, command.target] if isinstance(command, Copy) else [command.target]
             )
             *reads, target = map(self._range, spans)
-            writes = [target]
-        for resource, offset, length in spans:
-            if min(offset, length) < 0 or offset + length > resource.byte_length:
-                message = f"{name} names {length:,} bytes at {offset:,} of a resource of {resource.byte_length:,}"
-                self.findings.append(Finding("out-of-bounds", message, line))
-        if self._runner and len(self.findings) == faults:
-            self._runner.submit(command, op, after)
-        self.commands.append(
-            RecordedCommand(
-                name, words, merged(reads), merged(writes), is_exact, line, after, facts
+            name, found = type(command).__name__.lower(), list[Finding]()
+            recorded = RecordedCommand(
+                name, (), merged(reads), merged([target]), True, line, after, None, op
             )
-        )
-        return 1 << len(self.commands) - 1
+        for resource, offset, length in spans:
+            if offset + length > (size := resource.byte_length) or min(offset, length) < 0:
+                message = f"{recorded.name} names {length:,} bytes at {offset:,} of a resource of {size:,}"
+                found.append(Finding("out-of-bounds", message, line, offset=offset, length=length))
+        self.findings += [each._replace(command=number) for each in found]
+        if self._runner and all(each.kind == "misaligned" for each in found):
+            self._runner.submit(command, op, after)
+        self.commands.append(recorded)
+        return 1 << number
+
+    def _dispatch(
+        self, command: Dispatch, op: Operation, after: int
+    ) -> tuple[RecordedCommand, list[Finding]]:
+        facts, name = export_for(self._exports, command).facts, command.export
+        words = tuple(each % 2**32 for each in command.constants)
+        reads, writes, found, is_exact = list[ByteRange](), list[ByteRange](), list[Finding](), True
+        for subspan, is_written, runs, is_known, user, is_inside in footprint(facts, words):
+            index = int(facts.layout.flat_index(*subspan.slot))
+            span = command.bindings[index]
+            (writes if is_written else reads).extend(self._range(span, *run) for run in runs)
+            is_exact &= is_known
+            found += misalignment(subspan, index, span.resource.byte_offset + span.offset)
+            if (subspan.end or 0) > span.length:
+                message = f"{name} has a subspan that ends at byte {subspan.end:,} of a binding of {span.length:,}"
+                found.append(
+                    Finding(
+                        "out-of-bounds",
+                        message,
+                        line_of(op),
+                        None,
+                        index,
+                        subspan.offset,
+                        subspan.byte_length,
+                    )
+                )
+            if not is_inside:
+                message = (
+                    f"{name} has a slice that is not inside its subspan of {subspan.type_name}"
+                )
+                found.append(Finding("out-of-bounds", message, line_of(user), binding=index))
+            if is_written and subspan.op.is_read_only_in(facts.layout):
+                message = f"{name} writes to binding {index}, which is read-only"
+                found.append(Finding("read-only-write", message, line_of(user), binding=index))
+        claimed = tuple(map(self._range, command.bindings))
+        ranges = merged(reads), merged(writes)
+        return RecordedCommand(
+            name,
+            words,
+            *ranges,
+            is_exact,
+            line_of(op),
+            after,
+            facts,
+            op,
+            tuple(command.workload),
+            claimed,
+        ), found

@@ -1,23 +1,23 @@
 """`Recording`: what one call asks of its device."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from hal_explore.abi.view_text import parse_view_type
-from hal_explore.analysis.recording import (
-    Finding,
-    RecordedBuffer,
-    RecordedCommand,
-    hazards,
-    uninitialized_reads,
-)
+from hal_explore.analysis.commands import RecordedBuffer, hazards, uninitialized_reads
+from hal_explore.analysis.findings import Finding, in_order
+from hal_explore.analysis.lifetimes import Lifetime
+from hal_explore.analysis.recording import Recorded
 from hal_explore.api.buffer_view import BufferView
-from hal_explore.api.device import device
+from hal_explore.api.command import Command
+from hal_explore.api.device import Device, device
 from hal_explore.api.display import Shown
 from hal_explore.api.function import Function
+from hal_explore.api.host_values import argument_text, copied
 from hal_explore.api.queue import RunningQueue
-from hal_explore.api.recorder import NEEDS_VALUES, Recorder, phantom
+from hal_explore.api.recorder import NeedsValues, Recorder, phantom
+from hal_explore.api.snapshots import Snapshot, SnapshotQueue
 from hal_explore.errors import Error
 
 if TYPE_CHECKING:
@@ -25,65 +25,94 @@ if TYPE_CHECKING:
 
 
 class Recording(Shown):
-    """The commands of a call, after those of its module's initializers.
+    """The commands of a call, after those of its module's initializers."""
 
-    A command has `.name`, `.constants`, `.reads` and `.writes`; a range has `.buffer`, `.offset` and
-    `.length`; a finding has `.kind`, `.message` and `.line`.
-    """
-
-    def __init__(self, name: str, recorder: Recorder) -> None:
-        self._name = name
-        self.commands: Sequence[RecordedCommand] = tuple(recorder.commands)
-        self.buffers: Sequence[RecordedBuffer] = tuple(recorder.buffers)
-        found = (*recorder.findings, *uninitialized_reads(self.commands), *hazards(self.commands))
-        self.findings: Sequence[Finding] = sorted(
-            dict.fromkeys(found), key=lambda each: each.line or 0
+    def __init__(
+        self, function: Function, given: Sequence[Any], recorder: Recorder, on: Device
+    ) -> None:
+        """`given` is the arguments as they were before the call."""
+        self._function = function
+        commands = tuple(recorder.commands)
+        found = in_order((*recorder.findings, *uninitialized_reads(commands), *hazards(commands)))
+        shapes = [*filter(None, map(argument_text, given))]
+        self.facts = Recorded(function.name, shapes, commands, tuple(recorder.buffers), found)
+        snapshot = _snapshots(function, given, on)
+        self.commands: Sequence[Command] = tuple(
+            Command(number, each, function.exports, snapshot)
+            for number, each in enumerate(commands)
         )
 
     @property
-    def _parts(
-        self,
-    ) -> tuple[str, Sequence[RecordedCommand], Sequence[RecordedBuffer], Sequence[Finding]]:
-        return self._name, self.commands, self.buffers, self.findings
+    def buffers(self) -> Sequence[RecordedBuffer]:
+        """Each allocation, with `.name`, `.lifetime` and `.size`."""
+        return self.facts.buffers
+
+    @property
+    def findings(self) -> Sequence[Finding]:
+        """Each has `.kind`, `.message`, `.line` and the number of its `.command`."""
+        return self.facts.findings
+
+    @property
+    def lifetimes(self) -> Sequence[Lifetime]:
+        """Each transient `.range`, from the `.first` command, which writes it, to the `.last` that reads it."""
+        return self.facts.lifetimes
+
+    @property
+    def peak_bytes(self) -> int:
+        """The most transient bytes that are alive at one command."""
+        return self.facts.peak_bytes
 
     def __repr__(self) -> str:
         from hal_explore.views.recording import recording_text
 
-        return recording_text(*self._parts)
+        return recording_text(self.facts)
 
     def _html(self) -> str:
         from hal_explore.views.recording import recording_picture
 
-        return recording_picture(*self._parts).html
+        return recording_picture(self.facts).html
 
     def explore(self) -> "Explorer":
-        """A widget that pages through the commands. Click one for its constants and its kernel."""
+        """A widget with a box for each argument's shape. Click a command for its constants, kernel and values."""
         from hal_explore.views.live_recording import explore_recording
 
-        return explore_recording(*self._parts)
+        return explore_recording(self, lambda texts: record(self._function, texts))
+
+
+def _snapshots(function: Function, given: Sequence[Any], on: Device) -> Callable[[int], Snapshot]:
+    def snapshot(number: int) -> Snapshot:
+        try:
+            function.run_on(SnapshotQueue(function.exports, on, number), copied(given))
+        except Snapshot as taken:
+            return taken.with_traceback(None)
+        raise Error(f"on a second run the program ended before command {number}")
+
+    return snapshot
 
 
 def _is_shape(value: Any) -> bool:
     return (
         isinstance(value, str)
-        and "x" in value
         and not {"=", "@"} & set(value)
+        and bool(re.search(r"\dx|^\s*[a-z]+\d+\s*$", value))
         and not re.fullmatch(r"0x[0-9a-fA-F]+", value)
     )
 
 
 def record(function: Function, arguments: Sequence[Any]) -> Recording:
     types = [parse_view_type(each) if _is_shape(each) else None for each in arguments]
-    views = [
-        BufferView.of(phantom(type.byte_length), type) if type else each
-        for type, each in zip(types, arguments, strict=True)
-    ]
+    given = function.host_arguments(
+        [
+            BufferView.of(phantom(type.byte_length), type) if type else each
+            for type, each in zip(types, arguments, strict=True)
+        ]
+    )
+    kept = given if any(types) else copied(given)
     try:
-        recorder = function.run_on(lambda exports: Recorder(exports, None), views)
-    except Error as error:
-        if error.message != NEEDS_VALUES or any(types):
+        function.run_on(recorder := Recorder(function.exports, None, given), given)
+    except NeedsValues:
+        if any(types):
             raise
-        recorder = function.run_on(
-            lambda exports: Recorder(exports, RunningQueue(exports, device())), views
-        )
-    return Recording(function.name, recorder)
+        runner, given = RunningQueue(function.exports, device()), copied(kept)
+        function.run_on(recorder := Recorder(function.exports, runner, given), given)
+    return Recording(function, kept, recorder, device())

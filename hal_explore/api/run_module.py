@@ -9,8 +9,9 @@ import numpy as np
 from hal_explore.api.buffer_view import BufferView
 from hal_explore.api.module import load
 from hal_explore.errors import Error, counted
+from hal_explore.runtime.buffer import Buffer
 
-_ATOL = {"f16": 1e-3, "bf16": 1e-2, "f32": 1e-4, "f64": 1e-4}
+_ATOL = {"f16": 1e-3, "bf16": 1e-2, "f32": 1e-4, "f64": 1e-4, "cf64": 1e-4, "cf128": 1e-4}
 """IREE's thresholds."""
 
 
@@ -30,12 +31,8 @@ def run_module(
         )
     function = functions[name or next(iter(functions))]
     print(f"EXEC @{function.name}")
-    returned: Any = function(
-        *inputs, device="cpu" if device.startswith("local") else device.removesuffix("://")
-    )
-    results: list[Any] = (
-        [] if returned is None else [*returned] if type(returned) is tuple else [returned]
-    )
+    where = "cpu" if device.startswith("local") else device.removesuffix("://")
+    results = results_of(function(*inputs, device=where))
     for flag, given in (("--output", outputs), ("--expected_output", expected)):
         if given and len(given) != len(results):
             raise Error(
@@ -50,7 +47,7 @@ def run_module(
     failures = [
         f"[FAILED] result[{number}]: {reason}"
         for number, (result, text) in enumerate(zip(results, expected, strict=False))
-        if text != "(ignored)" and (reason := _difference(result, BufferView.parse(text)))
+        if text != "(ignored)" and (reason := difference(result, BufferView.parse(text)))
     ]
     if expected:
         print(
@@ -69,20 +66,31 @@ def _write(result: Any, place: str) -> None:
         raise Error(f"an output is '-', '@FILE' or empty, not '{place}'")
 
 
-def _difference(result: Any, expected: BufferView) -> str | None:
+def results_of(returned: Any) -> list[Any]:
+    return [] if returned is None else [*returned] if type(returned) is tuple else [returned]
+
+
+def difference(result: Any, expected: BufferView | Buffer) -> str | None:
+    """Why a result is not the expected one, by IREE's thresholds."""
+    if isinstance(result, Buffer) or isinstance(expected, Buffer) or not expected.type.is_dense:
+        ours, theirs = (
+            each.read().tobytes() if isinstance(each, Buffer) else bytes(each)
+            for each in (result, expected)
+        )
+        return None if ours == theirs else "its bytes differ"
     wanted, element = np.asarray(expected), expected.element_type
     if isinstance(result, BufferView) and (result.shape, result.element_type.signless) != (
         expected.shape,
         element.signless,
     ):
         return f"it is {result.type}, but {expected.type} was expected"
-    actual = np.asarray(result).astype(wanted.dtype)
+    actual = np.asarray(result).astype(wanted.dtype, casting="unsafe")
     with np.errstate(all="ignore"):
         agrees = (
             np.isclose(
-                actual.astype(float), wanted.astype(float), 0, _ATOL.get(element.name, 0), True
+                actual.astype(complex), wanted.astype(complex), 0, _ATOL.get(element.name, 0), True
             )
-            if element.is_float
+            if element.is_float or element.name in _ATOL
             else actual == wanted
         )
     if np.all(agrees):

@@ -155,7 +155,14 @@ def compile_for_cpu(export: ExportOp, overlapping: bool) -> Kernel:
 
     device, module = cpu_device(), isolate(export)
     run_passes(module, cpu_pipeline(device.machine, device.narrow_floats, overlapping))
-    (lowered,) = exports_in(module)
+    return kernel_of(export, module)
+
+
+def kernel_of(export: ExportOp, module: ModuleOp) -> Kernel:
+    """`module` is what the CPU's pipeline has made of the export."""
+    from hal_explore.runtime.cpu.device import cpu_device
+
+    device, (lowered,) = cpu_device(), exports_in(module)
     function = lowered.function
     assert function is not None
     emitted = emit_llvm(function)

@@ -22,7 +22,11 @@ from hal_explore.passes.use_scratch import UseScratch
 def cpu_pipeline(
     machine: Machine, narrow_floats: tuple[str, ...], overlapping: bool
 ) -> list[ModulePass]:
-    return [*shared_front(machine, narrow_floats, overlapping), ToVmvx(), UseScratch()]
+    return [*shared_front(machine, narrow_floats, overlapping), *entry_point_passes()]
+
+
+def entry_point_passes() -> list[ModulePass]:
+    return [ToVmvx(), UseScratch()]
 
 
 def available_passes() -> dict[str, Callable[[], type[ModulePass]]]:

@@ -12,6 +12,7 @@ from xdsl.dialects.builtin import (
     IntegerAttr,
     LocationAttr,
     StringAttr,
+    UnitAttr,
     UnknownLoc,
     f32,
     i1,
@@ -332,7 +333,9 @@ class Builder:
             "extf" if target.bitwidth > source.bitwidth else "truncf", operand, element
         )
 
-    def check(self, condition: Condition, message: str, *values: Extent) -> None:
+    def check(
+        self, condition: Condition, message: str, *values: Extent, bounds: bool = False
+    ) -> None:
         """Stop the dispatch unless the condition holds. Each `{}` in the message takes a value."""
         if condition is not True:
             text = message.format(*("{}" if isinstance(each, Term) else each for each in values))
@@ -340,9 +343,30 @@ class Builder:
                 self.value(condition, i1),
                 *(each.value for each in values if isinstance(each, Term)),
             ]
-            self.insert(
-                kernel.CheckOp.create(operands=operands, properties={"message": StringAttr(text)})
-            )
+            op = kernel.CheckOp.create(operands=operands, properties={"message": StringAttr(text)})
+            self.insert(op).attributes |= {kernel.BOUNDS: UnitAttr()} if bounds else {}
+
+    def report(
+        self,
+        condition: Condition,
+        kind: str,
+        message: str,
+        where: kernel.Bytes | None,
+        *values: Extent,
+    ) -> None:
+        """In a checked run, note a finding unless the condition holds."""
+        if condition is not True:
+            binding, *numbers = where or (None, 0, 0)
+            properties = {
+                "kind": StringAttr(kind),
+                "message": StringAttr(message),
+                "binding": None if binding is None else IntegerAttr(binding, INDEX),
+            }
+            operands = [
+                self.value(condition, i1),
+                [self.value(each or 0) for each in (*numbers, *values)],
+            ]
+            self.insert(kernel.ReportOp.build(operands=operands, properties=properties))
 
     def loop(
         self,

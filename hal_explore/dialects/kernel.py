@@ -2,10 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 from xdsl.dialects.builtin import (
     DenseArrayBase,
     IndexType,
+    IntegerAttr,
     IntegerType,
     MemRefType,
     StringAttr,
@@ -20,6 +22,7 @@ from xdsl.irdl import (
     IRDLOperation,
     irdl_op_definition,
     operand_def,
+    opt_prop_def,
     prop_def,
     result_def,
     traits_def,
@@ -39,6 +42,20 @@ PHASES = "kernel.phases"
 Until it is scheduled, 0 asks for phases in place of fused tiles."""
 SPREAD = "kernel.spread"
 """Marks a generic whose vectors the workgroups of a row take turns at."""
+BOUNDS = "kernel.bounds"
+"""Marks a check that keeps the next access inside its tensor or memref."""
+QUIET = "kernel.quiet"
+"""Marks a check that ends only its own workgroup, and says nothing."""
+WATCHED = "kernel.watched"
+"""Marks an allocation of the author's, in which a checked run looks for reads before writes."""
+
+
+class Bytes(NamedTuple):
+    """In a binding, by flat index, or else in a tensor or allocation."""
+
+    binding: int | None
+    offset: Any
+    length: Any
 
 
 @dataclass(frozen=True)
@@ -71,6 +88,26 @@ class CheckOp(IRDLOperation):
     def verify_(self) -> None:
         if len(self.values) > FAULT_VALUES:
             raise error_at(self, f"a check reports at most {FAULT_VALUES} values")
+
+
+@irdl_op_definition
+class ReportOp(IRDLOperation):
+    """In a checked run, notes a finding unless the condition holds.
+
+    The values are a byte offset and length, then one for each `{}` in the message.
+    """
+
+    name = "kernel.report"
+
+    condition = operand_def(i1)
+    values = var_operand_def(IntegerType | IndexType)
+    kind = prop_def(StringAttr)
+    message = prop_def(StringAttr)
+    binding = opt_prop_def(IntegerAttr[IndexType])
+    assembly_format = (
+        "$condition `,` $kind `,` $message (`binding` $binding^)? "
+        "`(` $values `:` type($values) `)` attr-dict"
+    )
 
 
 _ACCESS = (
@@ -122,4 +159,4 @@ class StoreOp(TileAccess):
     assembly_format = f"$value `,` {_ACCESS} type($value)"
 
 
-Kernel = Dialect("kernel", [CheckOp, LoadOp, StoreOp])
+Kernel = Dialect("kernel", [CheckOp, ReportOp, LoadOp, StoreOp])

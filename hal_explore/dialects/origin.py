@@ -103,4 +103,7 @@ def error_at(op: Operation, message: str, hint: str | None = None) -> Error:
 
 def placed_at(op: Operation, error: Error) -> Error:
     """`error`, at `op` unless it names a place already."""
-    return error if error.place else error_at(op, error.message, error.hint)
+    if error.place:
+        return error
+    kind = OpError if type(error) is Error else type(error)
+    return kind(error.message, place_at(position_of(op)), error.hint)

@@ -2,35 +2,51 @@
 
 import math
 import re
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from xdsl.ir import Attribute, Operation
 
 from hal_explore.abi.encoding import bytes_for
 from hal_explore.abi.packing import Bytes
-from hal_explore.dialects.origin import error_at, position_of
+from hal_explore.dialects.origin import Source, error_at, position_of
 from hal_explore.dialects.shapes import shape_of, stored_bits
 
 RESOURCE = re.compile(r"dense_resource<([^>]*)>\s*:\s*(.*)", re.DOTALL)
+_KEY = re.compile(r'(?<=[\s{,])("[^"]*"|[^\s{},:"]+)\s*:\s*"0x')
+_ENTRIES: WeakKeyDictionary[Source, dict[str, tuple[str, int, int]]] = WeakKeyDictionary()
 _ALIGNMENT_DIGITS = 8
 """The bytes come after a word that gives their alignment."""
 
 
 def resource_bytes(op: Operation, name: str, type: Attribute) -> Bytes:
     position, size = position_of(op), bytes_for(math.prod(shape_of(type)), stored_bits(type) or 0)
-    entry = re.compile(
-        rf'{re.escape(name)}(?<=[\s{{,]{re.escape(name)})\s*:\s*"0x((?:[0-9a-fA-F]{{2}})*+)"'
-    )
-    for section in position.source.metadata if position else ():
-        if match := entry.search(section):
-            data = np.frombuffer(bytes.fromhex(match[1][_ALIGNMENT_DIGITS:]), np.uint8)
-            if data.size != size:
-                raise error_at(
-                    op, f"the resource {name} has {data.size:,} bytes, but {type} needs {size:,}"
-                )
-            return data
-    raise error_at(
-        op,
-        f"the data of the resource {name} is not in this file",
-        "print the IR without eliding resources",
-    )
+    found = _entries(position.source) if position else {}
+    try:
+        section, start, end = found[name]
+        data = np.frombuffer(bytes.fromhex(section[start + _ALIGNMENT_DIGITS : end]), np.uint8)
+    except (KeyError, ValueError):
+        raise error_at(
+            op,
+            f"the data of the resource {name} is {'not hex bytes' if name in found else 'not in this file'}",
+            "print the IR without eliding resources",
+        ) from None
+    if data.size != size:
+        raise error_at(
+            op, f"the resource {name} has {data.size:,} bytes, but {type} needs {size:,}"
+        )
+    return data
+
+
+def _entries(source: Source) -> dict[str, tuple[str, int, int]]:
+    """Where each resource's digits are. They may be a gigabyte, so no pattern reads through them."""
+    if source not in _ENTRIES:
+        _ENTRIES[source] = found = dict[str, tuple[str, int, int]]()
+        for section in source.metadata:
+            end = 0
+            while (match := _KEY.search(section, end)) and (
+                end := section.find('"', match.end())
+            ) > 0:
+                found.setdefault(match[1], (section, match.end(), end))
+                end += 1
+    return _ENTRIES[source]

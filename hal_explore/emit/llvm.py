@@ -220,8 +220,11 @@ class _Emitter:
 
     def _check(self, op: Operation, condition: Value, message: str, *values: Value) -> None:
         w = self.w
-        self.checks.append(Check(message, position_of(op)))
         passed, failed = w.fresh("passed"), w.fresh("failed")
+        if kernel.QUIET in op.attributes:
+            w.statement(f"br {condition}, label %{passed}, label %stop")
+            return w.label(passed)
+        self.checks.append(Check(message, position_of(op)))
         w.statement(f"br {condition}, label %{passed}, label %{failed}")
         w.label(failed)
         reported = [
@@ -232,7 +235,7 @@ class _Emitter:
         packed = w.assemble(reported[:FAULT_VALUES])
         w.statement(f"call void @fail({_LAUNCH}, i64 {len(self.checks)}, {packed})")
         w.statement("ret void")
-        w.label(passed)
+        return w.label(passed)
 
     def _control_flow(self, op: Operation) -> float:
         match op:

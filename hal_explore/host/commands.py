@@ -1,7 +1,7 @@
 """What a host program asks of a device."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
 from xdsl.ir import Operation
@@ -51,10 +51,18 @@ class Timepoint(NamedTuple):
     """A bit for each recorded command that has finished by then."""
 
 
+@dataclass
+class Fence:
+    """Commands have run by the time that they are submitted, so nothing ever waits for one."""
+
+    reached: Timepoint = field(default_factory=Timepoint)
+
+
 class Queue(Protocol):
     """Takes commands in program order, which is one of the orders that their timepoints allow."""
 
     runs_checks: bool
+    """Whether `check` ops and traces look at values."""
 
     def allocate(self, size: int, lifetime: str) -> Buffer:
         """Zeros."""

@@ -16,7 +16,7 @@ from hal_explore.errors import Error
 from hal_explore.reader.text import read_attribute, read_type
 from hal_explore.runtime.limits import require_memory
 
-_COMPOSITE = re.compile(r"#util\.composite<\s*(\d+)xi8\s*,\s*(\[.*?),?\s*\]\s*>", re.DOTALL)
+_COMPOSITE = re.compile(r"#util\.composite<\s*(\d+)xi8\s*,\s*")
 
 
 def constant_bytes(op: Operation, value: Attribute) -> Bytes:
@@ -27,8 +27,8 @@ def constant_bytes(op: Operation, value: Attribute) -> Bytes:
         require_memory(values.nbytes, "this constant")
         return pack(values, element)
     text = str(value)
-    if match := _COMPOSITE.fullmatch(text):
-        parts: Any = read_attribute(f"{match[2]}]")
+    if match := _COMPOSITE.match(text):
+        parts: Any = read_attribute(text[match.end() : text.rindex("]")].rstrip(", \n") + "]")
         data = np.concatenate(
             [np.zeros(0, np.uint8), *(constant_bytes(op, each) for each in parts.data)]
         )

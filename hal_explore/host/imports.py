@@ -150,7 +150,7 @@ def _assert_view(
         raise Error(f"{_text(message)} is {given}, not {wanted}")
 
 
-def _trace(key: str | Buffer, operands: Sequence[View]) -> None:
+def trace(key: str | Buffer, operands: Sequence[View]) -> None:
     print(
         f"=== {_text(key)} ===",
         *(format_view(each.type, each.buffer.read()) for each in operands),
@@ -199,7 +199,7 @@ IMPORTS: dict[str, Callable[..., Any]] = {
     ),
     "hal.buffer_view.encoding_type": _of_view(lambda view: view.type.encoding.value),
     "hal.buffer_view.rank": _of_view(lambda view: len(view.type.shape)),
-    "hal.buffer_view.trace": _trace,
+    "hal.buffer_view.trace": trace,
     "hal.device.allocator": _allocator,
     "hal.devices.get": _device,
     "hal.ex.shared_device": _device,

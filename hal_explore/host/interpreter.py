@@ -18,8 +18,8 @@ from hal_explore.dialects.origin import error_at, placed_at
 from hal_explore.dialects.ranges import PASS_THROUGH
 from hal_explore.dialects.upstream import affine
 from hal_explore.errors import Error
-from hal_explore.host import checks, hal_ops, stream
-from hal_explore.host.commands import Queue, Timepoint
+from hal_explore.host import checks, hal_ops, stream, util_ops
+from hal_explore.host.commands import Fence, Queue, Timepoint
 from hal_explore.host.imports import HOST_DEVICE, IMPORTS
 from hal_explore.host.scalars import scalar
 from hal_explore.reader.text import read_attribute, read_type
@@ -196,14 +196,15 @@ class _Frame:
 
         get, awaited = self._getter(form), program.finished
         for each in self.read(op.operands):
+            each = each.reached if isinstance(each, Fence) else each
             awaited |= each.commands if isinstance(each, Timepoint) else 0
-        if op.name == "stream.timepoint.await":
+        if op.name in ("stream.timepoint.await", "hal.fence.await"):
             program.finished = awaited
         match op.name:
             case "stream.cmd.execute":
                 return [Timepoint(self._commands(form, program, awaited))]
-            case "util.align":
-                return [-(-get("value") // max(get("alignment"), 1)) * get("alignment")]
+            case name if name in util_ops.RULES:
+                return util_ops.RULES[name](get, lambda name: self.read(form.operands(name)))
             case "util.global.load":
                 return [program.load(form.symbol)]
             case "util.global.store":

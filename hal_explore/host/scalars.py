@@ -1,6 +1,8 @@
 """`arith` on the host. An integer is a signed Python int, and a float is a NumPy scalar."""
 
-from collections.abc import Sequence
+import math
+import re
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,6 +16,7 @@ from hal_explore.dialects.semantics import (
     DIVISIONS,
     INTEGER_CASTS,
     INTEGER_RULES,
+    LIBM_FUNCTIONS,
     compute,
     predicate_of,
     signed,
@@ -48,6 +51,30 @@ _FLOAT_RULES: dict[str, Any] = {
     "math.sqrt": np.sqrt,
     "math.floor": np.floor,
     "math.ceil": np.ceil,
+    "math.rsqrt": lambda x: 1 / np.sqrt(x),  # pyright: ignore
+    "math.round": lambda x: np.copysign(np.floor(np.abs(x) + np.longdouble(0.5)), x),  # pyright: ignore
+    "math.roundeven": np.rint,
+    "math.trunc": np.trunc,
+    "math.copysign": np.copysign,
+    "math.powf": np.power,
+    "math.fpowi": np.float_power,
+    "math.fma": lambda x, y, z: np.longdouble(x) * y + z,  # pyright: ignore
+    "math.erf": math.erf,
+    "math.erfc": math.erfc,
+    **{f"math.{name}": getattr(np, name) for name in ("isnan", "isinf", "isfinite")},
+    **{
+        f"math.{name}": getattr(np, re.sub("^a", "arc", name))
+        for name in LIBM_FUNCTIONS
+        if name != "erf"
+    },
+}
+
+
+_BIT_RULES: dict[str, Callable[[int, int], int]] = {
+    "math.absi": lambda x, bits: abs(signed(x, bits)),
+    "math.ctpop": lambda x, _: x.bit_count(),
+    "math.ctlz": lambda x, bits: bits - x.bit_length(),
+    "math.cttz": lambda x, bits: min((x & -x or 1 << bits).bit_length() - 1, bits),
 }
 
 
@@ -104,6 +131,8 @@ def arithmetic(op: Operation, values: Sequence[Any]) -> Any:
         return from_bytes(to_bytes(values[0], source), type)
     if name in ("arith.cmpi", "arith.cmpf"):
         return -int(_compare(predicate_of(op), values[0], values[1], bits))
+    if name in _BIT_RULES:
+        return scalar(_BIT_RULES[name](values[0] % 2**bits, bits), type)
     if name not in _FLOAT_RULES:
         raise cannot_run(op, "on the host")
     with np.errstate(all="ignore"):

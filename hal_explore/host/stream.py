@@ -1,7 +1,7 @@
 """The `stream` ops. A resource is a `Buffer`."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -14,11 +14,12 @@ from hal_explore.dialects.opaque import cannot_run
 from hal_explore.dialects.shapes import shape_of, stored_type
 from hal_explore.errors import Error
 from hal_explore.host import imports, scalars
-from hal_explore.host.commands import Command, Copy, Dispatch, Fill, Queue, Span, Timepoint
+from hal_explore.host.commands import Command, Copy, Dispatch, Fence, Fill, Queue, Span, Timepoint
 from hal_explore.reader.text import read_type
 from hal_explore.runtime.buffer import View
 
 Read = Callable[[SSAValue], Any]
+_TRACED = re.compile(r"(%\d+):(tensor<.*?>)(\{[%\d,]*\})?in!")
 _type = lru_cache(1 << 10)(read_type)
 
 
@@ -78,20 +79,36 @@ def evaluate(
             return [
                 resource
                 if form.text("into") == "!hal.buffer"
-                else View(resource, _view_type(form, read))
+                else View(resource, _view_type(form, form.text("type"), form.text("dims"), read))
             ]
         case "timepoint.await":
             return [*map(read, form.operands("resources"))]
+        case "timepoint.export" | "hal.fence.create" | "hal.fence.join":
+            return [Fence(then)]
+        case "timepoint.chain_external" | "hal.fence.signal":
+            (get("fence") or Fence()).reached = then
+            return ()
+        case "hal.fence.await" | "hal.fence.query":
+            return [0]
+        case "tensor.trace":
+            if queue.runs_checks:
+                imports.trace(form.text("key"), [*_traced(form, read)])
+            return ()
         case "timepoint.barrier":
             return [get("resource"), then]
         case _:  # The rest only order commands, or free what the collector frees.
             return [then] * len(form.op.results)
 
 
-def _view_type(form: Form, read: Read) -> ViewType:
-    type, dims = _type(form.text("type")), map(read, form.operands("dims"))
+def _traced(form: Form, read: Read) -> Iterator[View]:
+    for resource, type, dims in _TRACED.findall(form.text("tensors")):
+        yield View(read(*form.operands_in(resource)), _view_type(form, type, dims, read))
+
+
+def _view_type(form: Form, text: str, sizes: str, read: Read) -> ViewType:
+    type, dims = _type(text), map(read, form.operands_in(sizes))
     element = stored_type(type)
-    if element is None or ("#" in form.text("type") and "packed_storage" not in form.text("type")):
+    if element is None or ("#" in text and "packed_storage" not in text):
         raise cannot_run(form.op, f"on {type}")
     return ViewType(
         tuple(next(dims, -1) if each == DYNAMIC_INDEX else each for each in shape_of(type)), element

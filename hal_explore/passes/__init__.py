@@ -18,6 +18,7 @@ _CLASSES = {
     "kernel-wrap-elementwise": "wrap_elementwise.WrapElementwise",
     "kernel-expand-scalars": "expand_scalars.ExpandScalars",
     "kernel-guard": "guard.Guard",
+    "kernel-report-faults": "report_faults.ReportFaults",
     "kernel-generalize": "generalize.Generalize",
     "kernel-widen-sums": "widen_sums.WidenSums",
     "kernel-relax-sums": "relax_sums.RelaxSums",

@@ -110,7 +110,8 @@ class _Bufferizer:
                 self._generic(op)
             case memref.AllocOp():
                 assert op.next_op is not None
-                fill(b.before(op.next_op), op.memref, 0)
+                b.before(op.next_op).location = op.location
+                fill(b, op.memref, 0)
                 return False
             case _:
                 if any(is_tensor(each.type) for each in (*op.operands, *op.results)):

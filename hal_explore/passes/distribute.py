@@ -8,7 +8,6 @@ from xdsl.dialects.builtin import TensorType, UnitAttr
 from xdsl.ir import Block, Region, SSAValue
 from xdsl.ir.affine import AffineDimExpr, AffineMap
 
-from hal_explore.abi.entry_point import MAX_TOTAL_WORKGROUPS
 from hal_explore.abi.machine import Machine
 from hal_explore.dialects import dispatch, kernel
 from hal_explore.dialects.builder import Builder, Extent, Term, is_scalar_constant, mixed
@@ -18,7 +17,6 @@ from hal_explore.dialects.hal.executable import Function
 from hal_explore.dialects.hal.interface import exports_reaching, is_left_to_scheduler
 from hal_explore.dialects.shapes import element_of, is_memref, is_tensor
 from hal_explore.dialects.slices import Slice, static_of
-from hal_explore.dialects.syntax import index_attr
 from hal_explore.dialects.upstream import linalg, tensor
 from hal_explore.dialects.upstream.affine import coefficients, evaluate
 from hal_explore.passes import schedule
@@ -28,6 +26,7 @@ from hal_explore.passes.structured import (
     copy,
     empty,
     extents_of,
+    flat_workgroup,
     generic,
     kept_axes,
     loop_extents,
@@ -84,7 +83,7 @@ class Distribute(KernelPass, Machine):
             return ()
 
         tiles = math.prod(tiling.counts) if tiling else 1
-        first, workgroups = _flat_workgroup(b)
+        first, workgroups = flat_workgroup(b)
         b.loop((first, tiles, workgroups), run)
         function.attributes[kernel.SCHEDULED] = UnitAttr()
         most = self.workers * _MAX_WORKGROUPS_PER_WORKER
@@ -98,20 +97,6 @@ def _has_other_effects(function: Function, stores: Sequence[dispatch.StoreOp]) -
         or any(is_memref(each.type) for each in op.operands)
         for op in ops_in(function)
     )
-
-
-def _flat_workgroup(b: Builder) -> tuple[Extent, Extent]:
-    """This workgroup's number and the count, over all three dimensions."""
-    number: Any = 0
-    count: Any = 1
-    for axis in (2, 1, 0):
-        id, along = (
-            b.op(f"hal.interface.workgroup.{q}", dimension=index_attr(axis))
-            for q in ("id", "count")
-        )
-        number, count = number * along + id, count * along
-    # No launch comes near this bound. It lets later passes see that the number is not negative.
-    return b.integer("minui", number, MAX_TOTAL_WORKGROUPS), count
 
 
 def _set_count(export: executable.ExportOp, count: int) -> None:

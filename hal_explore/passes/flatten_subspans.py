@@ -115,7 +115,9 @@ def _merged(
 def _root(b: Builder, op: Operation, count: Extent, function: Function) -> SSAValue:
     element = element_of(op.results[0].type)
     if isinstance(op, memref.AllocOp):
-        return alloc(b, [count], element)
+        flat: Any = alloc(b, [count], element)
+        flat.owner.attributes |= op.attributes
+        return flat
     size = mixed([count])
     type = MemRefType(element, static_of(size))
     if isinstance(op, SubspanOp):

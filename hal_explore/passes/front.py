@@ -18,6 +18,7 @@ from hal_explore.passes.inline_calls import InlineCalls
 from hal_explore.passes.lower_affine import LowerAffine
 from hal_explore.passes.lower_transfers import LowerTransfers
 from hal_explore.passes.relax_sums import RelaxSums
+from hal_explore.passes.report_faults import ReportFaults
 from hal_explore.passes.split_complex import SplitComplex
 from hal_explore.passes.split_phases import SplitPhases
 from hal_explore.passes.split_reductions import SplitReductions
@@ -28,7 +29,11 @@ from hal_explore.passes.wrap_elementwise import WrapElementwise
 
 
 def shared_front(
-    machine: Machine, narrow_floats: tuple[str, ...], overlapping: bool, has_phases: bool = False
+    machine: Machine,
+    narrow_floats: tuple[str, ...],
+    overlapping: bool,
+    has_phases: bool = False,
+    checked: bool = False,
 ) -> list[ModulePass]:
     return [
         AttachLayouts(),
@@ -38,15 +43,18 @@ def shared_front(
         WrapElementwise(),
         ExpandScalars(),
         Guard(),
+        *[ReportFaults(is_first=True)] * checked,
         Generalize(),
         WidenSums(),
         RelaxSums(),
         SplitReductions(has_phases),
         Distribute(**asdict(machine), overlapping=overlapping),
-        Bufferize(overlapping),
+        # In a checked run each store stays an op of its own, so that findings name its line.
+        Bufferize(overlapping or checked),
         *[SplitPhases()] * has_phases,
         Vectorize(**asdict(machine)),
         LowerTransfers(),
+        *[ReportFaults()] * checked,
         FlattenSubspans(),
         SplitComplex(),
         ExpandMath(),

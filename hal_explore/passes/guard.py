@@ -252,7 +252,11 @@ def _guard_indices(b: Builder, source: SSAValue, indices: Sequence[SSAValue]) ->
 def check_index(b: Builder, axis: int, index: Extent, extent: Extent) -> None:
     inside = _is_counter_below(b, index, extent) or b.compare("ult", index, extent)
     b.check(
-        inside, f"index {{}} is out of bounds for dimension {axis}, of extent {{}}", index, extent
+        inside,
+        f"index {{}} is out of bounds for dimension {axis}, of extent {{}}",
+        index,
+        extent,
+        bounds=True,
     )
 
 
@@ -284,6 +288,7 @@ def _guard_range(
         inside,
         f"a slice with offset {{}}, size {{}}{stepping} is out of bounds for dimension {axis}, of extent {{}}",
         *(offset, size, *([stride] if stepping else []), extent),
+        bounds=True,
     )
 
 
@@ -358,7 +363,7 @@ def _guard_loops(b: Builder, op: StructuredOp) -> None:
             inside = b.all([b.compare("sge", low, 0), b.compare("slt", high, extent)])
             no_work = b.any(b.compare("eq", each, 0) for each in loops)
             message = f"indices {{}} to {{}} are out of bounds for {where}, of extent {{}}"
-            b.check(b.any([inside, no_work]), message, low, high, extent)
+            b.check(b.any([inside, no_work]), message, low, high, extent, bounds=True)
 
 
 def _bounds(

@@ -86,6 +86,7 @@ def _transfer(b: Builder, op: vector.TransferReadOp | vector.TransferWriteOp) ->
             f"a transfer at {{}} is out of bounds for dimension {axis}, of extent {{}}",
             at[axis],
             extents[axis],
+            bounds=True,
         )
     touches = b.all(b.compare("sgt", each, 0) for each in valid)
     if isinstance(op, vector.TransferWriteOp):

@@ -18,6 +18,7 @@ from xdsl.dialects.builtin import (
 from xdsl.ir import Attribute, Block, Operation, OpResult, Region, SSAValue
 from xdsl.ir.affine import AffineDimExpr, AffineMap
 
+from hal_explore.abi.entry_point import MAX_TOTAL_WORKGROUPS
 from hal_explore.dialects import dispatch, kernel
 from hal_explore.dialects.builder import Builder, Extent, Term, mixed
 from hal_explore.dialects.hal.interface import SubspanOp
@@ -33,7 +34,7 @@ from hal_explore.dialects.slices import (
     merge,
     static_of,
 )
-from hal_explore.dialects.syntax import INDEX
+from hal_explore.dialects.syntax import INDEX, index_attr
 from hal_explore.dialects.upstream import linalg, memref, pack, tensor
 
 Body = Callable[[Sequence[Term]], Sequence[Term]]
@@ -258,6 +259,20 @@ def store_tile(
     valid: Sequence[Extent],
 ) -> None:
     _tile_access(kernel.StoreOp, b, (target, indices, steps, valid), [value.value], [])
+
+
+def flat_workgroup(b: Builder) -> tuple[Extent, Extent]:
+    """This workgroup's number and the count, over all three dimensions."""
+    number: Any = 0
+    count: Any = 1
+    for axis in (2, 1, 0):
+        id, along = (
+            b.op(f"hal.interface.workgroup.{q}", dimension=index_attr(axis))
+            for q in ("id", "count")
+        )
+        number, count = number * along + id, count * along
+    # No launch comes near this bound. It lets later passes see that the number is not negative.
+    return b.integer("minui", number, MAX_TOTAL_WORKGROUPS), count
 
 
 def loop_index(b: Builder, loop: int) -> Term:

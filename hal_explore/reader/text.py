@@ -33,17 +33,21 @@ _BINARY_FORMATS = (
 )
 
 
-def decode(data: bytes, name: str) -> str:
+def decode(data: bytes, name: str, wanted: str = "MLIR text") -> str:
     """UTF-8 text. Bytes that are not UTF-8 do no harm in a comment, and are an error elsewhere."""
     if b"\0" in data[:64] or data.startswith((b"ML\xefR", b"\x1f\x8b")):
         for magic, what, hint in _BINARY_FORMATS:
             if re.match(magic, data, re.DOTALL):
-                raise Error(f"{name} is {what}, not MLIR text", hint=hint)
-        raise Error(f"{name} is binary data, not MLIR text")
+                raise Error(f"{name} is {what}, not {wanted}", hint=hint)
+        raise Error(f"{name} is binary data, not {wanted}")
     return data.decode("utf-8-sig", errors="replace")
 
 
 def read_file(path: Path, part: int | None = None) -> ModuleOp:
+    return read_text(read_file_text(path), str(path), part)
+
+
+def read_file_text(path: Path, wanted: str = "MLIR text") -> str:
     try:
         data = path.read_bytes()
     except (OSError, ValueError) as error:
@@ -53,7 +57,7 @@ def read_file(path: Path, part: int | None = None) -> ModuleOp:
             "that is text, not a path" if is_text else f"cannot read {path}: {cause}",
             hint="use hx.parse for IR in a string" if is_text else None,
         ) from None
-    return read_text(decode(data, str(path)), str(path), part)
+    return decode(data, str(path), wanted)
 
 
 def read_text(text: str, name: str, part: int | None = None) -> ModuleOp:

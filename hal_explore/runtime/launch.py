@@ -60,6 +60,8 @@ class Launch:
     scratch_bytes: int
     steps: float
     """At most this many instructions run in all. It may be infinite."""
+    is_serial: bool = False
+    """Whether the workgroups must run one at a time, in order."""
 
 
 class Fault(NamedTuple):

@@ -1,17 +1,15 @@
 """Where two devices disagree: a map of the result, with the elements at fault marked."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 from markupsafe import Markup
 
 from hal_explore.analysis.differences import Spot
 from hal_explore.views.export import export_picture
-from hal_explore.views.html import MONO, WARNING, Picture, div, frame, join, note, span, tint
+from hal_explore.views.grid import Grid
+from hal_explore.views.html import MONO, WARNING, Picture, div, frame, join, tint
 from hal_explore.views.panel import Explorer, Panel
-
-_ROWS, _COLUMNS = 16, 48
 
 
 def _sentences(title: str, spot: Spot | None, devices: Sequence[str]) -> list[str]:
@@ -28,25 +26,15 @@ def _sentences(title: str, spot: Spot | None, devices: Sequence[str]) -> list[st
 
 
 def _map(spot: Spot) -> Markup:
-    grid: Any = spot.where.reshape(-1, spot.where.shape[-1] if spot.where.shape else 1)
-    down, across = (
-        -(-extent // most) for extent, most in zip(grid.shape, (_ROWS, _COLUMNS), strict=True)
+    grid = Grid.of(spot.where.shape)
+    squares = np.where(grid.sampled().max(2) < 0, 0, 1)
+    squares[grid.square_of(np.flatnonzero(spot.where))] = 2
+    looks = (
+        ("", ""),
+        (f"background-color:{tint('#808690')};", ""),
+        (f"background-color:{WARNING};color:#fff;", "!"),
     )
-    for axis, step in enumerate((down, across)):
-        grid = np.logical_or.reduceat(grid, range(0, grid.shape[axis], step), axis)
-    cell = "display:inline-block;width:11px;height:11px;margin:0 1px 1px 0;"
-    paints = tint("#808690"), WARNING
-    rows = (
-        div(
-            "line-height:0;white-space:nowrap;",
-            (span(f"{cell}background-color:{paints[each]};") for each in row),
-        )
-        for row in grid.tolist()
-    )
-    return join(
-        div("margin-top:4px;", rows),
-        note(f"A square is {down} × {across} elements; the last dimension runs across."),
-    )
+    return div("margin-top:4px;", grid.html(squares, looks.__getitem__))
 
 
 def comparison_picture(

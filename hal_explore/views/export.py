@@ -5,6 +5,7 @@ from xdsl.ir import Operation
 
 from hal_explore.abi.encoding import shaped_name
 from hal_explore.analysis.dataflow import dataflow
+from hal_explore.analysis.meanings import binding_name
 from hal_explore.analysis.outline import ExportFacts
 from hal_explore.analysis.subspans import Subspan
 from hal_explore.dialects.hal.interface import SubspanOp
@@ -15,7 +16,6 @@ from hal_explore.dialects.upstream import linalg
 from hal_explore.errors import counted, listed
 from hal_explore.views.graph import Graph
 from hal_explore.views.html import MONO, Picture, div, frame, join, note, section
-from hal_explore.views.layout import binding_name
 from hal_explore.views.listing import Listing, binding_link
 
 _MOST_NODES = 80

@@ -100,8 +100,34 @@ def card(colour: str | None, *children: Child, link: str | None = None) -> Marku
     return div(paint + box, *children, data_link=link, tabindex=link and "0")
 
 
+def table(headings: Iterable[str], rows: Iterable[Iterable[Child]]) -> Markup:
+    cell = "text-align:left;padding:2px 14px 2px 0;vertical-align:top;"
+    line = f"background-color:transparent;border-bottom:1px solid {LINE};"
+    head = tag("tr", line, (tag("th", f"{cell}{SMALL}font-weight:normal;", x) for x in headings))
+    body = (tag("tr", line, (tag("td", cell, each) for each in row)) for row in rows)
+    return tag(
+        "table", "border-collapse:collapse;margin:6px 0;font-size:12px;color:inherit;", head, body
+    )
+
+
+def error_box(error: Exception) -> Markup:
+    style = (
+        f"{MONO}white-space:pre-wrap;margin:6px 0;padding:4px 8px;border-left:3px solid {WARNING};"
+    )
+    return div(f"{style}background-color:{tint(WARNING, 0.1)};", str(error), role="alert")
+
+
 def shortened(text: str, limit: int) -> str:
     return text if len(text) <= limit else f"{text[: limit * 2 // 3]}…{text[-(limit // 3 - 1) :]}"
+
+
+def short_size(size: int) -> str:
+    """In three digits."""
+    power = min(max(size.bit_length() - 1, 0) // 10, 4)
+    number = size / 1024**power
+    return (
+        f"{number:{'.0f' if number >= 100 else '.3g'}} {('B', 'KiB', 'MiB', 'GiB', 'TiB')[power]}"
+    )
 
 
 def size_text(size: int) -> str:

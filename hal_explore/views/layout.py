@@ -4,11 +4,12 @@ from collections.abc import Iterator
 
 from markupsafe import Markup
 
-from hal_explore.abi.layout import CONSTANT_BYTES, Binding, Slot
+from hal_explore.abi.layout import CONSTANT_BYTES, Binding
 from hal_explore.analysis.constants import Constant
+from hal_explore.analysis.meanings import binding_name, meaning
 from hal_explore.analysis.outline import ExportFacts
 from hal_explore.dialects.spirv.environment import uses_addresses
-from hal_explore.errors import counted, listed
+from hal_explore.errors import counted
 from hal_explore.views.html import (
     MONO,
     MUTED,
@@ -26,20 +27,6 @@ from hal_explore.views.html import (
 
 ABIS = ("CPU", "Vulkan")
 _MOST_CONSTANTS = 64
-
-
-def binding_name(export: ExportFacts, slot: Slot) -> str:
-    return f"set {slot[0]} binding {slot[1]}" if export.has_sets else f"binding {slot[1]}"
-
-
-def meaning(export: ExportFacts, constant: Constant) -> str:
-    uses = [f"offset of {binding_name(export, each.slot)}" for each in constant.offsets]
-    uses += [
-        f"dim {axis} of {binding_name(export, each.slot)}" for each, axis in constant.dimensions
-    ]
-    if not uses:
-        return "used in the computation" if constant.is_loaded else "unused"
-    return listed(dict.fromkeys(uses), 3) + " (high word)" * constant.is_high_word
 
 
 def _place(export: ExportFacts, binding: Binding, abi: str) -> str:

@@ -91,13 +91,20 @@ class Listing:
             if query and query.lower() in line.lower()
         ]
 
-    def html(self, first: int = 0, count: int = STATIC_LINES, says_more: bool = True) -> Markup:
+    def html(
+        self,
+        first: int = 0,
+        count: int = STATIC_LINES,
+        says_more: bool = True,
+        notes: Mapping[int | None, Markup] = {},
+    ) -> Markup:
+        """`notes` go under the ops from those lines of the user's file."""
         last = min(first + count, len(self.lines))
         rest = len(self.lines) - last
         box = f"{MONO}line-height:1.5;border:1px solid {LINE};border-radius:6px;padding:6px 8px 6px 18px;"
         body = div(
             f"{box}margin-top:4px;max-height:480px;overflow:auto;",
-            self._blocks(first, last),
+            self._blocks(first, last, notes),
             data_listing="",
         )
         return join(
@@ -107,7 +114,9 @@ class Listing:
             else None,
         )
 
-    def _blocks(self, first: int, last: int) -> Iterator[Markup]:
+    def _blocks(
+        self, first: int, last: int, notes: Mapping[int | None, Markup]
+    ) -> Iterator[Markup]:
         """Lines, with each that opens a brace as the summary of those that it encloses."""
         number = first
         while number < last:
@@ -119,14 +128,16 @@ class Listing:
                 ):
                     end += 1
                 summary = tag(
-                    "summary", "cursor:pointer;list-style-position:outside;", self._line(number)
+                    "summary",
+                    "cursor:pointer;list-style-position:outside;",
+                    self._line(number, notes),
                 )
-                yield tag("details", "", summary, self._blocks(number + 1, end), open="")
+                yield tag("details", "", summary, self._blocks(number + 1, end, notes), open="")
             else:
-                yield self._line(number)
+                yield self._line(number, notes)
             number = end
 
-    def _line(self, number: int) -> Markup:
+    def _line(self, number: int, notes: Mapping[int | None, Markup]) -> Markup:
         line, op = self.lines[number], self._ops.get(number)
         indent = _indent(line)
         gutter = span(
@@ -142,6 +153,7 @@ class Listing:
             style,
             gutter,
             text,
+            notes.get(line_of(op)) if op and notes else None,
             data_line=str(number),
             data_lit_by=self._bindings[1].get(op) if op else None,
         )

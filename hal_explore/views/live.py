@@ -6,6 +6,7 @@ from typing import Any
 import ipywidgets
 
 from hal_explore.analysis.constants import Constant
+from hal_explore.analysis.meanings import meaning
 from hal_explore.analysis.outline import ExportFacts
 from hal_explore.analysis.subspans import launch_ranges, placed
 from hal_explore.views import layout, subspans
@@ -92,7 +93,7 @@ def _slider(export: ExportFacts, constant: Constant, given: int | None) -> Any:
         value,
         max=max(2 * value, 64 if constant.dimensions else max(2 * known, 256)),
         step=step if value % step == 0 else 1,
-        description=f"constant {constant.ordinal}: {layout.meaning(export, constant)}",
+        description=f"constant {constant.ordinal}: {meaning(export, constant)}",
         style=_WIDE_LABEL,
         layout={"width": "100%", "max_width": "1100px"},
     )

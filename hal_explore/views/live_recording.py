@@ -1,57 +1,139 @@
-"""The live view of a recording: page through it, and click a command for its kernel."""
+"""The live views of a recording and of one of its commands."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, Protocol
 
 import ipywidgets
 from markupsafe import Markup
 
-from hal_explore.analysis.recording import Finding, RecordedBuffer, RecordedCommand
-from hal_explore.errors import listed
-from hal_explore.views.export import export_picture
-from hal_explore.views.html import MONO, Child, div, note
-from hal_explore.views.layout import meaning
+from hal_explore.analysis.commands import RecordedCommand
+from hal_explore.analysis.recording import Recorded
+from hal_explore.errors import Error
+from hal_explore.views.buffer_view import view_picture
+from hal_explore.views.command import command_picture
+from hal_explore.views.html import Child, error_box, join, note, section
 from hal_explore.views.panel import Explorer, Panel, on_change
 from hal_explore.views.recording import COMMANDS_SHOWN, recording_html, recording_picture
 
+_WIDE_LABEL = {"description_width": "initial"}
 
-def _details(command: RecordedCommand) -> Child:
-    lines = [f"reads {listed(command.reads)}", f"writes {listed(command.writes)}"]
-    if export := command.export:
-        lines += [
-            f"constant {each.ordinal} = {word}: {meaning(export, each)}"
-            for each, word in zip(export.constants, command.constants, strict=False)
-        ]
-    return div(f"{MONO}margin:8px 0;", (div("", each) for each in lines)), export and Markup(
-        export_picture(export).html
+
+class LiveCommand(Protocol):
+    number: int
+    facts: RecordedCommand
+
+    @property
+    def inputs(self) -> Sequence[Any]: ...
+    @property
+    def outputs(self) -> Sequence[Any]: ...
+    def save(self, folder: str) -> Any: ...
+
+
+class LiveRecording(Protocol):
+    facts: Recorded
+
+    @property
+    def commands(self) -> Sequence[LiveCommand]: ...
+
+
+def _values(command: LiveCommand) -> Child:
+    return [
+        section(f"{side} {number}", Markup(view_picture(each.type, each.buffer).html))
+        for side, views in (("Input", command.inputs), ("Output", command.outputs))
+        for number, each in enumerate(views)
+    ]
+
+
+def _saved(command: LiveCommand) -> Child:
+    return note(
+        f"Saved {command.save(f'command-{command.number}')}; its first lines say how to run it."
     )
+
+
+def _buttons(chosen: Callable[[], LiveCommand], show: Callable[[Child], None]) -> list[Any]:
+    def button(label: str, action: Callable[[LiveCommand], Child]) -> Any:
+        def clicked(_: Any) -> None:
+            show(note("Running the program up to this command…"))
+            try:
+                show(action(chosen()))
+            except Error as error:
+                show(error_box(error))
+
+        made: Any = ipywidgets.Button(description=label)
+        made.on_click(clicked)
+        return made
+
+    return [button("Show values", _values), button("Save reproducer", _saved)]
+
+
+def explore_command(command: LiveCommand) -> Explorer:
+    panel, picture = Panel(), command_picture(command.number, command.facts)
+
+    def show(answer: Child) -> None:
+        panel.html = join(answer, Markup(picture.html))
+
+    show(None)
+    return Explorer(lambda: picture, _buttons(lambda: command, show), panel)
 
 
 def explore_recording(
-    name: str,
-    commands: Sequence[RecordedCommand],
-    buffers: Sequence[RecordedBuffer],
-    findings: Sequence[Finding],
+    first: LiveRecording, record: Callable[[Sequence[str]], LiveRecording]
 ) -> Explorer:
     panel: Any = Panel()
+    recording, number = first, -1
+    shapes: list[Any] = [
+        ipywidgets.Text(
+            text,
+            description=f"argument {i}",
+            continuous_update=False,
+            style=_WIDE_LABEL,
+            layout={"width": "200px"},
+        )
+        for i, text in enumerate(first.facts.arguments)
+    ]
     pager: Any = ipywidgets.BoundedIntText(
-        max=max(len(commands) - 1, 0),
         step=COMMANDS_SHOWN,
         description="from command",
-        style={"description_width": "initial"},
+        style=_WIDE_LABEL,
+        layout={"width": "200px"},
     )
-    below: list[Child] = [note("Click a command for its ranges, constants and kernel.")]
 
-    def show() -> None:
-        kind, _, number = panel.selected.partition("-")
-        if kind == "command":
-            below[0] = _details(commands[int(number)])
-        panel.html = recording_html(name, commands, buffers, findings, pager.value, below)
+    def chosen() -> Any:
+        return recording.commands[number] if 0 <= number < len(recording.commands) else None
 
-    on_change([pager], show)
-    on_change([panel], show, "selected")
-    return Explorer(
-        lambda: recording_picture(name, commands, buffers, findings),
-        [pager] * (len(commands) > COMMANDS_SHOWN),
-        panel,
-    )
+    def show(answer: Child = None, above: Child = None) -> None:
+        command, count = chosen(), len(recording.commands)
+        pager.max, pager.layout.display = (
+            max(count - 1, 0),
+            None if count > COMMANDS_SHOWN else "none",
+        )
+        for each in buttons:
+            each.disabled = command is None
+        below = (
+            (answer, Markup(command_picture(command.number, command.facts).html))
+            if command
+            else note("Click a command for its ranges, constants and kernel.")
+        )
+        panel.html = join(above, recording_html(recording.facts, pager.value, below))
+
+    def reshape() -> None:
+        nonlocal recording
+        texts = [each.value.strip() for each in shapes]
+        try:
+            recording = first if texts == [*first.facts.arguments] else record(texts)
+        except Error as error:
+            return show(above=error_box(error))
+        return show()
+
+    def select(change: Any) -> None:
+        nonlocal number
+        # A click inside the kernel's listing lights up a value, and keeps the command.
+        if change["new"].startswith("command-"):
+            number = int(change["new"].removeprefix("command-"))
+            show()
+
+    buttons = _buttons(chosen, show)
+    pager.observe(lambda _: show(), "value")  # pyright: ignore[reportUnknownLambdaType]
+    on_change(shapes, reshape)
+    panel.observe(select, "selected")
+    return Explorer(lambda: recording_picture(recording.facts), [*shapes, pager, *buttons], panel)

@@ -4,8 +4,10 @@ from collections.abc import Sequence
 
 from markupsafe import Markup
 
-from hal_explore.analysis.recording import ByteRange, Finding, RecordedBuffer, RecordedCommand
+from hal_explore.analysis.commands import ByteRange, RecordedBuffer, merged
+from hal_explore.analysis.recording import Recorded
 from hal_explore.errors import counted, listed
+from hal_explore.views.findings import findings_html, findings_text
 from hal_explore.views.html import (
     LINE,
     MONO,
@@ -17,53 +19,47 @@ from hal_explore.views.html import (
     div,
     frame,
     note,
+    short_size,
     shortened,
     size_text,
     span,
     tint,
 )
 
-COMMANDS_SHOWN, _BUFFERS_SHOWN, _RANGES_SHOWN, _FINDINGS_SHOWN = 48, 7, 24, 20
+COMMANDS_SHOWN, _BUFFERS_SHOWN, _RANGES_SHOWN = 48, 7, 24
 _LABEL_WIDTH = 300
-_MARK = "float:left;overflow:hidden;height:10px;font-size:9px;line-height:10px;"
+_MARK = "float:left;overflow:hidden;font-size:9px;line-height:10px;"
+_LANES = {"reads": ("R", 0.25, 10), "writes": ("W", 0.75, 10), "keeps": ("", 0.55, 3)}
 _CELL = f"float:left;box-sizing:border-box;border-left:1px solid {LINE};padding:1px 2px;"
 
 
-def _summary(
-    commands: Sequence[RecordedCommand],
-    buffers: Sequence[RecordedBuffer],
-    findings: Sequence[Finding],
-) -> list[str]:
-    transient = sum(each.size for each in buffers if each.lifetime == "transient")
+def _summary(recorded: Recorded) -> list[str]:
+    transient = sum(each.size for each in recorded.buffers if each.lifetime == "transient")
+    peak = f" (at most {size_text(recorded.peak_bytes)} alive)" * bool(transient)
     return [
-        counted(len(commands), "command"),
-        counted(len(buffers), "buffer"),
-        f"{size_text(transient)} transient",
-        counted(len(findings), "finding"),
+        counted(len(recorded.commands), "command"),
+        counted(len(recorded.buffers), "buffer"),
+        f"{size_text(transient)} transient{peak}",
+        counted(len(recorded.findings), "finding"),
     ]
 
 
-def _finding_text(finding: Finding) -> str:
-    return f"{finding.kind}, line {finding.line}: {finding.message}"
-
-
-def recording_text(
-    name: str,
-    commands: Sequence[RecordedCommand],
-    buffers: Sequence[RecordedBuffer],
-    findings: Sequence[Finding],
-) -> str:
-    lines = [f"Recording of @{name}: {', '.join(_summary(commands, buffers, findings))}"]
+def recording_text(recorded: Recorded) -> str:
+    lines, commands = (
+        [f"Recording of @{recorded.name}: {', '.join(_summary(recorded))}"],
+        recorded.commands,
+    )
     for number, each in enumerate(commands[:COMMANDS_SHOWN]):
         lines.append(
             f"  {number} {each.name}: reads {listed(each.reads, 4)}; writes {listed(each.writes, 4)}"
         )
     lines += [f"  and {len(commands) - COMMANDS_SHOWN:,} more"] * (len(commands) > COMMANDS_SHOWN)
-    return "\n".join((*lines, *(f"  {_finding_text(each)}" for each in findings[:_FINDINGS_SHOWN])))
+    return "\n".join((*lines, *findings_text(recorded.findings)))
 
 
-def _lane(ranges: Sequence[ByteRange], buffer: RecordedBuffer, colour: str, writes: bool) -> Markup:
-    own = [each for each in ranges if each.buffer == buffer]
+def _lane(ranges: Sequence[ByteRange], buffer: RecordedBuffer, colour: str, kind: str) -> Markup:
+    letter, opacity, height = _LANES[kind]
+    own = merged([each for each in ranges if each.buffer == buffer])
     if len(own) > _RANGES_SHOWN:
         own = [ByteRange(buffer, own[0].offset, own[-1].end - own[0].offset)]
     marks: list[Markup] = []
@@ -71,16 +67,32 @@ def _lane(ranges: Sequence[ByteRange], buffer: RecordedBuffer, colour: str, writ
     for each in own:
         width = min(max(100 * each.length / max(buffer.size, 1), 1.5), 100)
         start = max(min(100 * each.offset / max(buffer.size, 1), 100 - width), 0)
-        style = f"{_MARK}margin-left:{start - position:.2f}%;width:{width:.2f}%;"
+        style = f"{_MARK}height:{height}px;margin-left:{start - position:.2f}%;width:{width:.2f}%;"
         marks.append(
-            div(
-                f"{style}background-color:{tint(colour, 0.75 if writes else 0.25)};",
-                "W" if writes else "R",
-                title=f"{'writes' if writes else 'reads'} {each}",
-            )
+            div(f"{style}background-color:{tint(colour, opacity)};", letter, title=f"{kind} {each}")
         )
         position = start + width
-    return div("height:11px;", marks)
+    return div(f"height:{height + 1}px;", marks)
+
+
+def _cell(recorded: Recorded, number: int, buffer: RecordedBuffer, colour: str) -> Child:
+    command = recorded.commands[number]
+    lanes = [
+        _lane(command.reads, buffer, colour, "reads"),
+        _lane(command.writes, buffer, colour, "writes"),
+    ]
+    if buffer.lifetime != "transient":
+        return lanes
+    kept = [each.range for each in recorded.lifetimes if each.first <= number < each.last]
+    return [*lanes, _lane(kept, buffer, "#808690", "keeps")]
+
+
+def _alive(recorded: Recorded, number: int) -> Markup:
+    size = recorded.live_bytes[number]
+    bar = f"height:4px;background-color:{tint('#808690', 0.7)};width:{100 * size / recorded.peak_bytes:.1f}%;"
+    return div(
+        "font-size:10px;white-space:nowrap;", short_size(size), div(bar), title=f"{size:,} bytes"
+    )
 
 
 def _row(
@@ -99,14 +111,8 @@ def _row(
     )
 
 
-def recording_html(
-    name: str,
-    commands: Sequence[RecordedCommand],
-    buffers: Sequence[RecordedBuffer],
-    findings: Sequence[Finding],
-    first: int = 0,
-    below: Child = None,
-) -> Markup:
+def recording_html(recorded: Recorded, first: int = 0, below: Child = None) -> Markup:
+    commands, buffers, has_lives = recorded.commands, recorded.buffers, recorded.peak_bytes > 0
     shown = commands[first : first + COMMANDS_SHOWN]
     touched = {range.buffer for each in shown for range in (*each.reads, *each.writes)}
     written = {range.buffer for each in shown for range in each.writes}
@@ -117,31 +123,30 @@ def recording_html(
         each: binding_colour(number)
         for number, each in enumerate(each for each in buffers if each in kept)
     }
-    shares = [4 if each.lifetime == "transient" else 1 for each in columns]
-    faulty = {each.line for each in findings}
+    shares = [4 if each.lifetime == "transient" else 1 for each in columns] + [1] * has_lives
+    faulty = {each.command for each in recorded.findings}
     rows = [
         _row(
             "",
             [
                 (
                     div(f"font-size:11px;white-space:nowrap;color:{colour};", each.name),
-                    div(SMALL, size_text(each.size)),
+                    div(f"{SMALL}white-space:nowrap;", short_size(each.size)),
                 )
                 for each, colour in columns.items()
-            ],
+            ]
+            + [div(SMALL, "alive")] * has_lives,
             shares,
         )
     ]
     for number, each in enumerate(shown, first):
         label = span(
-            f"color:{WARNING};" * (each.line in faulty),
+            f"color:{WARNING};" * (number in faulty),
             f"{number} {shortened(each.name, 40)}",
             title=f"{each.name}, line {each.line}",
         )
-        lanes = [
-            (_lane(each.reads, buffer, colour, False), _lane(each.writes, buffer, colour, True))
-            for buffer, colour in columns.items()
-        ]
+        lanes = [_cell(recorded, number, buffer, colour) for buffer, colour in columns.items()]
+        lanes += [_alive(recorded, number)] if has_lives else []
         rows.append(_row(label, lanes, shares, f"command-{number}"))
     left_out = [
         counted(count, noun)
@@ -151,27 +156,20 @@ def recording_html(
         )
         if count
     ]
+    legend = (
+        "R is read and W is written."
+        + " A grey line is bytes that a later command still needs." * has_lives
+    )
     return frame(
         "recording",
-        f"@{name}",
-        _summary(commands, buffers, findings),
-        (
-            div(f"color:{WARNING};font-size:12px;margin-bottom:4px;", _finding_text(each))
-            for each in findings[:_FINDINGS_SHOWN]
-        ),
-        rows,
-        note(f"Not shown: {' and '.join(left_out)}.") if left_out else None,
+        f"@{recorded.name}",
+        _summary(recorded),
+        findings_html(recorded.findings),
+        div("overflow-x:auto;", div("min-width:720px;", rows)),
+        note(legend + f" Not shown: {' and '.join(left_out)}." * bool(left_out)),
         below,
     )
 
 
-def recording_picture(
-    name: str,
-    commands: Sequence[RecordedCommand],
-    buffers: Sequence[RecordedBuffer],
-    findings: Sequence[Finding],
-) -> Picture:
-    return Picture(
-        recording_text(name, commands, buffers, findings),
-        recording_html(name, commands, buffers, findings),
-    )
+def recording_picture(recorded: Recorded) -> Picture:
+    return Picture(recording_text(recorded), recording_html(recorded))

@@ -7,6 +7,7 @@ from itertools import pairwise
 from markupsafe import Markup
 
 from hal_explore.analysis.constants import ordinals_behind
+from hal_explore.analysis.meanings import binding_name
 from hal_explore.analysis.outline import ExportFacts
 from hal_explore.analysis.subspans import Subspan
 from hal_explore.errors import counted, listed
@@ -27,7 +28,6 @@ from hal_explore.views.html import (
     span,
     tint,
 )
-from hal_explore.views.layout import binding_name
 
 ACCESS_LABELS = {"readonly": "R", "writeonly": "W", "readwrite": "RW"}
 _OPACITIES = {"readonly": 0.14, "writeonly": 0.42, "readwrite": 0.42}

@@ -11,7 +11,11 @@ FILES = sorted((real_iree.ROOT.parent / "shared/conformance/e2e").glob("*.mlir")
 @pytest.mark.parametrize("path", FILES, ids=lambda path: path.stem)
 def test_a_correct_program_has_no_findings(path):
     for function in hx.load(path).functions.values():
-        assert function.record().findings == []
+        recording = function.record()
+        assert recording.findings == []
+        kernels = {each.name: each for each in recording.commands if each.bindings}
+        for command in kernels.values():
+            assert command.inspect().findings == []
 
 
 @pytest.mark.parametrize("where", ["cpu", "vulkan"])

@@ -1,5 +1,6 @@
 """Whole programs, against real IREE and NumPy."""
 
+import re
 from functools import cache
 
 import numpy as np
@@ -180,3 +181,36 @@ def test_the_command_answers_as_iree_run_module_does(flags, tmp_path, capfd):
 @cache
 def looping_binary():
     return real_iree.tools.compile_str(LOOPING, extra_args=real_iree.CPU)
+
+
+KINDS = {
+    re.findall(r"// (.*)\nfunc", each)[0]: each
+    for each in (real_iree.ROOT / "tests/data/programs.mlir").read_text().split("// -----")
+}
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_kind_of_program_gives_what_iree_gives(kind, rng):
+    signature = KINDS[kind].partition("func.func")[2].partition("->")[0].replace("?", "5")
+    signature = re.sub(r"\[(\d+),(\d+)\],", r"\1x\2x", signature)
+    views = [hx.BufferView.parse(each) for each in re.findall(r"tensor<(\w+)>", signature)]
+    inputs = [(rng.standard_normal(x.shape) * 2 + 1).astype(x.element_type.dtype) for x in views]
+    expected, function = real_iree.run(KINDS[kind], "main", *inputs), sources(KINDS[kind])["main"]
+    assert function.record(*inputs).findings == []
+    for where in "cpu", "vulkan":
+        results = function(*inputs, device=where)
+        pairs = (
+            zip(results, expected, strict=True) if type(results) is tuple else [(results, expected)]
+        )
+        for ours, theirs in pairs:
+            np.testing.assert_allclose(ours, theirs, rtol=2e-5, atol=1e-5, strict=True)
+
+
+def test_a_traced_tensor_is_printed(capfd):
+    sources("""func.func @main(%x: tensor<?xi32>) {
+      %c0 = arith.constant 0 : index
+      %n = tensor.dim %x, %c0 : tensor<?xi32>
+      flow.tensor.trace "x" = [%x : tensor<?xi32>{%n}]
+      return
+    }""")["main"]("2xi32=4 5")
+    assert capfd.readouterr().out == "=== x ===\n2xi32=4 5\n"

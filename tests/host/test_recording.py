@@ -1,7 +1,10 @@
 """Recordings, against the bytes that really change and against planted faults."""
 
+import json
 import re
+from types import SimpleNamespace
 
+import ml_dtypes
 import numpy as np
 import pytest
 import real_iree
@@ -102,3 +105,132 @@ def test_a_course_that_depends_on_values_needs_them():
     assert "main_dispatch_0" in function.record(np.ones(4, np.float32)).commands[0].name
     with pytest.raises(hx.Error, match="record it with real inputs"):
         function.record("4xf32")
+
+
+KERNEL_FAULTS = {
+    "misaligned": (
+        MLP.replace("%c131072 = arith.constant 131072", "%c131072 = arith.constant 131070", 1),
+        "offset(%c131072)",
+    ),
+    "read-only-write": (
+        MLP.replace("storage_buffer, Indirect>]", "storage_buffer, ReadOnly>]"),
+        "dispatch.tensor.store",
+    ),
+    "out-of-bounds": (
+        MLP.replace("offsets = [0], sizes = [256]", "offsets = [1], sizes = [256]"),
+        "offsets = [1]",
+    ),
+}
+
+
+@pytest.mark.parametrize("kind", KERNEL_FAULTS)
+def test_a_fault_in_a_kernel_is_found_from_shapes_alone(kind):
+    text, needle = KERNEL_FAULTS[kind]
+    found = [
+        each.line for each in hx.parse(text)["main"].record(*SHAPES).findings if each.kind == kind
+    ]
+    assert found[0] == line_of(text, needle)
+
+
+CHAIN = """!m = tensor<?x8xf32>
+func.func @main(%a: !m, %w: tensor<8x8xf32>) -> !m {
+  %0 = stablehlo.dot %a, %w : (!m, tensor<8x8xf32>) -> !m
+  %1 = stablehlo.dot %0, %w : (!m, tensor<8x8xf32>) -> !m
+  %2 = stablehlo.dot %1, %w : (!m, tensor<8x8xf32>) -> !m
+  %3 = stablehlo.dot %2, %w : (!m, tensor<8x8xf32>) -> !m
+  return %3 : !m
+}"""
+
+
+def test_lifetimes_reuse_and_the_peak():
+    recording = hx.iree.sources(CHAIN.replace("?", "16"))["main"].record("16x8xf32", "8x8xf32")
+    lives = [(x.first, x.last, x.range.length, x.reuses) for x in recording.lifetimes]
+    assert lives == [(0, 1, 512, False), (1, 2, 512, False), (2, 3, 512, True)]
+    assert recording.peak_bytes == 1024
+
+
+@pytest.mark.parametrize("rows", [3, 2**32 + 5])
+def test_each_constant_has_a_meaning_and_a_formula_that_gives_its_value(rows):
+    commands = hx.iree.sources(CHAIN)["main"].record(f"{rows}x8xf32", "8x8xf32").commands
+    meanings = [each for command in commands for each in command.meanings]
+    named = {(each.meaning, each.value) for each in meanings}
+    assert ("dimension 0 of argument 0, low word", rows % 2**32) in named
+    assert ("dimension 0 of argument 0, high word", rows >> 32) in named
+    assert ("byte offset of binding 2, low word", -(-rows * 32 // 64) * 64 % 2**32) in named
+    for each in meanings:
+        scope = {"arg0": SimpleNamespace(dim0=rows), "align": lambda x, n: -(-x // n) * n}
+        assert eval(each.formula, scope) % 2**32 == each.value, each
+
+
+def test_a_command_gives_its_kernel_and_its_values(rng):
+    a, w = (rng.integers(-2, 3, shape).astype(np.float32) for shape in ((5, 8), (8, 8)))
+    main = hx.iree.sources(CHAIN)["main"]
+    command, expected = main.record(a, w).commands[2], a @ w @ w
+    a[:] = 0
+    np.testing.assert_array_equal(command.inputs[0], expected)
+    np.testing.assert_array_equal(command.outputs[0], expected @ w)
+    np.testing.assert_array_equal(
+        command.kernel(*command.inputs, constants=command.constants), expected @ w
+    )
+    with pytest.raises(hx.Error, match="real inputs"):
+        _ = main.record("5x8xf32", "8x8xf32").commands[2].inputs
+
+
+@pytest.mark.parametrize(
+    ("text", "shapes", "number"),
+    [
+        (CHAIN, [(5, 8), (8, 8)], 2),
+        (JOINED, [(3, 4), (3, 2)], -1),
+        (CHAIN.replace("f32", "bf16"), [(5, 8), (8, 8)], 1),
+    ],
+    ids=["dynamic", "partly written", "bf16"],
+)
+def test_a_reproducer_runs_here_and_in_real_iree(text, shapes, number, rng, tmp_path, monkeypatch):
+    dtype = ml_dtypes.bfloat16 if "bf16" in text else np.float32
+    inputs = [rng.integers(-1, 2, each).astype(dtype) for each in shapes]
+    path = hx.iree.sources(text)["main"].record(*inputs).commands[number].save(tmp_path / "new")
+    monkeypatch.chdir(path.parent)
+    commands = [line.split()[1:] for line in path.read_text().split("\n")[1:4]]
+    for command in commands:
+        result = real_iree.tool(*command)
+        assert result.returncode == 0, result.stderr + result.stdout
+        assert "[SUCCESS]" in result.stdout or command[0] == "iree-compile"
+
+
+def irees_dispatches(module, shapes, folder):
+    """The constants and bindings of each dispatch that real IREE's runtime issues."""
+    flags = "--compile-from=executable-sources", "--iree-hal-indirect-command-buffers=false"
+    real_iree.tool("iree-compile", "-", *flags, "-o", folder / "a.vmfb", text=str(module))
+    inputs = (f"--input={each}" for each in shapes)
+    run = f"--module={folder}/a.vmfb", "--device=local-sync", "--function=main"
+    real_iree.tool("iree-run-module", *run, *inputs, f"--device_replay_output={folder}/replay")
+    data = (folder / "replay").read_bytes()
+    for line in real_iree.tool(
+        "iree-dump-replay", "--format=jsonl", folder / "replay"
+    ).stdout.splitlines():
+        if (record := json.loads(line)).get("payload_type") == "dispatch":
+            places = (record["payload"][f"{each}_range"] for each in ("constants", "bindings"))
+            words, bindings = (data[each["offset"] :][: each["length"]] for each in places)
+            yield (
+                tuple(np.frombuffer(words, "u4").tolist()),
+                np.frombuffer(bindings, "u8").reshape(-1, 4)[:, :3].tolist(),
+            )
+
+
+def numbered(dispatches):
+    """With buffers numbered as they first appear."""
+    seen = {}
+    return [
+        (words, [(seen.setdefault(buffer, len(seen)), *range) for buffer, *range in bindings])
+        for words, bindings in dispatches
+    ]
+
+
+@pytest.mark.parametrize(
+    "name", ["mlp_128", "attention_8x256x64", "transformer_block_128x256", "dynamic"]
+)
+def test_the_commands_are_those_of_irees_own_replay(name, tmp_path):
+    module = hx.iree.sources(CHAIN if name == "dynamic" else real_iree.program(name))
+    shapes = ("5x8xf32", "8x8xf32") if name == "dynamic" else real_iree.argument_types(name)
+    ours = [(each.constants, each.bindings) for each in module["main"].record(*shapes).commands]
+    assert numbered(ours) == numbered(irees_dispatches(module, shapes, tmp_path)) != []

@@ -1,6 +1,7 @@
 """From `hal-explore lab` to working widgets, in Chromium."""
 
 import os
+import re
 
 import lab
 import pytest
@@ -140,5 +141,30 @@ def test_a_command_shows_its_kernel(open_notebook):
         "recording.explore()"
     )
     output.locator('[data-link="command-1"]').click()
-    expect(output).to_contain_text("writes transient 0[768:1088]")
+    expect(output).to_contain_text(re.compile(r"writes\s*transient 0\[768:1088\]"))
     expect(output).to_contain_text("linalg.matmul")
+
+
+def test_a_recording_takes_other_shapes_and_shows_a_commands_constants(open_notebook):
+    output = open_notebook("/lab/workspaces/shapes/tree/05-a-models-memory.ipynb").output(
+        "dynamic.explore()"
+    )
+    box = output.get_by_label("argument 0")
+    box.fill("100x8xf32")
+    box.press("Enter")
+    expect(output).to_contain_text("at most 6.25 KiB alive")
+    output.locator('[data-link="command-1"]').click()
+    expect(output.locator("tr", has_text="dimension 0 of argument 0, low word")).to_contain_text(
+        "100"
+    )
+    output.get_by_role("button", name="Show values").click()
+    expect(output.get_by_role("alert")).to_contain_text("record it with real inputs")
+
+
+def test_a_checked_run_steps_through_its_workgroups(open_notebook):
+    output = open_notebook("/lab/workspaces/bug/tree/06-hunting-a-bug.ipynb").output(
+        "run.explore()"
+    )
+    expect(output.locator("[data-line]", has_text="memref.store").last).to_contain_text("race")
+    output.get_by_role("slider").press("ArrowRight")
+    expect(output).to_contain_text("workgroup (1, 0, 0) of 4 workgroups · 0 findings")

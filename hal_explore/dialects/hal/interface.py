@@ -295,9 +295,8 @@ class SubspanOp(LayoutUser):
     def flags(self) -> DescriptorFlags:
         return DescriptorFlags((int_of(self.descriptor_flags) or 0) & (~DescriptorFlags(0)).value)
 
-    @property
-    def is_flagged_read_only(self) -> bool:
-        return DescriptorFlags.ReadOnly in self.flags
+    def is_read_only_in(self, layout: PipelineLayout) -> bool:
+        return layout.binding(*self.slot).read_only or DescriptorFlags.ReadOnly in self.flags
 
     @property
     def shaped(self) -> TensorType[Attribute] | MemRefType[Attribute] | None:

@@ -110,7 +110,8 @@ class CpuDevice:
 
     def run(self, entry: NativeFunction, launch: Launch, bindings: Sequence[Bound]) -> Fault | None:
         total = math.prod(launch.workgroup_count)
-        threads = 1 if launch.steps < _STEPS_FOR_ONE_THREAD else min(worker_count(), total)
+        is_shared = launch.steps >= _STEPS_FOR_ONE_THREAD and not launch.is_serial
+        threads = min(worker_count(), total) if is_shared else 1
         require_memory(launch.scratch_bytes * threads, "the kernel's scratch memory")
         record = _Record(
             entry, launch, bindings, max(total // (threads * _BATCHES_PER_WORKER or 1), 1)

@@ -1,0 +1,118 @@
+"""A call as a list of commands on buffers, and the faults that the list shows."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from xdsl.ir import Operation
+
+from hal_explore.analysis.findings import Finding
+from hal_explore.analysis.outline import ExportFacts
+
+
+@dataclass(frozen=True)
+class RecordedBuffer:
+    """An allocation. Its `lifetime` is "argument", "constant", or the stream dialect's word."""
+
+    name: str
+    lifetime: str
+    size: int
+
+
+class ByteRange(NamedTuple):
+    buffer: RecordedBuffer
+    offset: int
+    length: int
+
+    @property
+    def end(self) -> int:
+        return self.offset + self.length
+
+    def __str__(self) -> str:
+        return f"{self.buffer.name}[{self.offset}:{self.end}]"
+
+
+@dataclass(frozen=True)
+class RecordedCommand:
+    """A dispatch, under its export's name, or a "fill" or a "copy"."""
+
+    name: str
+    constants: tuple[int, ...]
+    reads: tuple[ByteRange, ...]
+    writes: tuple[ByteRange, ...]
+    is_exact: bool
+    """False where the constants do not settle which bytes of these ranges are touched."""
+    line: int | None
+    after: int = field(repr=False)
+    """A bit for each earlier command that is sure to have finished."""
+    export: ExportFacts | None = field(repr=False, compare=False)
+    op: Operation = field(repr=False, compare=False)
+    workload: tuple[int, ...] = ()
+    bindings: tuple[ByteRange, ...] = ()
+    """What it claims, by flat index."""
+
+
+def merged(ranges: Sequence[ByteRange]) -> tuple[ByteRange, ...]:
+    joined: list[ByteRange] = []
+    for each in sorted(
+        (each for each in ranges if each.length > 0),
+        key=lambda each: (each.buffer.name, each.offset),
+    ):
+        if joined and joined[-1].buffer == each.buffer and each.offset <= joined[-1].end:
+            joined[-1] = joined[-1]._replace(
+                length=max(joined[-1].end, each.end) - joined[-1].offset
+            )
+        else:
+            joined.append(each)
+    return tuple(joined)
+
+
+def _shared(first: Sequence[ByteRange], second: Sequence[ByteRange]) -> Iterator[ByteRange]:
+    """Both are `merged`."""
+    rest: Any = iter(second)
+    b: ByteRange | None = next(rest, None)
+    for a in first:
+        while b is not None and (b.buffer.name, b.offset) < (a.buffer.name, a.end):
+            if a.buffer == b.buffer and (start := max(a.offset, b.offset)) < min(a.end, b.end):
+                yield ByteRange(a.buffer, start, min(a.end, b.end) - start)
+            if a.buffer == b.buffer and b.end > a.end:
+                break
+            b = next(rest, None)
+
+
+def hazards(commands: Sequence[RecordedCommand]) -> Iterator[Finding]:
+    for number, later in enumerate(commands):
+        unordered = ~later.after & (1 << number) - 1
+        for earlier in (
+            each for i, each in enumerate(commands[: unordered.bit_length()]) if unordered >> i & 1
+        ):
+            pairs = (
+                (earlier.writes, later.writes),
+                (earlier.writes, later.reads),
+                (earlier.reads, later.writes),
+            )
+            if (
+                earlier.is_exact
+                and later.is_exact
+                and (both := next((each for pair in pairs for each in _shared(*pair)), None))
+            ):
+                message = f"{later.name} may run with {earlier.name} (line {earlier.line}), and one writes {both}"
+                yield Finding("hazard", message, later.line, command=number)
+
+
+def uninitialized_reads(commands: Sequence[RecordedCommand]) -> Iterator[Finding]:
+    written: dict[RecordedBuffer, tuple[ByteRange, ...]] = {}
+    for number, command in enumerate(commands):
+        for read in command.reads if command.is_exact else ():
+            covered = sum(each.length for each in _shared([read], written.get(read.buffer, ())))
+            if read.buffer.lifetime == "transient" and covered < read.length:
+                message = f"{command.name} reads {read}, of which nothing wrote {read.length - covered:,} bytes"
+                yield Finding("uninitialized-read", message, command.line, command=number)
+                break
+        for buffer in {each.buffer for each in command.writes}:
+            written[buffer] = merged(
+                [
+                    *written.get(buffer, ()),
+                    *(each for each in command.writes if each.buffer == buffer),
+                ]
+            )

@@ -1,0 +1,114 @@
+"""How the host computes a value, in terms of its arguments: `align(4 * arg0.dim1, 64)`."""
+
+import re
+from typing import NamedTuple
+
+from xdsl.dialects import arith, func
+from xdsl.dialects.builtin import FloatAttr, IntegerAttr
+from xdsl.ir import BlockArgument, Operation, SSAValue
+
+from hal_explore.dialects.forms import form_of, has_form
+from hal_explore.dialects.hal.executable import Function, is_public
+from hal_explore.dialects.origin import line_of
+from hal_explore.dialects.ranges import PASS_THROUGH, Ranges
+from hal_explore.dialects.semantics import INTEGER_CASTS
+from hal_explore.dialects.upstream import affine
+
+_DEEPEST, _ATOM = 12, 9
+_OPERATORS = {
+    "ori": ("|", 1),
+    "andi": ("&", 2),
+    "shli": ("<<", 3),
+    "shrui": (">>", 3),
+    "shrsi": (">>", 3),
+    "addi": ("+", 4),
+    "subi": ("-", 4),
+    "muli": ("*", 5),
+    **dict.fromkeys(("divui", "divsi", "floordivsi"), ("/", 5)),
+    **dict.fromkeys(("remui", "remsi"), ("%", 5)),
+}
+_LEAF = re.compile(r"arg(\d+)(?:\.dim(\d+))?")
+
+
+class Formula(NamedTuple):
+    text: str
+    is_high_word: bool = False
+    """Whether a 32-bit word is the upper half of the value in `text`."""
+
+    @property
+    def name(self) -> str | None:
+        """In words, if it is an argument or a dimension of one."""
+        if not (match := _LEAF.fullmatch(self.text)):
+            return None
+        return f"dimension {match[2]} of " * bool(match[2]) + f"argument {match[1]}"
+
+
+def formula_of(word: SSAValue) -> Formula:
+    shift = word.owner
+    while isinstance(shift, Operation) and shift.name in INTEGER_CASTS:
+        shift = shift.operands[0].owner
+    if (
+        isinstance(shift, Operation)
+        and shift.name == "arith.shrui"
+        and Ranges().exact(shift.operands[1]) == 32
+    ):
+        return Formula(_written(shift.operands[0], _ATOM, 0), True)
+    return Formula(_written(word, 0, 0))
+
+
+def _written(value: SSAValue, binding: int, depth: int) -> str:
+    """`binding` is the least precedence that needs no parentheses here."""
+    if isinstance(value, BlockArgument):
+        given = _only_argument_for(value)
+        if given is not None and depth < _DEEPEST:
+            return _written(given, binding, depth + 1)
+        is_entry = isinstance(value.block.parent_op(), Function) and value.block.prev_block is None
+        return f"arg{value.index}" if is_entry else "(a value that a loop or branch gives)"
+    op = value.owner
+    assert isinstance(op, Operation)
+    if isinstance(op, arith.ConstantOp) and isinstance(op.value, IntegerAttr | FloatAttr):
+        return str(op.value.value.data)
+    if op.name in (*INTEGER_CASTS, "arith.bitcast") or isinstance(op, PASS_THROUGH):
+        return _written(op.operands[op.results.index(value)], binding, depth)  # pyright: ignore
+    name = op.name.partition(".")[2]
+    if depth >= _DEEPEST:
+        return f"(line {line_of(op)})"
+    if op.name == "hal.buffer_view.dim":
+        return f"{_written(op.operands[0], _ATOM, depth)}.dim{op.index.value.data}"  # pyright: ignore
+    if op.name.startswith("arith.") and name in _OPERATORS:
+        sign, own = _OPERATORS[name]
+        left, right = (
+            _written(each, own + side, depth + 1) for side, each in enumerate(op.operands)
+        )
+        return f"{left} {sign} {right}" if own >= binding else f"({left} {sign} {right})"
+    if isinstance(op, affine.MapOp):
+        parts = (_written(each, _ATOM, depth + 1) for each in op.operands)
+        map = op.map.data
+        names = [f"d{i}" for i in range(map.num_dims)] + [f"s{i}" for i in range(map.num_symbols)]
+        known = dict(zip(names, parts, strict=True))
+        text = re.sub(
+            r"\b[ds]\d+", lambda each: known[each[0]], ", ".join(str(e) for e in map.results)
+        )
+        return text if name == "apply" else f"{name}({text})"
+    if op.name == "util.global.load" and has_form(op):
+        return f"@{form_of(op).symbol}"
+    if op.name.startswith(("arith.", "util.align", "util.range")):
+        return f"{name}({', '.join(_written(each, 0, depth + 1) for each in op.operands)})"
+    return f"({op.name} on line {line_of(op)})"
+
+
+def _only_argument_for(parameter: BlockArgument) -> SSAValue | None:
+    """What a private function's parameter is, if one call alone passes it."""
+    function = parameter.block.parent_op()
+    if not isinstance(function, Function) or is_public(function) or parameter.block.prev_block:
+        return None
+    table, name = function.parent, function.sym_name.data
+    calls = [
+        op
+        for other in (table.ops if table else ())
+        if isinstance(other, Function)
+        for op in other.walk()
+        if (isinstance(op, func.CallOp) and op.callee.root_reference.data == name)
+        or (op.name == "util.call" and form_of(op).symbol == name)
+    ]
+    return calls[0].operands[parameter.index] if len(calls) == 1 else None

@@ -1,0 +1,107 @@
+"""`Command`: one step of a recording, and the way from it to its kernel and its values."""
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from hal_explore.analysis.commands import RecordedCommand
+from hal_explore.analysis.meanings import Meaning, meanings_of
+from hal_explore.api.buffer_view import BufferView
+from hal_explore.api.display import Shown
+from hal_explore.api.snapshots import Snapshot
+from hal_explore.errors import Error
+
+if TYPE_CHECKING:
+    from hal_explore.api.checked_run import CheckedRun
+    from hal_explore.api.export import Export
+    from hal_explore.views.panel import Explorer
+
+
+class Command(Shown):
+    """A dispatch, under its export's name, or a "fill" or a "copy".
+
+    `.reads` and `.writes` are ranges, with `.buffer`, `.offset` and `.length`. `.is_exact` is false
+    where the constants do not settle which of their bytes are touched. `.bindings` is what it claims.
+    """
+
+    def __init__(
+        self,
+        number: int,
+        facts: RecordedCommand,
+        exports: Mapping[str, Any],
+        snapshot: Callable[[int], Snapshot],
+    ) -> None:
+        self.number, self.facts, self._exports, self._take_snapshot = (
+            number,
+            facts,
+            exports,
+            snapshot,
+        )
+        self.name, self.line, self.is_exact = facts.name, facts.line, facts.is_exact
+        self.constants, self.workload = facts.constants, facts.workload
+        self.reads, self.writes, self.bindings = facts.reads, facts.writes, facts.bindings
+
+    @property
+    def meanings(self) -> Sequence[Meaning]:
+        """For each push constant its `.meaning`, the `.formula` that the host follows, and its `.value`."""
+        return tuple(meanings_of(self.facts))
+
+    @property
+    def kernel(self) -> "Export":
+        """The export that it dispatches."""
+        if (export := self.facts.export) is None:
+            raise Error(f"command {self.number} is a {self.name}, which has no kernel")
+        return self._exports[f"{export.executable}::{export.name}"]
+
+    @cached_property
+    def _snapshot(self) -> Snapshot:
+        return self._take_snapshot(self.number)
+
+    @property
+    def inputs(self) -> tuple[BufferView, ...]:
+        """What it reads, in the order that its kernel takes. The program runs up to here for them."""
+        return tuple(each.view for each in self._snapshot.inputs)
+
+    @property
+    def outputs(self) -> tuple[BufferView, ...]:
+        """What it writes, just after it has run."""
+        if self._snapshot.error:
+            raise self._snapshot.error
+        return tuple(each.view for each in self._snapshot.outputs)
+
+    def inspect(self) -> "CheckedRun":
+        """A checked run of its kernel on its inputs."""
+        return self.kernel.inspect(*self.inputs, constants=self.constants, workload=self.workload)
+
+    def save(self, folder: str | os.PathLike[str]) -> Path:
+        """Write a reproducer: `dispatch.mlir`, whose path is returned, and its values as `.npy` files.
+
+        It runs here and in real IREE. Its first lines give the commands.
+        """
+        from hal_explore.api.reproducer import save_reproducer
+
+        return save_reproducer(self.kernel.facts, self.facts, self._snapshot, Path(folder))
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Command) and self.facts == other.facts
+
+    def __hash__(self) -> int:
+        return hash(self.facts)
+
+    def __repr__(self) -> str:
+        from hal_explore.views.command import command_text
+
+        return command_text(self.number, self.facts)
+
+    def _html(self) -> str:
+        from hal_explore.views.command import command_picture
+
+        return command_picture(self.number, self.facts).html
+
+    def explore(self) -> "Explorer":
+        """A widget with its ranges, constants and kernel, and buttons for its values and a reproducer."""
+        from hal_explore.views.live_recording import explore_command
+
+        return explore_command(self)

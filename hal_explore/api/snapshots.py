@@ -1,0 +1,75 @@
+"""The values around one command of a running program."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from xdsl.ir import Operation
+
+from hal_explore.abi.element_type import ElementType
+from hal_explore.abi.encoding import ViewType
+from hal_explore.analysis.subspans import launch_ranges, placed
+from hal_explore.api.bindings import CallPlan
+from hal_explore.api.buffer_view import BufferView
+from hal_explore.api.device import Device
+from hal_explore.api.queue import RunningQueue, export_for
+from hal_explore.errors import Error
+from hal_explore.host.commands import Command, Copy, Dispatch, Span
+from hal_explore.runtime.buffer import Allocator
+
+
+class Held(NamedTuple):
+    """A copy of what is at an offset of a binding."""
+
+    binding: int
+    offset: int
+    view: BufferView
+
+
+@dataclass(frozen=True)
+class Snapshot(Exception):
+    """It is raised, since the rest of the program need not run."""
+
+    inputs: Sequence[Held]
+    overwritten: Sequence[Held]
+    """What the outputs held before."""
+    outputs: Sequence[Held]
+    error: Error | None
+
+
+class SnapshotQueue(RunningQueue):
+    runs_checks = False
+
+    def __init__(self, exports: Mapping[str, Any], device: Device, number: int) -> None:
+        super().__init__(exports, device)
+        self._before = number
+
+    def submit(self, command: Command, op: Operation, after: int) -> int:
+        self._before -= 1
+        if self._before >= 0:
+            return super().submit(command, op, after)
+        if isinstance(command, Dispatch):
+            facts, spans = export_for(self._exports, command).facts, command.bindings
+            words = [each % 2**32 for each in command.constants]
+            plan = CallPlan(facts.layout, placed(facts.subspans, launch_ranges(words)))
+            read, written = (
+                [(part.index, part.start, part.type) for part in parts] for parts in plan.parts
+            )
+        else:
+            spans = (
+                [command.source, command.target] if isinstance(command, Copy) else [command.target]
+            )
+            byte = ElementType.parse("i8")
+            every = [(i, 0, ViewType((each.length,), byte)) for i, each in enumerate(spans)]
+            read, written = every[:-1], every[-1:]
+        inputs, overwritten = ([_held(spans, *each) for each in side] for side in (read, written))
+        try:
+            super().submit(command, op, after)
+        except Error as error:
+            raise Snapshot(inputs, overwritten, (), error) from None
+        raise Snapshot(inputs, overwritten, [_held(spans, *each) for each in written], None)
+
+
+def _held(spans: Sequence[Span], binding: int, offset: int, type: ViewType) -> Held:
+    data = spans[binding].buffer.subspan(offset, type.byte_length).data
+    return Held(binding, offset, BufferView.of(Allocator().clone(data), type))

@@ -1,0 +1,67 @@
+"""Compiles one export for a checked run, and runs it."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hal_explore.abi import shadow
+from hal_explore.compiler.kernel import Kernel, isolate, kernel_of
+from hal_explore.compiler.pipelines import entry_point_passes, run_passes
+from hal_explore.dialects.hal.executable import ExportOp, exports_in
+from hal_explore.errors import Error
+from hal_explore.passes.front import shared_front
+from hal_explore.passes.watch_accesses import Site, Watched, watch_accesses
+from hal_explore.runtime.buffer import zeroed
+from hal_explore.runtime.cpu.device import cpu_device
+from hal_explore.runtime.launch import Bound, Launch
+
+
+@dataclass(frozen=True)
+class Shadow:
+    """The stamps of a binding, from the one for granule number `first`."""
+
+    stamps: NDArray[np.int32]
+    first: int
+    granule: int
+    writes: bool
+
+
+@dataclass(frozen=True)
+class CheckedKernel:
+    kernel: Kernel
+    watched: Watched
+    granules: Sequence[int]
+
+    def run(
+        self, launch: Launch, bound: Sequence[Bound], only: int | None
+    ) -> tuple[list[tuple[Site, Sequence[int]]], dict[tuple[int, bool], Shadow]]:
+        """The sites that reported, each with its row, and the shadows. Workgroups run one at a time."""
+        if math.prod(launch.workgroup_count) > shadow.MAX_WORKGROUPS:
+            raise Error(f"a checked run has at most {shadow.MAX_WORKGROUPS:,} workgroups")
+        table: Any = np.zeros(shadow.row_start(len(self.watched.sites)), np.int64)
+        table[shadow.ONLY_WORKGROUP] = 0 if only is None else only + 1
+        added, shadows = [Bound(table.view(np.uint8))], dict[tuple[int, bool], Shadow]()
+        for index, writes in self.watched.shadows:
+            (data, start, _), granule = bound[index], self.granules[index]
+            stamps = zeroed(data.size * 8 // granule * shadow.STAMP_BYTES, "a checked run")
+            first = start * 8 // granule
+            added.append(Bound(stamps, first * shadow.STAMP_BYTES))
+            shadows[index, writes] = Shadow(stamps.view(np.int32), first, granule, writes)
+        self.kernel.run(replace(launch, is_serial=True), [*bound, *added])
+        rows = table[shadow.row_start(0) :].reshape(-1, shadow.Column.SIZE).tolist()
+        sites = zip(self.watched.sites, rows, strict=True)
+        return [(site, row) for site, row in sites if row[shadow.Column.COUNT]], shadows
+
+
+def compile_checked(export: ExportOp, overlapping: bool, granules: Sequence[int]) -> CheckedKernel:
+    device, module = cpu_device(), isolate(export)
+    run_passes(
+        module, shared_front(device.machine, device.narrow_floats, overlapping, checked=True)
+    )
+    watched = watch_accesses(next(exports_in(module)), granules)
+    run_passes(module, entry_point_passes())
+    return CheckedKernel(kernel_of(export, module), watched, granules)

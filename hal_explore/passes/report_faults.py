@@ -1,0 +1,151 @@
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from xdsl.dialects import tensor as stock_tensor
+from xdsl.dialects.builtin import UnitAttr
+from xdsl.ir import Operation, SSAValue
+
+from hal_explore.abi.encoding import bytes_for, linear_index
+from hal_explore.dialects import dispatch, kernel
+from hal_explore.dialects.builder import Builder, Extent, Term
+from hal_explore.dialects.hal.executable import Function
+from hal_explore.dialects.hal.interface import SubspanOp
+from hal_explore.dialects.shapes import is_tensor, shape_of, stored_bits
+from hal_explore.dialects.upstream import linalg, memref, pack, tensor, vector
+from hal_explore.passes.base import KernelPass, erase, ops_in
+from hal_explore.passes.structured import SliceOp, extents_of, kept_axes, slice_of
+
+_ELEMENT_ACCESSES = memref.LoadOp | memref.StoreOp | stock_tensor.ExtractOp
+_SLICES = dispatch.LoadOp | dispatch.StoreOp | stock_tensor.InsertSliceOp | SliceOp
+_SAME_ELEMENTS = stock_tensor.CastOp | stock_tensor.ExpandShapeOp | stock_tensor.CollapseShapeOp
+
+
+@dataclass(frozen=True)
+class ReportFaults(KernelPass):
+    """For a checked run: no check of bounds ends the dispatch, and reads of `tensor.empty` are reported.
+
+    An element that is out of bounds is skipped, or read as zero. Any other access ends its workgroup.
+    """
+
+    name = "kernel-report-faults"
+
+    is_first: bool = False
+    """Whether all the allocations are still the author's."""
+
+    def rewrite(self, function: Function, b: Builder) -> None:
+        checks: list[kernel.CheckOp] = []
+        for op in ops_in(function):
+            if isinstance(op, kernel.CheckOp):
+                checks += [op] * (kernel.BOUNDS in op.attributes)
+            elif not op.name.startswith("arith."):
+                _report_unwritten(b.before(op), op)
+                _report_bounds(b, op, checks)
+                checks = []
+            if isinstance(op, memref.AllocOp) and self.is_first:
+                op.attributes[kernel.WATCHED] = UnitAttr()
+
+
+def _report_bounds(b: Builder, op: Operation, checks: Sequence[kernel.CheckOp]) -> None:
+    is_element = isinstance(op, _ELEMENT_ACCESSES)
+    for check in checks:
+        is_near = check.parent is op.parent and all(
+            not isinstance(each.owner, Operation) or not check.is_before_in_block(each.owner)
+            for each in op.operands
+        )
+        where = _bytes(b.before(check), op) if is_near else None
+        values = b.before(check).extents(check.values)
+        b.report(b.term(check.condition), "out-of-bounds", check.message.data, where, *values)
+        check.attributes = {kernel.QUIET: UnitAttr()}
+    if is_element and checks:
+        inside = b.before(op).all(b.term(each.condition) for each in checks)
+        results = b.branch(
+            inside,
+            lambda: [*map(b.term, b.place(op.clone()).results)],
+            lambda: [b.term(0, each) for each in op.result_types],
+        )
+        for old, new in zip(op.results, results, strict=True):
+            old.replace_all_uses_with(new.value)
+        for each in (op, *checks):
+            erase(each)
+
+
+def _bytes(b: Builder, op: Operation) -> kernel.Bytes | None:
+    """From the first element that the op asks for to the last."""
+    if isinstance(op, _ELEMENT_ACCESSES):
+        whole = op.tensor if isinstance(op, stock_tensor.ExtractOp) else op.memref
+        first: list[Any] = b.extents(op.indices)
+        shape = shape_of((op.results or op.operands)[0].type)
+        sizes, strides = [*[1] * len(first), *shape][len(shape) :], [1] * len(first)
+    elif isinstance(op, _SLICES):
+        slice, whole, _ = slice_of(op)
+        first, sizes, strides = map(b.extents, slice)
+    else:
+        return None
+    last = [x + (n - 1) * step for x, n, step in zip(first, sizes, strides, strict=True)]
+    (root, start), (_, end) = (_position(b, whole, each) for each in (first, last))
+    subspan = root.owner if isinstance(root.owner, SubspanOp) else None
+    bits = stored_bits(subspan.shaped or root.type if subspan else root.type) or 8
+    length = bytes_for(end - start + 1, bits)
+    if subspan is None:
+        return kernel.Bytes(None, start * bits // 8, length)
+    binding = subspan.required_layout().layout.flat_index(*subspan.slot)
+    return kernel.Bytes(binding, start * bits // 8 + b.extent(subspan.byte_offset or 0), length)
+
+
+def _position(b: Builder, value: SSAValue, at: Sequence[Extent]) -> tuple[SSAValue, Any]:
+    """The subspan or allocation that a value is a view of, and an element's place in it."""
+    op = value.owner
+    if isinstance(op, memref.CastOp | memref.AssumeAlignmentOp):
+        return _position(b, op.operands[0], at)
+    if not isinstance(op, dispatch.LoadOp | SliceOp):
+        return value, linear_index(at, extents_of(b, value))
+    slice, whole, _ = slice_of(op)
+    offsets, _, strides = map(b.extents, slice)
+    for axis, index in zip(kept_axes(op), at, strict=True):
+        offsets[axis] = offsets[axis] + index * strides[axis]
+    return _position(b, whole, offsets)
+
+
+def _report_unwritten(b: Builder, op: Operation) -> None:
+    for number, operand in enumerate(op.operands):
+        if is_tensor(operand.type) and _reads(op, number):
+            count = _unwritten(b, operand)
+            if isinstance(op, stock_tensor.ExtractOp):
+                count = b.select(b.compare("eq", count, _count(b, operand)), 1, 0)
+            if isinstance(count, Term) or count > 0:
+                size = bytes_for(count, stored_bits(operand.type) or 8)
+                message = f"{op.name} reads elements of a tensor.empty that nothing has written"
+                where = kernel.Bytes(None, 0, size)
+                b.report(b.compare("sle", count, 0), "uninitialized-read", message, where)
+
+
+def _reads(op: Operation, operand: int) -> bool:
+    if isinstance(op, linalg.DestinationOp):
+        return op.uses_values_of(operand)
+    readers = (
+        dispatch.StoreOp | stock_tensor.ExtractOp | linalg.SoftmaxOp | vector.TransferReadOp
+    ) | (tensor.GatherOp | pack.PackOp)
+    return operand == 0 and isinstance(op, readers)
+
+
+def _count(b: Builder, value: SSAValue) -> Any:
+    return math.prod(extents_of(b, value))
+
+
+def _unwritten(b: Builder, value: SSAValue) -> Any:
+    """At least this many of a tensor's elements come from a `tensor.empty`."""
+    match op := value.owner:
+        case tensor.EmptyOp():
+            return _count(b, value)
+        case stock_tensor.InsertSliceOp() if (before := _unwritten(b, op.dest)) != 0:
+            return before - _count(b, op.source)
+        case stock_tensor.InsertOp() if (before := _unwritten(b, op.dest)) != 0:
+            return before - 1
+        case stock_tensor.ExtractSliceOp() if (before := _unwritten(b, op.source)) != 0:
+            return before - (_count(b, op.source) - _count(b, value))
+        case _ if isinstance(op, _SAME_ELEMENTS | tensor.PadOp):
+            return _unwritten(b, op.operands[0])
+        case _:
+            return 0

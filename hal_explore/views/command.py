@@ -1,0 +1,48 @@
+"""One command: its ranges, its push constants and its kernel."""
+
+from collections.abc import Sequence
+
+from markupsafe import Markup
+
+from hal_explore.analysis.commands import RecordedCommand
+from hal_explore.analysis.meanings import Meaning, meanings_of
+from hal_explore.errors import listed
+from hal_explore.views.export import export_heading, export_listing
+from hal_explore.views.html import MONO, MUTED, Picture, div, frame, section, span, table
+
+
+def command_text(number: int, command: RecordedCommand) -> str:
+    lines = [
+        f"reads {listed(command.reads)}",
+        f"writes {listed(command.writes)}",
+        *meanings_of(command),
+    ]
+    return "\n  ".join((f"Command {number}, line {command.line}: {command.name}", *map(str, lines)))
+
+
+def _constants(meanings: Sequence[Meaning]) -> Markup:
+    rows = (
+        (str(each.ordinal), each.meaning, span(MONO, each.formula), span(MONO, f"{each.value:,}"))
+        for each in meanings
+    )
+    return table(("constant", "meaning", "formula", "value"), rows)
+
+
+def command_picture(number: int, command: RecordedCommand) -> Picture:
+    meanings, export = [*meanings_of(command)], command.export
+    html = frame(
+        f"command {number}",
+        command.name,
+        [f"line {command.line}", "" if command.is_exact else "the ranges are upper bounds"],
+        (
+            div(
+                "",
+                span(f"{MUTED}display:inline-block;width:48px;", verb),
+                span(MONO, listed(ranges)),
+            )
+            for verb, ranges in (("reads", command.reads), ("writes", command.writes))
+        ),
+        _constants(meanings) if meanings else None,
+        export and section("Kernel", export_heading(export), export_listing(export).html()),
+    )
+    return Picture(command_text(number, command), html)

@@ -1,0 +1,43 @@
+"""Findings as a list, and as notes on a listing."""
+
+from collections.abc import Sequence
+
+from markupsafe import Markup
+
+from hal_explore.analysis.findings import Finding
+from hal_explore.views.html import WARNING, div, join, note, span, tint
+
+_MOST_SHOWN = 20
+
+
+def findings_text(findings: Sequence[Finding]) -> list[str]:
+    more = len(findings) - _MOST_SHOWN
+    return [
+        *(f"  {each}" for each in findings[:_MOST_SHOWN]),
+        *[f"  and {more:,} more"] * (more > 0),
+    ]
+
+
+def _entry(title: str, finding: Finding) -> Markup:
+    return div(
+        f"border-left:3px solid {WARNING};background-color:{tint(WARNING, 0.1)};"
+        "font-size:12px;padding:2px 8px;margin:2px 0 4px;",
+        span(f"color:{WARNING};font-weight:bold;margin-right:6px;", title),
+        " ",
+        finding.message,
+    )
+
+
+def findings_html(findings: Sequence[Finding]) -> Markup:
+    more = len(findings) - _MOST_SHOWN
+    return join(
+        (_entry(f"{each.kind}, line {each.line}", each) for each in findings[:_MOST_SHOWN]),
+        note(f"and {more:,} more") if more > 0 else None,
+    )
+
+
+def notes_by_line(findings: Sequence[Finding]) -> dict[int | None, Markup]:
+    notes: dict[int | None, Markup] = {}
+    for each in findings:
+        notes[each.line] = join(notes.get(each.line), _entry(each.kind, each))
+    return notes
