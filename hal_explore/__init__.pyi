@@ -18,6 +18,7 @@ from .api.export import Export as Export
 from .api.fit import Fit as Fit
 from .api.function import Function as Function
 from .api.layout import Layout as Layout
+from .api.log import read_log as read_log
 from .api.module import Module as Module
 from .api.module import load as load
 from .api.module import parse as parse
@@ -27,6 +28,9 @@ from .api.spirv import Spirv as Spirv
 from .api.spirv import SpirvType as SpirvType
 from .api.spirv import spirv_type as spirv_type
 from .api.subspans import Subspans as Subspans
+from .api.trace import History as History
+from .api.trace import Stage as Stage
+from .api.trace import Trace as Trace
 from .errors import Error as Error
 from .magics import load_ipython_extension as load_ipython_extension
 from .runtime.buffer import Allocator as Allocator

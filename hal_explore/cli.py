@@ -55,6 +55,22 @@ def _run(options: argparse.Namespace, others: list[str]) -> int:
     )
 
 
+def _opt(options: argparse.Namespace, others: list[str]) -> None:
+    from hal_explore.api.opt import opt
+
+    _refuse(others)
+    opt(options)
+
+
+def _report(options: argparse.Namespace, others: list[str]) -> None:
+    from hal_explore.api.report import write_report
+
+    _refuse(others)
+    target = options.output or Path(f"{options.file.resolve().name}.html")
+    write_report(options.file, target)
+    print(f"Wrote {target}")
+
+
 def _refuse(others: list[str]) -> None:
     if others:
         raise Error(f"unknown arguments: {' '.join(others)}")
@@ -96,6 +112,35 @@ def _parser() -> argparse.ArgumentParser:
     ):
         run.add_argument(flag, action="append", default=[], help=meaning)
     run.set_defaults(run=_run)
+
+    opt = commands.add_parser("opt", help="run passes on a file, as xdsl-opt does")
+    opt.add_argument("input_file", nargs="?", help="default: standard input")
+    opt.add_argument(
+        "-p", "--passes", default="", help="ours and xDSL's, such as hal-attach-layouts,cse"
+    )
+    opt.add_argument("-o", "--output-file")
+    opt.add_argument("-t", "--target", choices=["mlir"])
+    opt.add_argument("-f", "--frontend", choices=["mlir"])
+    for flag, meaning in (
+        ("--split-input-file", "treat each part between '// -----' lines on its own"),
+        ("--print-between-passes", "print the IR after each pass, as a log that hx.read_log opens"),
+        ("--time-passes", "print how long each pass took"),
+        ("--print-op-generic", "print the ops that we define in MLIR's generic form"),
+        ("--print-debuginfo", "print each op's location"),
+        ("--verify-diagnostics", "print an error as the output, and go on"),
+        ("--parsing-diagnostics", "the same"),
+        ("--allow-unregistered-dialect", "always so"),
+        ("--disable-verify", "has no effect: the IR is always verified"),
+    ):
+        opt.add_argument(flag, action="store_true", help=meaning)
+    opt.set_defaults(run=_opt)
+
+    report = commands.add_parser(
+        "report", help="write one HTML page for a module or a log of passes"
+    )
+    report.add_argument("file", type=Path)
+    report.add_argument("-o", "--output", type=Path, help="default: FILE.html, in this folder")
+    report.set_defaults(run=_report)
     return parser
 
 

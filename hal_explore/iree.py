@@ -1,5 +1,5 @@
 """Drives real IREE, which the `[iree]` extra installs."""
 
-from hal_explore.api.iree import sources
+from hal_explore.api.iree import sources, trace
 
-__all__ = ["sources"]
+__all__ = ["sources", "trace"]

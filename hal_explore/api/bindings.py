@@ -58,6 +58,28 @@ def check_access(layout: PipelineLayout, subspans: Sequence[Subspan]) -> None:
             )
 
 
+def check_fit(
+    layout: PipelineLayout,
+    subspans: Sequence[Subspan],
+    original: PipelineLayout,
+    bound: Sequence[Bound],
+    written: Collection[int],
+) -> None:
+    """A lowered kernel must keep to the bytes that were laid out for its original."""
+    if len(layout.bindings) != len(original.bindings):
+        raise Error("this stage has other bindings than the first")
+    for each in subspans:
+        data, start, _ = bound[index := layout.flat_index(*each.slot)]
+        if (
+            each.offset is None
+            or each.end is None
+            or not start <= each.offset <= each.end <= start + data.size
+        ):
+            raise error_at(each.op, "this subspan is not inside those of the first stage")
+        if each.writes and index not in written:
+            raise error_at(each.op, "this writes to a binding that the first stage only reads")
+
+
 def any_overlap(ranges: Sequence[tuple[int, int, bool]]) -> bool:
     """Whether a range that is written shares a byte with another."""
     return any(

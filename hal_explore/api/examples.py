@@ -1,17 +1,23 @@
 """The IR that ships with the course."""
 
-from importlib.resources import files
+from importlib.resources import as_file, files
+from typing import Any
 
-from hal_explore.api.module import Module, parse
+from hal_explore.api.module import parse
 from hal_explore.errors import UnknownName, suggest
 
 
-def example(name: str) -> Module:
-    """One of the course's modules, such as "mlp": real IREE output that needs no IREE."""
+def example(name: str) -> Any:
+    """Real IREE output that needs no IREE: a module such as "mlp", or the trace "matmuls.log"."""
     found = {
-        each.name.removesuffix(".mlir"): each
+        each.name.removesuffix(".mlir").removesuffix(".gz"): each
         for each in (files("hal_explore.notebooks") / "examples").iterdir()
     }
     if name not in found:
         raise UnknownName(f"there is no example {name!r}", hint=suggest(str(name), sorted(found)))
+    if name.endswith(".log"):
+        from hal_explore.api.log import read_log
+
+        with as_file(found[name]) as path:
+            return read_log(path)
     return parse(found[name].read_bytes(), name=found[name].name)

@@ -1,6 +1,6 @@
 """`Export`: one kernel, to look at and to run."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -14,8 +14,10 @@ from hal_explore.api.subspans import Subspans
 
 if TYPE_CHECKING:
     from hal_explore.api.checked_run import CheckedRun
+    from hal_explore.api.lowering import Target
     from hal_explore.api.selection import Selector
     from hal_explore.api.spirv import Spirv
+    from hal_explore.api.trace import Trace
     from hal_explore.views.panel import Explorer
 
 
@@ -101,6 +103,29 @@ class Export(Shown):
             inputs, device
         )
         return one_or_tuple(results)
+
+    def call_as(
+        self,
+        original: "Export",
+        inputs: Sequence[Any],
+        constants: Constants = (),
+        device: str | Device = "cpu",
+        workload: Counts | None = None,
+        workgroups: Counts | None = None,
+    ) -> list[BufferView]:
+        """For tools: call it with the inputs and results of the export that it was lowered from."""
+        device = as_device(device)
+        own, shaped = (
+            each._prepare(constants, device, workload, workgroups) for each in (self, original)
+        )
+        return own.call(inputs, device, shaped)
+
+    def lower(self, passes: "Target | Iterable[Target]" = "cpu") -> "Trace":
+        """As `Module.lower`, for this export alone."""
+        from hal_explore.api.lowering import lower
+        from hal_explore.compiler.kernel import isolate
+
+        return lower(f"@{self.name}", isolate(self.facts.op), passes)
 
     def inspect(
         self,

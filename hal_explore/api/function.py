@@ -67,6 +67,13 @@ class Function(Shown):
 
         save_trace(self, self._op, Path(path).expanduser(), arguments, as_device(device))
 
+    @property
+    def static_arguments(self) -> list[str] | None:
+        """The shape of each argument, as `record` takes them, if the IR fixes them all."""
+        from hal_explore.api.host_values import static_arguments
+
+        return static_arguments(self._op)
+
     def host_arguments(self, arguments: Sequence[Any]) -> list[Any]:
         """For tools: a call's arguments as the interpreter holds them."""
         from hal_explore.api.host_values import to_host

@@ -1,6 +1,7 @@
 """Between what users pass to a host function, or get from it, and what the interpreter holds."""
 
 import numbers
+import re
 from collections.abc import Sequence
 from typing import Any, cast
 
@@ -10,6 +11,7 @@ from xdsl.ir import Attribute
 
 from hal_explore.api.buffer_view import BufferView, as_view
 from hal_explore.dialects import vm
+from hal_explore.dialects.forms import form_of
 from hal_explore.dialects.hal.executable import Function
 from hal_explore.dialects.origin import error_at
 from hal_explore.dialects.shapes import integer_bits, is_tensor, shape_of, stored_type
@@ -90,6 +92,18 @@ def _scalar(value: Any, type: Attribute) -> Any:
     if bits and not -(1 << bits - 1) <= cast(int, value) < 1 << bits:
         raise Error(f"{value} does not fit in {type}")
     return scalars.scalar(value, type)
+
+
+def static_arguments(function: Function) -> list[str] | None:
+    shapes: list[str] = []
+    for argument in function.body.blocks[0].args:
+        users = (use.operation for use in argument.uses)
+        imported = [form_of(op).text("type") for op in users if op.name == "stream.tensor.import"]
+        if _name(argument.type) not in _SUPPLIED:
+            if not imported or not (match := re.fullmatch(r"tensor<(\w+)>", imported[0])):
+                return None
+            shapes.append(match[1])
+    return shapes
 
 
 def is_resident(value: Any) -> bool:

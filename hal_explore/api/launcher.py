@@ -8,7 +8,7 @@ from hal_explore.analysis.outline import ExportFacts
 from hal_explore.analysis.subspans import Subspan, launch_ranges, placed
 from hal_explore.analysis.workgroups import workgroup_count
 from hal_explore.api.arguments import Counts, workgroup_triple, workload_values
-from hal_explore.api.bindings import CallPlan, RawBindings, check_access, check_placement
+from hal_explore.api.bindings import CallPlan, RawBindings, check_access, check_fit, check_placement
 from hal_explore.api.buffer_view import BufferView
 from hal_explore.api.device import Device
 from hal_explore.compiler.kernel import compile_for_cpu, kernel_function
@@ -80,10 +80,16 @@ class Dispatch:
     def _plan(self) -> CallPlan:
         return CallPlan(self._layout, self._subspans)
 
-    def call(self, inputs: Sequence[Any], device: Device) -> list[BufferView]:
-        bound = self._plan.bind(self._launcher.export.name, inputs, device.driver)
-        self._run(device, bound, self._plan.overlapping)
-        return self._plan.results(bound)
+    def call(
+        self, inputs: Sequence[Any], device: Device, like: "Dispatch | None" = None
+    ) -> list[BufferView]:
+        """`like` lays out the inputs and results in place of this one, which must then fit in them."""
+        plan = (like or self)._plan
+        bound = plan.bind(self._launcher.export.name, inputs, device.driver)
+        if like:
+            check_fit(self._layout, self._subspans, like._layout, bound, like._written)
+        self._run(device, bound, plan.overlapping)
+        return plan.results(bound)
 
     def run_in_place(self, given: Mapping[Any, Any], device: Device) -> None:
         bindings = RawBindings(self._layout, self._subspans, given)

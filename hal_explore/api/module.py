@@ -22,7 +22,9 @@ from hal_explore.reader.verify import verify
 if TYPE_CHECKING:
     from hal_explore.api.device import Device
     from hal_explore.api.fit import Fit
+    from hal_explore.api.lowering import Target
     from hal_explore.api.profile import Profile
+    from hal_explore.api.trace import Trace
     from hal_explore.views.panel import Explorer
 
 _Item = TypeVar("_Item")
@@ -166,6 +168,15 @@ class Module(Shown):
         run_passes(op, pipeline)
         verify(op)
         return Module(op)
+
+    def lower(self, passes: "Target | Iterable[Target]" = "cpu") -> "Trace":
+        """A `Trace` of the pipeline that a call on a device uses, or of any passes, as for `apply`.
+
+        A list may end in a device: `["cse", MyPass(), "cpu"]`.
+        """
+        from hal_explore.api.lowering import lower
+
+        return lower(self._name, self._op, passes)
 
     def fit(self, device: "str | Device | Profile") -> "Fit":
         """A verdict for each variant: what it requires, beside what the device offers."""

@@ -12,6 +12,7 @@ from xdsl.ir import Block, BlockArgument, Operation, Region, SSAValue
 from hal_explore.abi.encoding import bytes_for
 from hal_explore.abi.entry_point import ARGUMENTS
 from hal_explore.compiler.pipelines import cpu_pipeline, run_passes
+from hal_explore.dialects import kernel
 from hal_explore.dialects.hal.executable import (
     ExportOp,
     Function,
@@ -20,12 +21,13 @@ from hal_explore.dialects.hal.executable import (
     exports_in,
     is_entry_point,
 )
-from hal_explore.dialects.hal.interface import called_by, is_left_to_scheduler
+from hal_explore.dialects.hal.interface import called_by
 from hal_explore.dialects.opaque import is_opaque, name_of
 from hal_explore.dialects.origin import error_at
 from hal_explore.dialects.ranges import Interval, Ranges
 from hal_explore.dialects.shapes import shape_of, stored_bits
 from hal_explore.dialects.slices import merge
+from hal_explore.dialects.syntax import int_of
 from hal_explore.dialects.upstream import memref
 from hal_explore.emit.llvm import Emitted, emit_llvm
 from hal_explore.passes.guard import MAX_ELEMENTS
@@ -165,7 +167,11 @@ def kernel_of(export: ExportOp, module: ModuleOp) -> Kernel:
     device, (lowered,) = cpu_device(), exports_in(module)
     function = lowered.function
     assert function is not None
+    if kernel.PHASES in function.attributes and int_of(function.attributes[kernel.PHASES]):  # pyright: ignore
+        raise error_at(
+            function, "this kernel has been split in phases for Vulkan, and runs only there"
+        )
     emitted = emit_llvm(function)
     allocations = tuple(op for op in function.walk() if isinstance(op, stock_memref.ViewOp))
-    is_scheduled = is_left_to_scheduler(kernel_function(export))
+    is_scheduled = kernel.SCHEDULED in function.attributes
     return Kernel(device, lowered, is_scheduled, emitted, device.load(emitted.text), allocations)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from typing import Any
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
@@ -10,11 +11,15 @@ from xdsl.utils.arg_spec import parse_pipeline
 from xdsl.utils.exceptions import ArgSpecParseError
 
 from hal_explore.abi.machine import Machine
+from hal_explore.abi.offer import Offer
 from hal_explore.dialects.registry import shared_context
 from hal_explore.errors import Error, suggest
 from hal_explore.passes import PASSES
 from hal_explore.passes.front import shared_front
 from hal_explore.passes.lower_affine import LowerAffine
+from hal_explore.passes.materialize_conditions import MaterializeConditions
+from hal_explore.passes.spirv.requirements import KEEPS_SPECIAL_FLOATS
+from hal_explore.passes.to_spirv import ToSpirv
 from hal_explore.passes.to_vmvx import ToVmvx
 from hal_explore.passes.use_scratch import UseScratch
 
@@ -27,6 +32,20 @@ def cpu_pipeline(
 
 def entry_point_passes() -> list[ModulePass]:
     return [ToVmvx(), UseScratch()]
+
+
+def spirv_conversion(
+    offer: Offer, adapter: Any, overlapping: bool = False, misaligned: bool = False
+) -> ToSpirv:
+    """`adapter` is None for a device on paper."""
+    keeps = [KEEPS_SPECIAL_FLOATS] * bool(adapter and adapter.keeps_special_floats)
+    cuts = bool(adapter and adapter.may_cut_loops)
+    return ToSpirv((*offer.capabilities, *keeps), overlapping, misaligned, cuts, prepare=False)
+
+
+def vulkan_pipeline(offer: Offer, adapter: Any) -> list[ModulePass]:
+    conversion = spirv_conversion(offer, adapter)
+    return [*conversion.preparation(), conversion, MaterializeConditions()]
 
 
 def available_passes() -> dict[str, Callable[[], type[ModulePass]]]:

@@ -12,10 +12,11 @@ from xdsl.ir import SSAValue
 from hal_explore.abi.layout import CONSTANT_BYTES
 from hal_explore.abi.offer import Offer
 from hal_explore.abi.shader_launch import INVOCATIONS, MAX_BINDING_BYTES, MAX_WORKGROUPS, own_slots
-from hal_explore.compiler.kernel import isolate, kernel_function, most_bytes
-from hal_explore.compiler.pipelines import run_passes
+from hal_explore.compiler.kernel import isolate, most_bytes
+from hal_explore.compiler.pipelines import run_passes, spirv_conversion
+from hal_explore.dialects import kernel
 from hal_explore.dialects.hal.executable import ExportOp, exports_in
-from hal_explore.dialects.hal.interface import WorkgroupOp, is_left_to_scheduler
+from hal_explore.dialects.hal.interface import WorkgroupOp
 from hal_explore.dialects.origin import error_at
 from hal_explore.dialects.ranges import Interval, Ranges, known_constants
 from hal_explore.dialects.shapes import stored_bits
@@ -23,9 +24,7 @@ from hal_explore.dialects.spirv import memory, structure
 from hal_explore.emit.spirv import serialize
 from hal_explore.passes.base import ops_in
 from hal_explore.passes.spirv.loops import iterations_in
-from hal_explore.passes.spirv.requirements import KEEPS_SPECIAL_FLOATS
 from hal_explore.passes.spirv.shader import Converted, grid, phases_of
-from hal_explore.passes.to_spirv import ToSpirv
 from hal_explore.runtime.launch import Bound, Triple, Usage
 from hal_explore.runtime.vulkan import dispatch
 from hal_explore.runtime.vulkan.device import VulkanDevice
@@ -177,17 +176,11 @@ def shader_of(module: structure.ModuleOp, export: ExportOp, offer: Offer) -> Sha
 def compile_for_vulkan(
     export: ExportOp, device: VulkanDevice, offer: Offer, overlapping: bool, misaligned: bool
 ) -> ShaderKernel:
-    capabilities = (
-        *offer.capabilities,
-        *[KEEPS_SPECIAL_FLOATS] * device.adapter.keeps_special_floats,
-    )
-    last = ToSpirv(
-        capabilities, overlapping, misaligned, device.adapter.may_cut_loops, prepare=False
-    )
+    last = spirv_conversion(offer, device.adapter, overlapping, misaligned)
     run_passes(module := isolate(export), last.preparation())
     (lowered,) = exports_in(module)
     converted = last.convert(lowered)
-    is_scheduled = is_left_to_scheduler(kernel_function(export))
+    is_scheduled = kernel.SCHEDULED in converted.source.attributes
     return ShaderKernel(
         device, offer, lowered, is_scheduled, converted, shader_of(converted.module, lowered, offer)
     )

@@ -28,6 +28,8 @@ class Source:
     alias_values: dict[str, Attribute] = field(default_factory=dict[str, Attribute], repr=False)
     metadata: list[str] = field(default_factory=list[str], repr=False)
     """The `{-# ... #-}` sections as written, which hold the resources."""
+    opaque: frozenset[str] = frozenset()
+    """Ops to keep as text, though we define them."""
 
     @cached_property
     def _line_ends(self) -> list[int]:

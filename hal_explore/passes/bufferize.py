@@ -19,7 +19,7 @@ from xdsl.rewriter import Rewriter
 
 from hal_explore.abi.encoding import ViewType
 from hal_explore.abi.packing import unpack
-from hal_explore.dialects import dispatch
+from hal_explore.dialects import dispatch, kernel
 from hal_explore.dialects.builder import Builder
 from hal_explore.dialects.dense import dense_attr, is_dense
 from hal_explore.dialects.hal.executable import Function
@@ -64,6 +64,8 @@ class _Bufferizer:
         self.function, self.b, self.overlapping = function, b, overlapping
         self.ops = ops_in(function)
         self.stores = [op for op in self.ops if isinstance(op, dispatch.StoreOp)]
+        self.is_bufferized = kernel.SCHEDULED in function.attributes and not self.stores
+        """A stage that is run again has filled what it needs to, and its phases share allocations."""
         self.buffers: dict[SSAValue, SSAValue] = {}
         self.direct: dict[SSAValue, dispatch.StoreOp] = {}
         """Results that are computed in the place where a store would put them."""
@@ -108,7 +110,7 @@ class _Bufferizer:
                 any(each in self.buffers for each in op.inputs) or op.results
             ):
                 self._generic(op)
-            case memref.AllocOp():
+            case memref.AllocOp() if not self.is_bufferized:
                 assert op.next_op is not None
                 b.before(op.next_op).location = op.location
                 fill(b, op.memref, 0)

@@ -77,7 +77,7 @@ class Guard(KernelPass):
     def rewrite(self, function: Function, b: Builder) -> None:
         ops = ops_in(function)
         for op in ops:
-            if is_opaque(op) or op.successors or isinstance(op, kernel.TileAccess):
+            if is_opaque(op) or op.successors:
                 raise cannot_run(op)
         for op in ops:
             _guard(b.before(op), op)
@@ -129,6 +129,8 @@ def _guard_memory(b: Builder, op: Operation) -> None:
             _guard_vector(b, op.memref, op.indices, shape_of(op.value.type))
         case memref.LoadOp() | memref.StoreOp():
             _guard_indices(b, op.memref, op.indices)
+        case kernel.TileAccess():
+            _guard_tile(b, op)
         case stock_tensor.ExtractOp():
             _guard_indices(b, op.tensor, op.indices)
         case stock_tensor.InsertOp():
@@ -268,6 +270,35 @@ def _guard_vector(
         zip(b.extents(indices), extents_of(b, source), strict=True)
     ):
         _guard_range(b, axis, index, sizes[axis], 1, extent)
+
+
+def _guard_tile(b: Builder, op: kernel.TileAccess) -> None:
+    """Only a stage that is run again has these."""
+    shape, valid = shape_of((op.results or op.operands)[0].type), b.extents(op.mixed_valid)
+    if (
+        len(op.static_steps) != len(shape) * len(op.indices)
+        or len(valid) != len(shape)
+        or not shape
+    ):
+        raise error_at(
+            op, "there must be a count, and a step for each index, for each dimension of the vector"
+        )
+    for count, most in zip(valid, shape, strict=True):
+        b.check(
+            b.compare("ult", count - 1, most), f"{{}} of {most} elements cannot be valid", count
+        )
+    extents = extents_of(b, op.memref)
+    for axis, (index, extent) in enumerate(zip(b.extents(op.indices), extents, strict=True)):
+        low = high = index
+        for steps, count in zip(op.mixed_steps, valid, strict=True):
+            step = b.extent(steps[axis])
+            b.check(
+                b.compare("ule", step + MAX_ELEMENTS, 2 * MAX_ELEMENTS), "a step cannot be {}", step
+            )
+            reach: Any = step * (count - 1)
+            low, high = low + b.minimum(reach, 0), high + b.maximum(reach, 0)
+        for each in dict.fromkeys((index, low, high)):
+            check_index(b, axis, each, extent)
 
 
 def _guard_range(

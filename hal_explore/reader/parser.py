@@ -102,13 +102,21 @@ class Reader(AttributeReader):
         in_opaque = bool(self._parents) and self._parents[-1] not in OPS
         if name in _SHORT_NAMES and (name != "return" or not in_opaque):
             return _SHORT_NAMES[name]
-        if name not in OPS and (("." not in name and not in_opaque) or intended_op(name)):
+        if (
+            name not in OPS
+            and name not in self.source.opaque
+            and (("." not in name and not in_opaque) or intended_op(name))
+        ):
             hint = f"did you mean '{meant}'?" if (meant := intended_op(name)) else "is this MLIR?"
             raise Error(f"unknown op '{name}'", self.source.place(span.start, len(name)), hint)
         return name
 
     def _parse_custom(self, name: str, span: Span, results: int) -> Operation:
-        if name not in OPS or uses_unknown_form(name, self.text, span.end):
+        if (
+            name not in OPS
+            or name in self.source.opaque
+            or uses_unknown_form(name, self.text, span.end)
+        ):
             self._parents[-1] = ""
             return read_opaque_op(self, name, span.end, results)
         self._consume_token()
@@ -127,7 +135,7 @@ class Reader(AttributeReader):
 
     def _parse_generic(self, name: str) -> Operation:
         op = self._parse_generic_operation(_unregistered_op(name))
-        if name not in OPS:
+        if name not in OPS or name in self.source.opaque:
             return op
         kind = cast(type[IRDLOperation], OPS[name])
         known = kind.get_irdl_definition().properties

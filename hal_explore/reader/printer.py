@@ -14,7 +14,7 @@ from xdsl.printer import Printer
 from hal_explore.dialects.dense import dense_text, float_array, float_text, is_dense, numpy_type
 from hal_explore.dialects.hal.attributes import LayoutAttr, TargetAttr
 from hal_explore.dialects.hal.interface import WorkgroupOp
-from hal_explore.dialects.opaque import OpaqueAttr
+from hal_explore.dialects.opaque import OpaqueAttr, OpaqueOp
 from hal_explore.dialects.origin import Source, position_in, position_of
 from hal_explore.dialects.signatures import print_function
 from hal_explore.reader.attributes import aliases_in
@@ -36,10 +36,12 @@ class Printed:
         return f"{self.preamble}{self.body}\n{self.trailer}"
 
 
-def print_ir(op: Operation) -> Printed:
+def print_ir(op: Operation, is_generic: bool = False, has_locations: bool = False) -> Printed:
+    """An opaque op has no generic form. `has_locations` gives each op that has none its line."""
     position = position_of(op)
     source = position.source if position else Source("", "")
     printer = _Printer(source)
+    printer.is_generic, printer.has_locations = is_generic, has_locations
     printer.print_op(op)
     body = printer.text.getvalue()
     trailer = "".join(f"\n{each}\n" for each in source.metadata)
@@ -110,6 +112,8 @@ class _Scope:
 
 
 class _Printer(Printer):
+    is_generic = has_locations = False
+
     def __init__(self, source: Source) -> None:
         self.text = StringIO()
         super().__init__(self.text)
@@ -177,6 +181,9 @@ class _Printer(Printer):
     def _print_location(self, location: Attribute) -> None:
         if (position := position_in(location)) and position.written:
             self.print_string(f" {position.written}")
+        elif position and self.has_locations:
+            self.print_string(" ")
+            self.print_attribute(location)
 
     def enter_scope(self) -> None:
         self._block_names.append({})
@@ -188,7 +195,8 @@ class _Printer(Printer):
         self._root = self._root or op
         start, index = self.text.tell(), len(self.ops)
         self.ops.append((start, start, op))
-        if isinstance(op, func.FuncOp):
+        self.print_generic_format = self.is_generic and not isinstance(op, OpaqueOp)
+        if isinstance(op, func.FuncOp) and not self.is_generic:
             self.print_string(op.name)
             print_function(op, self)
         else:

@@ -14,7 +14,8 @@ from hal_explore.reader.parser import Reader
 from hal_explore.reader.verify import verify
 
 _SPLIT = re.compile(r"^[ \t]*// ?-----[ \t]*\r?$", re.MULTILINE)
-_TERMINAL_COLOUR = re.compile(r"\x1b\[[0-9;]*[mK]")
+TERMINAL_COLOUR = re.compile(r"\x1b\[[0-9;]*[mK]")
+_OP_OF_LINE = re.compile(r'\s*(?:%[^=]*=\s*)?"?([a-z_]\w*\.[\w.]+)')
 _TO_TEXT = "iree-compile --compile-to=executable-sources"
 _BINARY_FORMATS = (
     (rb"ML\xefR", "MLIR bytecode", "convert it with: iree-opt FILE -o FILE.mlir"),
@@ -63,7 +64,7 @@ def read_file_text(path: Path, wanted: str = "MLIR text") -> str:
 def read_text(text: str, name: str, part: int | None = None) -> ModuleOp:
     if "\0" in text[:64]:
         decode(text[:64].replace("\ufffd", "\xef").encode("latin-1", errors="replace"), name)
-    text = _TERMINAL_COLOUR.sub("", text.removeprefix("\ufeff"))
+    text = TERMINAL_COLOUR.sub("", text.removeprefix("\ufeff"))
     source = Source(name, text.replace("\r\n", "\n").replace("\r", "\n"))
     cuts = [0, *(match.end() for match in _SPLIT.finditer(source.text)), len(source.text)]
     parts = len(cuts) - 1
@@ -78,6 +79,23 @@ def read_text(text: str, name: str, part: int | None = None) -> ModuleOp:
             hint = f"the text has {parts} parts, split by '// -----'; pick one with part=0 to {parts - 1}"
             raise Error(error.message, error.place, hint) from None
         raise
+
+
+def count_parts(text: str) -> int:
+    return len(_SPLIT.findall(text)) + 1
+
+
+def read_leniently(text: str, name: str) -> ModuleOp:
+    """For IR that a compiler printed. An op that does not fit our definition of it stays opaque."""
+    opaque = frozenset[str]()
+    while True:
+        try:
+            return _read(Source(name, text, opaque=opaque), 0, len(text))
+        except Error as error:
+            blamed = error.place and _OP_OF_LINE.match(error.place.text)
+            if not blamed or blamed[1] in opaque:
+                raise
+            opaque |= {blamed[1]}
 
 
 def read_type(text: str) -> Attribute:

@@ -4,6 +4,7 @@ import re
 from bisect import bisect_left
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
+from html import escape
 from itertools import accumulate
 
 from markupsafe import Markup
@@ -55,6 +56,18 @@ def binding_link(op: SubspanOp) -> tuple[str, str]:
     except Error:
         index = op.slot[1]
     return f"binding-{index}", binding_colour(index)
+
+
+def coloured(text: str) -> Markup:
+    """Any piece of IR. A diff has thousands, so this builds its tags itself."""
+    pieces, start = list[str](), 0
+    for match in _TOKEN.finditer(text):
+        if style := _COLOURS.get(match.lastgroup or ""):
+            pieces.append(
+                f'{escape(text[start : match.start()])}<span style="{style}">{escape(match[0])}</span>'
+            )
+            start = match.end()
+    return Markup("".join(pieces) + escape(text[start:]))
 
 
 class Listing:

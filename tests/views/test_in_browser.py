@@ -168,3 +168,21 @@ def test_a_checked_run_steps_through_its_workgroups(open_notebook):
     expect(output.locator("[data-line]", has_text="memref.store").last).to_contain_text("race")
     output.get_by_role("slider").press("ArrowRight")
     expect(output).to_contain_text("workgroup (1, 0, 0) of 4 workgroups · 0 findings")
+
+
+def test_a_trace_steps_filters_and_follows_a_subspan(open_notebook):
+    output = open_notebook("/lab/workspaces/log/tree/08-reading-irees-log.ipynb").output(
+        "trace.explore()"
+    )
+    output.get_by_role("button", name="Next change").click()
+    expect(output).not_to_contain_text("first seen")
+    for placeholder, text, shown in (
+        ("Filter by pass", "outline-dispatch-regions", "flow.executable"),
+        ("Filter by pass", "", "flow.executable"),
+        ("Subspan", "classify_dispatch_0, 2", "flattened"),
+        ("Find an op", "spirv.GlobalVariable", "appears"),
+    ):
+        output.get_by_placeholder(placeholder).fill(text)
+        output.get_by_placeholder(placeholder).press("Enter")
+        expect(output).to_contain_text(shown)
+    expect(output.locator("[data-diff]")).to_have_count(1)

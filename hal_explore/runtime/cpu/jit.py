@@ -48,10 +48,7 @@ class NativeFunction:
 def compile_function(text: str, symbol: str) -> NativeFunction:
     with _lock:
         machine, jit = _toolchain()
-        with llvm.parse_assembly(text) as module:
-            module.triple, module.data_layout = machine.triple, str(machine.target_data)
-            module.verify()
-            _optimize(module, machine)
+        with _optimized(text, machine) as module:
             code = machine.emit_object(module)
         builder = (
             llvm.JITLibraryBuilder()
@@ -65,9 +62,21 @@ def compile_function(text: str, symbol: str) -> NativeFunction:
             raise Error(f"this kernel needs a function that the C library lacks: {error}") from None
 
 
-def _optimize(module: Any, machine: Any) -> None:
+def listings(text: str) -> tuple[str, str]:
+    """What `compile_function` makes on the way: tidied LLVM IR, and assembly."""
+    with _lock:
+        machine, _ = _toolchain()
+        with _optimized(text, machine) as module:
+            return str(module), machine.emit_assembly(module)
+
+
+def _optimized(text: str, machine: Any) -> Any:
     """Our passes have tiled and vectorized already, so LLVM has only to tidy up."""
+    module = llvm.parse_assembly(text)
+    module.triple, module.data_layout = machine.triple, str(machine.target_data)
+    module.verify()
     passes = llvm.create_new_module_pass_manager()
     passes.add_instruction_combine_pass()
     passes.add_simplify_cfg_pass()
     passes.run(module, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options()))
+    return module

@@ -1,0 +1,180 @@
+"""Traces of passes that run here: their stages can be edited, run and checked."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.passes import ModulePass
+
+from hal_explore.analysis.differences import differing
+from hal_explore.analysis.stages import Stages
+from hal_explore.api.buffer_view import BufferView, one_or_tuple
+from hal_explore.api.device import Device, as_device
+from hal_explore.api.export import Export
+from hal_explore.api.module import Module, parse
+from hal_explore.api.profile import Profile
+from hal_explore.api.run_module import results_of
+from hal_explore.api.trace import Stage, Trace
+from hal_explore.compiler.pipelines import cpu_pipeline, parse_passes, vulkan_pipeline
+from hal_explore.compiler.tracing import Step, traced
+from hal_explore.dialects.hal.executable import exports_in, is_entry_point
+from hal_explore.errors import Error, counted, listed
+from hal_explore.reader.dump import Part, root_of
+from hal_explore.reader.log import Dump
+from hal_explore.reader.printer import print_ir
+
+Target = str | Device | Profile | ModulePass
+
+
+@dataclass(frozen=True, repr=False)
+class Check:
+    """`checked` has the stages that ran, and `reason` says how `first_difference` differs."""
+
+    checked: Sequence[Stage]
+    first_difference: Stage | None
+    reason: str = ""
+
+    def __repr__(self) -> str:
+        if stage := self.first_difference:
+            return f"Stage {stage.index}, {stage.name}, is the first to differ: {self.reason}"
+        return f"{counted(len(self.checked), 'stage')} can run, and all give the same results"
+
+
+def lower(name: str, op: ModuleOp, targets: Target | Iterable[Target]) -> Trace:
+    passes, device = list[ModulePass](), None
+    for each in [targets] if isinstance(targets, Target) else targets:
+        if device is not None:
+            raise Error("nothing can follow a device's pipeline")
+        if isinstance(each, ModulePass):
+            passes.append(each)
+        elif isinstance(each, str) and each.partition(":")[0] not in ("cpu", "vulkan"):
+            passes += parse_passes(each)
+        else:
+            device = each if isinstance(each, Profile) else as_device(each)
+            passes += _pipeline(device)
+    first = Step("input", "The IR as it was given.", op)
+    return _Lowering(name, passes, device, [first]).traced()
+
+
+def _pipeline(device: Device | Profile) -> list[ModulePass]:
+    if isinstance(device, Device) and device.driver is None:
+        from hal_explore.runtime.cpu.device import cpu_device
+
+        return cpu_pipeline(cpu_device().machine, cpu_device().narrow_floats, False)
+    return vulkan_pipeline(
+        device.offer,
+        device.driver.adapter if isinstance(device, Device) and device.driver else None,
+    )
+
+
+def _dump(step: Step) -> Dump:
+    text = "\n" + (step.result if isinstance(step.result, str) else str(print_ir(step.result)))
+    root = root_of(text)[0] if step.language == "mlir" else Part("", "", 1, len(text), 0)
+    diagnostics = str(step.error or "")
+    return Dump(
+        step.name,
+        lambda: text,
+        object(),
+        root,
+        "",
+        step.options,
+        False,
+        bool(step.error),
+        False,
+        step.scope,
+        diagnostics,
+        step.language,
+    )
+
+
+@dataclass(frozen=True)
+class _Lowering:
+    name: str
+    passes: Sequence[ModulePass]
+    device: Device | Profile | None
+    steps: Sequence[Step]
+
+    def traced(self) -> Trace:
+        """With the passes that have no step yet."""
+        last, is_native = (
+            self.steps[-1].result,
+            isinstance(self.device, Device) and not self.device.driver,
+        )
+        assert isinstance(last, ModuleOp)
+        steps = [*self.steps, *traced(last, self.passes[len(self.steps) - 1 :], is_native)]
+        return Trace(self.name, [*map(_dump, steps)], replace(self, steps=steps), steps[-1].error)
+
+    def module(self, stages: Stages | None, number: int) -> Module:
+        """Past MLIR, it is the last MLIR that there was."""
+        results = (each.result for each in reversed(self.steps[: number + 1]))
+        return Module(next(each for each in results if isinstance(each, ModuleOp)))
+
+    def explanation(self, number: int) -> str:
+        return self.steps[number].explanation
+
+    def edit(self, number: int, text: str) -> Trace:
+        if (step := self.steps[number]).language != "mlir":
+            raise Error(f"stage {number} is past MLIR, and cannot be edited")
+        op = parse(text, name=f"<stage {number}, edited>").op
+        edited = replace(step, result=op, error=None, explanation=f"Edited. {step.explanation}")
+        return replace(self, steps=[*self.steps[:number], edited]).traced()
+
+    def _can_run(self, number: int) -> bool:
+        step = self.steps[number]
+        if not isinstance(step.result, ModuleOp) or step.error:
+            return False
+        functions = [each.function for each in exports_in(step.result)]
+        return all(each is not None and not is_entry_point(each) for each in functions)
+
+    def run(self, stage: Stage, inputs: Sequence[Any], options: dict[str, Any]) -> Any:
+        if not self._can_run(stage.index):
+            last = max(filter(self._can_run, range(stage.index)), default=0)
+            hint = f"the last that can is {last}, {self.steps[last].name}"
+            raise Error(f"stage {stage.index}, {stage.name}, cannot run on its own", hint=hint)
+        first, options = stage.trace[0].module, dict(options)
+        names = [*first.functions] or [*first.exports]
+        if (name := options.pop("name")) is None and len(names) != 1:
+            raise Error("say what to run, with name=", hint=f"choose from {listed(first)}")
+        own = stage.module[name := name or names[0]]
+        options.setdefault("device", self.device if isinstance(self.device, Device) else "cpu")
+        if isinstance(own, Export):
+            return one_or_tuple(own.call_as(first[name], inputs, **options))
+        return own(*inputs, **options)
+
+    def check(self, trace: Trace, inputs: Sequence[Any], options: dict[str, Any]) -> Check:
+        tolerances = options.pop("rtol", None), options.pop("atol", None)
+        expected, checked = results_of(self.run(trace[0], inputs, options)), [trace[0]]
+        for stage in trace[1:]:
+            if self._can_run(stage.index):
+                checked.append(stage)
+                try:
+                    results = (
+                        results_of(self.run(stage, inputs, options)) if stage.changed else expected
+                    )
+                    reason = _difference(expected, results, *tolerances)
+                except Error as error:
+                    reason = f"it stops with an error: {error}"
+                if reason:
+                    return Check(checked, stage, reason)
+        return Check(checked, None)
+
+
+def _difference(
+    expected: Sequence[Any], results: Sequence[Any], rtol: float | None, atol: float | None
+) -> str:
+    if len(expected) != len(results):
+        return f"it has {counted(len(results), 'result')}, not {len(expected)}"
+    for number, pair in enumerate(zip(expected, results, strict=True)):
+        old, new = (
+            each if isinstance(each, BufferView) else BufferView(np.asarray(each)) for each in pair
+        )
+        if old.type != new.type:
+            return f"result {number} is {new.type}, not {old.type}"
+        a, b = np.asarray(old), np.asarray(new)
+        if (where := differing(a, b, old.element_type, rtol, atol)).any():
+            at = tuple(map(int, np.unravel_index(np.argmax(where), where.shape)))
+            share = f"{int(where.sum()):,} of {where.size:,} elements"
+            return f"in result {number}, {share}; {list(at)} is {b[at]!s}, not {a[at]!s}"
+    return ""

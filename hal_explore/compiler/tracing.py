@@ -1,0 +1,94 @@
+"""Runs passes one at a time, keeping the IR after each."""
+
+import inspect
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.passes import ModulePass
+
+from hal_explore.compiler.pipelines import run_passes
+from hal_explore.dialects.hal.executable import exports_in
+from hal_explore.emit.llvm import emit_llvm
+from hal_explore.errors import Error
+from hal_explore.reader.verify import verify
+
+
+@dataclass(frozen=True)
+class Step:
+    name: str
+    explanation: str
+    result: ModuleOp | str
+    """Past MLIR it is text, and of one export. After a failure it is the IR from before."""
+    options: str = ""
+    language: str = "mlir"
+    scope: str = "module"
+    seconds: float = 0.0
+    error: Error | None = None
+
+
+def explanation_of(kind: type[ModulePass]) -> str:
+    """The first paragraph of its docstring, unless that is only what `dataclass` made up."""
+    text = " ".join(inspect.cleandoc(kind.__doc__ or "").partition("\n\n")[0].split())
+    return "" if text.startswith(f"{kind.__name__}(") else text
+
+
+def traced(module: ModuleOp, passes: Sequence[ModulePass], to_native: bool) -> Iterator[Step]:
+    """It stops after a step that has an error."""
+    for each in passes:
+        after, start, error = module.clone(), time.perf_counter(), None
+        try:
+            run_passes(after, [each])
+            seconds = time.perf_counter() - start
+            verify(after)
+            module = after
+        except Error as failure:
+            seconds, error = 0.0, failure
+        options = str(each.spec()).removeprefix(each.name).strip("{}")
+        yield Step(
+            each.name, explanation_of(type(each)), module, options, seconds=seconds, error=error
+        )
+        if error:
+            return
+    if to_native:
+        yield from _native(module)
+
+
+def _native(module: ModuleOp) -> Iterator[Step]:
+    from hal_explore.runtime.cpu.jit import listings
+
+    for export in exports_in(module):
+        if (function := export.function) is None or not function.body.blocks:
+            continue
+        scope = f"@{export.sym_name.data}"
+        try:
+            text = emit_llvm(function).text
+        except Error as error:
+            yield Step("emit-llvm", "", module, scope=scope, error=error)
+            return
+        tidied, assembly = listings(text)
+        yield Step(
+            "emit-llvm",
+            "The entry point is LLVM IR, with each row of a vector a value of its own.",
+            text,
+            "",
+            "llvm",
+            scope,
+        )
+        yield Step(
+            "llvm-optimize",
+            "LLVM has folded constants and merged blocks.",
+            tidied,
+            "",
+            "llvm",
+            scope,
+        )
+        yield Step(
+            "assembly",
+            "LLVM has chosen this machine's instructions and registers.",
+            assembly,
+            "",
+            "assembly",
+            scope,
+        )

@@ -1,0 +1,181 @@
+"""Splits what `--mlir-print-ir-after-all` and its kin print into dumps."""
+
+import gzip
+import hashlib
+import re
+import tempfile
+import threading
+import weakref
+import zlib
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import IO, Any
+
+from hal_explore.errors import Error
+from hal_explore.reader.dump import Part, root_of
+from hal_explore.reader.text import TERMINAL_COLOUR, decode
+
+_MARK = b"// -----// IR Dump "
+_HEADER = re.compile(
+    r"(?P<when>After|Before) (?P<title>.*?)(?P<failed> Failed)?"
+    r"(?:: (?P<name>[\w.-]+)(?P<options>\{.*\})?| \((?P<old_name>[\w.-]+)\))?"
+    r"(?: \('(?P<op>[\w.]+)' operation(?:: @(?P<symbol>.*))?\))? //-+ *(?://)?\s*"
+)
+_COLOUR = re.compile(TERMINAL_COLOUR.pattern.encode())
+_BLOCK, _LONGEST_HEADER, _MOST_REMARKS = 1 << 22, 1 << 14, 1 << 16
+MAX_DUMP_BYTES, MAX_LOG_BYTES = 1 << 31, 1 << 35
+
+
+@dataclass(eq=False)
+class Dump:
+    """One pass's IR. `read` gives its text, after a line break."""
+
+    name: str
+    read: Callable[[], str]
+    content: object
+    """Equal for dumps with the same text."""
+    root: Part
+    title: str = ""
+    options: str = ""
+    is_before: bool = False
+    failed: bool = False
+    is_cut: bool = False
+    scope: str | None = None
+    """The op that the pass ran on, if the dump is the whole module whatever that was."""
+    diagnostics: str = ""
+    language: str = "mlir"
+
+
+class _Store:
+    """Each different dump once, in a file of our own, so that the user may overwrite theirs."""
+
+    def __init__(self) -> None:
+        self._file, self._lock = tempfile.TemporaryFile(), threading.Lock()  # noqa: SIM115
+        self.known: dict[bytes, tuple[Callable[[], str], Part, bool, str]] = {}
+        weakref.finalize(self, self._file.close)
+
+    def add(self, body: bytes) -> bytes:
+        key = hashlib.sha1(body, usedforsecurity=False).digest()
+        if key not in self.known:
+            text = body.decode(errors="replace")
+            root, end = root_of(text)
+            data = text[:end].encode()
+            if (offset := self._file.tell()) > MAX_LOG_BYTES:
+                raise Error(f"a log may have {MAX_LOG_BYTES:,} bytes of different dumps")
+            self._file.write(data)
+            rest = "" if end is None else text[end:].strip()[:_MOST_REMARKS]
+            self.known[key] = partial(self._read, offset, len(data)), root, end is None, rest
+        return key
+
+    def _read(self, offset: int, size: int) -> str:
+        with self._lock:
+            self._file.seek(offset)
+            return self._file.read(size).decode()
+
+
+def _blocks(stream: Any) -> Iterator[bytes]:
+    """Whole lines, without colours or carriage returns."""
+    pending: list[bytes] = []
+    while True:
+        try:
+            data: bytes = stream.read1(_BLOCK)
+        except EOFError:  # Compressed, and cut off.
+            data = b""
+        cut = data.rfind(b"\n") + 1
+        if cut or not data:
+            block = b"".join((*pending, data[:cut]))
+            block = _COLOUR.sub(b"", block) if b"\x1b" in block else block
+            yield block.replace(b"\r", b"") if b"\r" in block else block
+            pending = []
+        pending.append(data[cut:])
+        if len(pending) * len(data) > MAX_DUMP_BYTES:
+            raise Error(f"a dump may have {MAX_DUMP_BYTES:,} bytes")
+        if not data:
+            return
+
+
+def _sections(blocks: Iterable[bytes]) -> Iterator[bytes]:
+    """What comes before the first mark, then what follows each."""
+    pieces: list[bytes] = []
+    size = 0
+    for block in blocks:
+        first, *rest = block.split(_MARK)
+        pieces.append(first)
+        if (size := size + len(first)) > MAX_DUMP_BYTES:
+            raise Error(f"a dump may have {MAX_DUMP_BYTES:,} bytes")
+        for each in rest:
+            yield b"".join(pieces)
+            pieces, size = [each], len(each)
+    yield b"".join(pieces)
+
+
+def read_dumps(streams: Iterable[IO[bytes] | gzip.GzipFile], name: str) -> tuple[list[Dump], str]:
+    """The dumps and, if there are none, the text that there was instead."""
+    store, dumps = _Store(), list[Dump]()
+    sections = _sections(block for stream in streams for block in _blocks(stream))
+    remarks = decode(next(sections)[:_MOST_REMARKS], name, "a log of passes").strip()
+    for section in sections:
+        line = section[:_LONGEST_HEADER].partition(b"\n")[0]
+        if not (header := _HEADER.fullmatch(line.decode(errors="replace"))):
+            continue  # The log ends in the middle of a header.
+        key = store.add(section[len(line) :] or b"\n")
+        read, root, is_cut, following = store.known[key]
+        is_before = header["when"] == "Before"
+        if dumps and dumps[-1].is_before and is_before:
+            dumps[-1].diagnostics, remarks = f"{dumps[-1].diagnostics}\n{remarks}".strip(), ""
+        scope = header["op"] and header["op"].removeprefix("builtin.") + (
+            f" @{header['symbol']}" if header["symbol"] else ""
+        )
+        title, options = header["title"], " ".join((header["options"] or "").strip("{}").split())
+        own = header["name"] or header["old_name"] or title
+        dumps.append(
+            Dump(
+                own,
+                read,
+                key,
+                root,
+                title,
+                options,
+                is_before,
+                bool(header["failed"]),
+                is_cut,
+                scope,
+                remarks,
+            )
+        )
+        remarks = following
+    if dumps:
+        dumps[-1].diagnostics = f"{dumps[-1].diagnostics}\n{remarks}".strip()
+    return dumps, remarks
+
+
+def _in_order(folder: Path) -> list[Path]:
+    """A file's name counts the passes before it at each depth. Those inside an op follow its own of the same count."""
+
+    def place(path: Path) -> list[tuple[float, str]]:
+        counts = re.findall(r"(\d+)_", re.sub(r"(?<=_)\D.*", "", path.name))
+        folders = [*path.relative_to(folder).parts[1:-1], *[""] * len(counts)]
+        return [
+            (int(count) + bool(inner) / 2, inner)
+            for count, inner in zip(counts, folders, strict=False)
+        ]
+
+    return sorted(folder.rglob("[0-9]*_*.mlir"), key=place)
+
+
+def _opened(paths: Iterable[Path]) -> Iterator[IO[bytes] | gzip.GzipFile]:
+    for path in paths:
+        with path.open("rb") as file:
+            yield gzip.GzipFile(fileobj=file) if file.peek(2).startswith(b"\x1f\x8b") else file
+
+
+def read_log_at(path: Path) -> list[Dump]:
+    """A file, or the folder of `--mlir-print-ir-tree-dir`. It may have no dumps."""
+    try:
+        return read_dumps(_opened(_in_order(path) if path.is_dir() else [path]), str(path))[0]
+    except (OSError, ValueError, zlib.error) as error:
+        raise Error(
+            f"cannot read {str(path)[:200]}: {getattr(error, 'strerror', None) or error}"
+        ) from None
