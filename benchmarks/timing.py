@@ -12,9 +12,22 @@ def milliseconds(work, seconds=0.3, at_least=5):
     return 1e3 * statistics.median(times)
 
 
+def in_turn(first, second, seconds, rounds=5):
+    """The median time of each. They take turns, with a pause for the other's threads to go idle."""
+    times = [], []
+    for _ in range(rounds):
+        for work, own in zip((first, second), times, strict=True):
+            time.sleep(0.02)
+            own.append(milliseconds(work, seconds, 1 + 2 * bool(seconds)))
+    return tuple(map(statistics.median, times))
+
+
 def print_row(*cells):
     words = (
-        f"{each:,.{3 if each < 1 else 1}f}" if isinstance(each, float) else each for each in cells
+        f"{each:,.{4 if each < 0.1 else 3 if each < 1 else 2 if each < 10 else 1}f}"
+        if isinstance(each, float)
+        else each
+        for each in cells
     )
     print("|", " | ".join(words), "|", flush=True)
 

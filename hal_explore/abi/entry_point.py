@@ -33,7 +33,8 @@ class Word(IntEnum):
     WORKGROUP_COUNT = 11
     BATCH = 14
     """How many workgroups a thread takes at a time."""
-    NEXT_WORKGROUP = 24
-    """Threads write this all the time, so it keeps a cache line's distance from the others."""
-    BINDINGS = 32
+    THREADS = 15
+    COUNTERS = 16
+    """The address of the workgroups that have finished, then of those taken from each thread's share."""
+    BINDINGS = 17
     """An address and a byte length for each binding."""

@@ -16,6 +16,15 @@ MAX_WORKGROUPS = 2**31 - 1
 MAX_BINDING_BYTES = 2**32 - 256
 
 
+class Alignment(IntEnum):
+    """What the address of every subspan of a launch is a multiple of."""
+
+    BYTE = 0
+    ELEMENT = 1
+    QUAD = 2
+    """16 bytes."""
+
+
 class Word(IntEnum):
     STOP = 0
     """Zero, until a check fails. Then its number, from 1."""

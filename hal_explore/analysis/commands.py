@@ -80,6 +80,11 @@ def _shared(first: Sequence[ByteRange], second: Sequence[ByteRange]) -> Iterator
             b = next(rest, None)
 
 
+def covers(whole: Sequence[ByteRange], parts: Sequence[ByteRange]) -> bool:
+    """Both are `merged`."""
+    return sum(each.length for each in _shared(parts, whole)) == sum(each.length for each in parts)
+
+
 def hazards(commands: Sequence[RecordedCommand]) -> Iterator[Finding]:
     for number, later in enumerate(commands):
         unordered = ~later.after & (1 << number) - 1

@@ -12,6 +12,7 @@ from hal_explore.analysis.effects import WRITES, effect_on, uses_of
 from hal_explore.analysis.outline import ExportFacts
 from hal_explore.analysis.subspans import Subspan, launch_ranges, placed
 from hal_explore.dialects import dispatch
+from hal_explore.dialects.hal.interface import is_left_to_scheduler
 from hal_explore.dialects.ranges import Ranges
 from hal_explore.dialects.shapes import stored_bits
 from hal_explore.dialects.upstream import linalg
@@ -53,6 +54,19 @@ def footprint(export: ExportFacts, words: Sequence[int]) -> Iterator[Touch]:
                     op,
                     is_inside,
                 )
+
+
+def always_stores(export: ExportFacts) -> bool:
+    """Whether each store is sure to run, whatever the data and the workgroups."""
+    function, users = (
+        export.function,
+        (use.operation for x in export.subspans for use in x.op.result.uses),
+    )
+    is_plain = all(
+        isinstance(op, dispatch.LoadOp | dispatch.StoreOp) and op.parent_op() is function
+        for op in users
+    )
+    return function is not None and is_plain and is_left_to_scheduler(function)
 
 
 def _is_inside(subspan: Subspan, op: Any, ranges: Ranges) -> bool:

@@ -27,6 +27,7 @@ from hal_explore.runtime.buffer import (
     zeroed,
 )
 from hal_explore.runtime.launch import Bound
+from hal_explore.runtime.spares import take
 
 _UNBOUND = Bound(np.zeros(0, np.uint8))
 
@@ -263,6 +264,8 @@ class CallPlan:
                 data = (
                     driver.allocate(end - start)
                     if stays and is_blank
+                    else take(end - start, "a binding")[0]
+                    if is_blank
                     else zeroed(end - start, "a binding")
                 )
                 bound[index] = Bound(data, start, is_blank)

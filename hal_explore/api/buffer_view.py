@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
@@ -16,7 +17,7 @@ from hal_explore.abi.memory import BufferUsage, MemoryType
 from hal_explore.api.display import Shown
 from hal_explore.errors import Error
 from hal_explore.runtime import files
-from hal_explore.runtime.buffer import ANY_USAGE, HOST_MEMORY, Allocator, Buffer, View
+from hal_explore.runtime.buffer import ANY_USAGE, HOST_MEMORY, Allocator, Buffer, Resident, View
 from hal_explore.runtime.limits import require_memory
 
 if TYPE_CHECKING:
@@ -79,9 +80,22 @@ class BufferView(Shown):
     def of(cls, buffer: Buffer, type: ViewType) -> "BufferView":
         """`from_buffer`, for a shape, element type and encoding that come as one."""
         View(buffer, type)
+        return cls.unchecked(buffer, type)
+
+    @classmethod
+    def unchecked(cls, buffer: Buffer, type: ViewType) -> "BufferView":
+        """For tools: `of`, where the buffer is known to be large enough."""
         view = cls.__new__(cls)
         view.buffer, view.type = buffer, type
         return view
+
+    @cached_property
+    def signature(self) -> str:
+        """For tools: all that a call may depend on, but for its contents and its address."""
+        buffer, held = self.buffer, self.buffer.allocation
+        where = (id(held.owner.device), buffer.address % 16) if isinstance(held, Resident) else ()
+        rules = buffer.byte_length, int(buffer.memory_type), int(buffer.usage), int(buffer.access)
+        return f"{self.type} {int(self.encoding.value)} {rules} {where}"
 
     @classmethod
     def from_buffer(

@@ -104,6 +104,13 @@ class Export(Shown):
         )
         return one_or_tuple(results)
 
+    def resolve(self, command: Any, device: Device) -> tuple[Any, Any] | None:
+        """For tools: the kernel and launch of a host program's dispatch, unless it is finished SPIR-V."""
+        dispatch = self._prepare(command.constants, device, command.workload, None)
+        pairs = zip(self.facts.layout.bindings, command.bindings, strict=True)
+        given = {each.slot: span.buffer for each, span in pairs}
+        return dispatch.resolve(given, device) if hasattr(dispatch, "resolve") else None
+
     def call_as(
         self,
         original: "Export",

@@ -7,12 +7,20 @@ from typing import TYPE_CHECKING, Any
 
 from hal_explore.api.device import Device, as_device
 from hal_explore.api.display import Shown
+from hal_explore.api.replay import Replay, signature
 from hal_explore.dialects.hal import executable
 from hal_explore.reader.printer import print_ir
 
 if TYPE_CHECKING:
     from hal_explore.api.recording import Recording
     from hal_explore.views.panel import Explorer
+
+
+_PLANS_KEPT = 64
+
+
+def _has_memory(argument: Any) -> bool:
+    return not isinstance(argument, int | float)
 
 
 class Function(Shown):
@@ -25,6 +33,9 @@ class Function(Shown):
         program: Callable[[Any, Device], Any],
     ) -> None:
         self._op, self.exports, self._program = op, exports, program
+        self._can_plan: bool | None = None
+        self._plans: dict[Any, Replay | None] = {}
+        self._replays: dict[Any, Replay] = {}
 
     @property
     def name(self) -> str:
@@ -37,11 +48,34 @@ class Function(Shown):
         A view or tensor is given as for an export, a buffer as a `Buffer` or an array, and a scalar
         as a number. Allocators, devices and fences may be left out.
         """
-        from hal_explore.api.host_values import fetched, from_host, is_resident, to_host
+        try:
+            replay = self._replays[device, *map(signature, arguments)]
+        except (KeyError, TypeError):
+            return self._call_anew(arguments, as_device(device), device)
+        return replay(arguments)
+
+    def _call_anew(self, arguments: Sequence[Any], device: Device, name: Any) -> Any:
+        """Plan it, if its arguments are new in more than their form."""
+        from hal_explore.api.host_values import as_passed, fetched, from_host, is_resident
+        from hal_explore.api.planner import depends_on_shapes_alone, plan
         from hal_explore.host.interpreter import call
 
-        given = to_host(self._op, arguments)
-        values = call(self._op, given, self._program(self._op.parent, as_device(device)))
+        given, program = self.host_arguments(arguments), self._program(self._op.parent, device)
+        if self._can_plan is None:
+            self._can_plan = depends_on_shapes_alone(self._op, program)
+        passed = [each for each in map(as_passed, given) if each is not None]
+        key = device, *map(signature, passed)
+        if self._can_plan and None not in key and key not in self._plans:
+            if len(self._plans) == _PLANS_KEPT:
+                self._plans, self._replays = {}, {}
+            self._plans[key] = plan(self._op, self.exports, program, device, given)
+        if replay := self._plans.get(key):
+            own = [*map(signature, arguments)]
+            # Only arguments that are ready as they come may skip all this.
+            if None not in own and [*map(_has_memory, arguments)] == [*map(_has_memory, passed)]:
+                self._replays[name, *own] = replay
+            return replay(passed)
+        values = call(self._op, given, program)
         if not any(is_resident(each) for each in given):
             values = [fetched(each) for each in values]
         results = tuple(map(from_host, values, self._op.function_type.outputs))

@@ -106,6 +106,15 @@ def static_arguments(function: Function) -> list[str] | None:
     return shapes
 
 
+def as_passed(value: Any) -> Any:
+    """An argument that the interpreter holds as a view or a number, or else None if it may be left out."""
+    if isinstance(value, View):
+        return BufferView.unchecked(value.buffer, value.type)
+    if isinstance(value, np.generic):
+        return float(value)  # pyright: ignore
+    return value if isinstance(value, int | Buffer) else None
+
+
 def is_resident(value: Any) -> bool:
     return isinstance(value, View) and isinstance(value.buffer.allocation, Resident)
 

@@ -4,18 +4,21 @@ from collections.abc import Mapping, Sequence
 from functools import cached_property, lru_cache
 from typing import Any
 
+from hal_explore.abi.shader_launch import Alignment
+from hal_explore.analysis.footprint import always_stores, footprint
 from hal_explore.analysis.outline import ExportFacts
-from hal_explore.analysis.subspans import Subspan, launch_ranges, placed
+from hal_explore.analysis.subspans import launch_ranges, placed
 from hal_explore.analysis.workgroups import workgroup_count
 from hal_explore.api.arguments import Counts, workgroup_triple, workload_values
 from hal_explore.api.bindings import CallPlan, RawBindings, check_access, check_fit, check_placement
 from hal_explore.api.buffer_view import BufferView
 from hal_explore.api.device import Device
-from hal_explore.compiler.kernel import compile_for_cpu, kernel_function
+from hal_explore.compiler.kernel import compile_for_cpu, kernel_function, runner_for
 from hal_explore.runtime.buffer import Resident, address_of, on_host
-from hal_explore.runtime.launch import Bound, Triple, brought_to
+from hal_explore.runtime.launch import Bound, Triple, brought_to, places_of
+from hal_explore.runtime.steps import Fill, Run
 
-_REMEMBERED_DISPATCHES = 256
+_REMEMBERED_DISPATCHES, _REMEMBERED_JOBS = 256, 8
 
 
 class Launcher:
@@ -33,8 +36,10 @@ class Launcher:
             words, work, None if workgroups is None else workgroup_triple(workgroups)
         )
 
-    def kernel(self, device: Device, overlapping: bool = False, misaligned: bool = False) -> Any:
-        key = device, overlapping, misaligned
+    def kernel(
+        self, device: Device, overlapping: bool = False, alignment: Alignment = Alignment.QUAD
+    ) -> Any:
+        key = device, overlapping, alignment if device.driver else None
         if key not in self._kernels:
             if device.driver is None:
                 self._kernels[key] = compile_for_cpu(self.export.op, overlapping)
@@ -42,7 +47,7 @@ class Launcher:
                 from hal_explore.compiler.shader import compile_for_vulkan
 
                 self._kernels[key] = compile_for_vulkan(
-                    self.export.op, device.driver, device.offer, overlapping, misaligned
+                    self.export.op, device.driver, device.offer, overlapping, alignment
                 )
         return self._kernels[key]
 
@@ -70,7 +75,9 @@ class Dispatch:
         self._layout = launcher.export.layout
         self._ranges = launch_ranges(words)
         self._subspans = placed(launcher.export.subspans, self._ranges)
-        self._launches: dict[int, Any] = {}
+        self._launches: dict[Any, Any] = {}
+        self._jobs: dict[Any, Any] = {}
+        self._indices = [self._layout.flat_index(*each.slot) for each in self._subspans]
         self._written = {
             self._layout.flat_index(*each.slot) for each in self._subspans if each.writes
         }
@@ -103,14 +110,52 @@ class Dispatch:
         return self._launch(device, bound, overlapping)
 
     def _launch(self, device: Device, bound: Sequence[Bound], overlapping: bool) -> None:
-        misaligned = device.driver is not None and any(
-            self._is_misaligned(each, bound) for each in self._subspans
+        kernel, launch = self._resolved(device, bound, overlapping)
+        runner, key = (
+            runner_for(device.driver),
+            (id(launch), *((x.data.size, *x[1:]) for x in bound)),
         )
-        check_access(self._layout, self._subspans)
-        kernel = self._launcher.kernel(device, overlapping, misaligned)
-        if id(kernel) not in self._launches:
-            self._launches[id(kernel)] = self._planned(kernel)
-        kernel.run(self._launches[id(kernel)], bound)
+        if (job := self._jobs.get(key)) is None:
+            places = places_of(bound)
+            zeros = [
+                Fill(place, b"\0")
+                for place, x in zip(places, bound, strict=True)
+                if x.is_blank and not self._fills_results
+            ]
+            job = runner.prepare([*zeros, Run(launch, places)], len(bound))
+            self._jobs = {**dict([*self._jobs.items()][-_REMEMBERED_JOBS:]), key: job}
+        if fault := runner.run(
+            job, bound if device.driver else [address_of(x.data) for x in bound]
+        ):
+            raise kernel.error(fault)
+
+    @cached_property
+    def _fills_results(self) -> bool:
+        """Whether it is sure to write every byte of every subspan that it writes, and to read none of them."""
+        export = self._launcher.export
+        if self._count or not always_stores(export):
+            return False
+        whole = {
+            x.subspan.op
+            for x in footprint(export, self._words)
+            if x.writes and x.is_exact and x.runs == [(x.subspan.offset, x.subspan.end)]
+        }
+        return all(each.op in whole for each in self._subspans if each.writes)
+
+    def resolve(self, given: Mapping[Any, Any], device: Device) -> tuple[Any, Any]:
+        """The kernel and the launch for bindings of these sizes and places."""
+        bindings = RawBindings(self._layout, self._subspans, given)
+        return self._resolved(device, bindings.bound, bindings.overlapping)
+
+    def _resolved(
+        self, device: Device, bound: Sequence[Bound], overlapping: bool
+    ) -> tuple[Any, Any]:
+        alignment = self._alignment(bound) if device.driver else Alignment.ELEMENT
+        if (key := (device, overlapping, alignment)) not in self._launches:
+            check_access(self._layout, self._subspans)
+            kernel = self._launcher.kernel(*key)
+            self._launches[key] = kernel, self._planned(kernel)
+        return self._launches[key]
 
     def _planned(self, kernel: Any) -> Any:
         workload = None if kernel.is_scheduled else self._workload
@@ -127,6 +172,9 @@ class Dispatch:
         export = self._launcher.export
         bound = self._plan.bind(export.name, inputs, None)
         bound = [each._replace(data=on_host(each.data)) for each in bound]
+        for each in bound:
+            if each.is_blank:
+                on_host(each.data)[:] = 0
         checked = self._launcher.checked(
             self._plan.overlapping, granules_of(export, self._subspans)
         )
@@ -137,9 +185,22 @@ class Dispatch:
         run = Run(export, self._subspans, launch.workgroup_count, reports, shadows, only)
         return run, self._plan.results(bound)
 
-    def _is_misaligned(self, subspan: Subspan, bound: Sequence[Bound]) -> bool:
-        size = subspan.element_type.bytes if subspan.element_type else 1
-        data, start, _ = bound[self._layout.flat_index(*subspan.slot)]
-        return size > 1 and (
-            subspan.offset is None or (address_of(data) + subspan.offset - start) % size != 0
-        )
+    def _alignment(self, bound: Sequence[Bound]) -> Alignment:
+        """The least of any subspan."""
+        found = Alignment.QUAD
+        for each, index in zip(self._subspans, self._indices, strict=True):
+            size, (data, start, _) = (
+                each.element_type.bytes if each.element_type else 1,
+                bound[index],
+            )
+            address = 1 if each.offset is None else address_of(data) + each.offset - start
+            if address % size:
+                return Alignment.BYTE
+            found = Alignment.ELEMENT if address % 16 else found
+        return found
+
+
+def forget_kernels() -> None:
+    from hal_explore.runtime.cpu.jit import compile_library
+
+    compile_library.cache_clear()

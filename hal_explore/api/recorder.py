@@ -1,5 +1,6 @@
 """A queue that writes each command down. Without another queue behind it, nothing is allocated or run."""
 
+import itertools
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -22,13 +23,18 @@ from hal_explore.errors import Error
 from hal_explore.host.commands import Command, Copy, Dispatch, Span
 from hal_explore.runtime.buffer import Buffer, Resident, View
 
+_numbers = itertools.count(1)
+
 
 class NeedsValues(Error):
     """Something read a buffer that has only a size."""
 
 
 class _Nowhere:
-    address, device = 0, None
+    device = None
+
+    def __init__(self) -> None:
+        self.address = next(_numbers) << 64
 
     def read(self, offset: int, size: int) -> Bytes:
         raise NeedsValues(
@@ -53,7 +59,7 @@ class Recorder:
     ) -> None:
         self._exports, self._runner = exports, runner
         self._known: dict[int, tuple[Buffer, RecordedBuffer]] = {}
-        self._counts = Counter[str]()
+        self._counts, self.numbers = Counter[str](), dict[RecordedBuffer, int]()
         self.commands: list[RecordedCommand] = []
         self.findings: list[Finding] = []
         for number, each in enumerate(given):
@@ -64,6 +70,10 @@ class Recorder:
     def buffers(self) -> list[RecordedBuffer]:
         return [each for _, each in self._known.values()]
 
+    @property
+    def known(self) -> list[tuple[Buffer, RecordedBuffer]]:
+        return [*self._known.values()]
+
     def add(self, buffer: Buffer, lifetime: str, number: int | None = None) -> Buffer:
         if id(buffer.allocation) not in self._known:
             name = f"{lifetime} {self._counts[lifetime] if number is None else number}"
@@ -72,6 +82,7 @@ class Recorder:
                 buffer,
                 RecordedBuffer(name, lifetime, buffer.allocation.size),
             )
+            self.numbers[self._known[id(buffer.allocation)][1]] = len(self.numbers)
         return buffer
 
     def allocate(self, size: int, lifetime: str) -> Buffer:

@@ -15,9 +15,11 @@ from hal_explore.dialects.hal.executable import ExportOp, exports_in
 from hal_explore.errors import Error
 from hal_explore.passes.front import shared_front
 from hal_explore.passes.watch_accesses import Site, Watched, watch_accesses
-from hal_explore.runtime.buffer import zeroed
+from hal_explore.runtime.buffer import address_of
 from hal_explore.runtime.cpu.device import cpu_device
-from hal_explore.runtime.launch import Bound, Launch
+from hal_explore.runtime.launch import Bound, Launch, places_of
+from hal_explore.runtime.spares import take
+from hal_explore.runtime.steps import Run
 
 
 @dataclass(frozen=True)
@@ -47,11 +49,15 @@ class CheckedKernel:
         added, shadows = [Bound(table.view(np.uint8))], dict[tuple[int, bool], Shadow]()
         for index, writes in self.watched.shadows:
             (data, start, _), granule = bound[index], self.granules[index]
-            stamps = zeroed(data.size * 8 // granule * shadow.STAMP_BYTES, "a checked run")
+            stamps, _ = take(data.size * 8 // granule * shadow.STAMP_BYTES, "a checked run")
+            stamps[:] = 0
             first = start * 8 // granule
             added.append(Bound(stamps, first * shadow.STAMP_BYTES))
             shadows[index, writes] = Shadow(stamps.view(np.int32), first, granule, writes)
-        self.kernel.run(replace(launch, is_serial=True), [*bound, *added])
+        every, device = [*bound, *added], cpu_device()
+        job = device.prepare([Run(replace(launch, is_serial=True), places_of(every))], len(every))
+        if fault := device.run(job, [address_of(each.data) for each in every]):
+            raise self.kernel.error(fault)
         rows = table[shadow.row_start(0) :].reshape(-1, shadow.Column.SIZE).tolist()
         sites = zip(self.watched.sites, rows, strict=True)
         return [(site, row) for site, row in sites if row[shadow.Column.COUNT]], shadows

@@ -3,14 +3,15 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import Any
 
 from xdsl.dialects import memref as stock_memref
+from xdsl.dialects import scf
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, BlockArgument, Operation, Region, SSAValue
 
 from hal_explore.abi.encoding import bytes_for
-from hal_explore.abi.entry_point import ARGUMENTS
+from hal_explore.abi.entry_point import ARGUMENTS, SYMBOL
 from hal_explore.compiler.pipelines import cpu_pipeline, run_passes
 from hal_explore.dialects import kernel
 from hal_explore.dialects.hal.executable import (
@@ -30,43 +31,42 @@ from hal_explore.dialects.slices import merge
 from hal_explore.dialects.syntax import int_of
 from hal_explore.dialects.upstream import memref
 from hal_explore.emit.llvm import Emitted, emit_llvm
+from hal_explore.errors import Error
 from hal_explore.passes.guard import MAX_ELEMENTS
-from hal_explore.runtime.launch import Bound, Launch, Triple
-
-if TYPE_CHECKING:
-    from hal_explore.runtime.cpu.device import CpuDevice
-    from hal_explore.runtime.cpu.jit import NativeFunction
+from hal_explore.runtime.launch import Launch, Triple
+from hal_explore.runtime.steps import Fault
 
 
 @dataclass(frozen=True)
 class Kernel:
-    device: "CpuDevice"
     export: ExportOp
     """The export after lowering, whose count region may be the scheduler's."""
     is_scheduled: bool
     """Whether we distributed it. Then its workgroups share one fixed amount of work."""
+    function: Function
     emitted: Emitted
-    code: "NativeFunction"
+    code: Any
     allocations: tuple[stock_memref.ViewOp, ...]
 
     def plan(self, constants: tuple[int, ...], count: Triple) -> Launch:
-        size = self.export.size
-        steps = (self.emitted.steps + 1) * (
-            1 if self.is_scheduled else math.prod(count)
-        ) + math.prod(count) * 16
-        return Launch(
-            constants,
-            count,
-            size,
-            self._scratch_bytes(constants, size, count),
-            steps if all(count) else 0,
+        size, block = self.export.size, self.function.body.block
+        # Workgroups that we scheduled share what one would do alone, and each needs a tile.
+        ranges = self._ranges(constants, size, (1, 1, 1) if self.is_scheduled else count)
+        steps = self.emitted.steps(block, ranges) * (1 if self.is_scheduled else math.prod(count))
+        if self.is_scheduled and all(count) and count[1:] == (1, 1):
+            loops = (op for op in block.ops if isinstance(op, scf.ForOp))
+            count = min(max((1, *(ranges[each.ub].high for each in loops))), count[0]), 1, 1
+        ranges = self._ranges(constants, size, count)
+        ends = (
+            ranges[x.byte_shift].high + most_bytes(x, x.sizes, ranges) for x in self.allocations
         )
+        steps = steps + 16 * math.prod(count) if all(count) else 0
+        return Launch(self.code, SYMBOL, constants, count, size, max(ends, default=0), steps)
 
-    def run(self, launch: Launch, bindings: Sequence[Bound]) -> None:
-        if fault := self.device.run(self.code, launch, bindings):
-            raise self.emitted.checks[fault.check].error(fault.values)
+    def error(self, fault: Fault) -> Error:
+        return self.emitted.checks[fault.check].error(fault.values)
 
-    def _scratch_bytes(self, constants: Sequence[int], size: Triple, count: Triple) -> int:
+    def _ranges(self, constants: Sequence[int], size: Triple, count: Triple) -> Ranges:
         grid = dict(
             zip(
                 ARGUMENTS[3:],
@@ -89,12 +89,18 @@ class Kernel:
                 return constants[Ranges()[load.indices[0]].low]
             return grid.get(argument_name(value) or "")
 
-        ranges = Ranges(known)
-        ends = (
-            ranges[view.byte_shift].high + most_bytes(view, view.sizes, ranges)
-            for view in self.allocations
-        )
-        return max(ends, default=0)
+        return Ranges(known)
+
+
+def runner_for(driver: Any) -> Any:
+    """What prepares and runs lists of steps: on a Vulkan device or, with none, on the CPU."""
+    if driver is None:
+        from hal_explore.runtime.cpu.device import cpu_device  # Loads LLVM.
+
+        return cpu_device()
+    from hal_explore.runtime.vulkan.dispatch import Runner
+
+    return Runner(driver)
 
 
 def most_bytes(allocation: Operation, sizes: Sequence[SSAValue], ranges: Ranges) -> int:
@@ -174,4 +180,4 @@ def kernel_of(export: ExportOp, module: ModuleOp) -> Kernel:
     emitted = emit_llvm(function)
     allocations = tuple(op for op in function.walk() if isinstance(op, stock_memref.ViewOp))
     is_scheduled = kernel.SCHEDULED in function.attributes
-    return Kernel(device, lowered, is_scheduled, emitted, device.load(emitted.text), allocations)
+    return Kernel(lowered, is_scheduled, function, emitted, device.load(emitted.text), allocations)

@@ -12,6 +12,7 @@ from xdsl.utils.exceptions import ArgSpecParseError
 
 from hal_explore.abi.machine import Machine
 from hal_explore.abi.offer import Offer
+from hal_explore.abi.shader_launch import Alignment
 from hal_explore.dialects.registry import shared_context
 from hal_explore.errors import Error, suggest
 from hal_explore.passes import PASSES
@@ -35,12 +36,19 @@ def entry_point_passes() -> list[ModulePass]:
 
 
 def spirv_conversion(
-    offer: Offer, adapter: Any, overlapping: bool = False, misaligned: bool = False
+    offer: Offer, adapter: Any, overlapping: bool = False, alignment: Alignment = Alignment.QUAD
 ) -> ToSpirv:
     """`adapter` is None for a device on paper."""
     keeps = [KEEPS_SPECIAL_FLOATS] * bool(adapter and adapter.keeps_special_floats)
     cuts = bool(adapter and adapter.may_cut_loops)
-    return ToSpirv((*offer.capabilities, *keeps), overlapping, misaligned, cuts, prepare=False)
+    return ToSpirv(
+        (*offer.capabilities, *keeps),
+        overlapping,
+        alignment == Alignment.BYTE,
+        cuts,
+        alignment == Alignment.QUAD,
+        prepare=False,
+    )
 
 
 def vulkan_pipeline(offer: Offer, adapter: Any) -> list[ModulePass]:

@@ -11,7 +11,13 @@ from xdsl.ir import SSAValue
 
 from hal_explore.abi.layout import CONSTANT_BYTES
 from hal_explore.abi.offer import Offer
-from hal_explore.abi.shader_launch import INVOCATIONS, MAX_BINDING_BYTES, MAX_WORKGROUPS, own_slots
+from hal_explore.abi.shader_launch import (
+    INVOCATIONS,
+    MAX_BINDING_BYTES,
+    MAX_WORKGROUPS,
+    Alignment,
+    own_slots,
+)
 from hal_explore.compiler.kernel import isolate, most_bytes
 from hal_explore.compiler.pipelines import run_passes, spirv_conversion
 from hal_explore.dialects import kernel
@@ -22,10 +28,12 @@ from hal_explore.dialects.ranges import Interval, Ranges, known_constants
 from hal_explore.dialects.shapes import stored_bits
 from hal_explore.dialects.spirv import memory, structure
 from hal_explore.emit.spirv import serialize
+from hal_explore.errors import Error
 from hal_explore.passes.base import ops_in
 from hal_explore.passes.spirv.loops import iterations_in
 from hal_explore.passes.spirv.shader import Converted, grid, phases_of
-from hal_explore.runtime.launch import Bound, Triple, Usage
+from hal_explore.runtime.launch import Triple, Usage
+from hal_explore.runtime.steps import Fault
 from hal_explore.runtime.vulkan import dispatch
 from hal_explore.runtime.vulkan.device import VulkanDevice
 from hal_explore.runtime.vulkan.pipeline import Shader
@@ -39,7 +47,6 @@ _HIGHEST_BINDING = 4095
 
 @dataclass(frozen=True)
 class ShaderKernel:
-    device: VulkanDevice
     offer: Offer
     export: ExportOp
     is_scheduled: bool
@@ -64,7 +71,7 @@ class ShaderKernel:
             self.export.layout.layout,
             self.offer.limits["storage_range"],
         )
-        count, batch, starts, scratch_bytes = self._batches(constants, count)
+        count, batches, starts, scratch_bytes = self._batches(constants, count)
         # An element's number within its binding must fit in a word.
         narrowest = min([8, *(stored_bits(op.result.type) or 8 for op in converted.subspans)])
         addressable = MAX_BINDING_BYTES * narrowest // 8 - ALIGNMENT
@@ -78,21 +85,23 @@ class ShaderKernel:
             self._uses_addresses,
             constants,
             count,
-            batch,
+            batches,
             max(scratch_bytes, 4),
             iterations_in(converted.source, self._ranges(constants, count)).fuel,
             addressable if self._uses_addresses else min(limit, addressable),
             np.array(starts, np.uint32).tobytes() + converted.tables,
             len(layout.bindings),
+            bool(converted.checks),
         )
 
     def _batches(
         self, constants: Sequence[int], count: Triple
-    ) -> tuple[Triple, int, Sequence[int], int]:
-        """The count, how many run at once, the word at which each allocation starts, and the scratch's size."""
+    ) -> tuple[Triple, list[tuple[int, int]], Sequence[int], int]:
+        """The count, each dispatch's workgroups, each allocation's first word, and the scratch's size."""
+        tiles: list[int] = []
         allocations, phases = self.converted.allocations, phases_of(self.converted.source)
         if self.is_scheduled and all(count):
-            count = self._tiles(constants, phases), phases or 1, 1
+            count = max(tiles := self._tiles(constants, phases)), phases or 1, 1
         ranges, limit = self._ranges(constants, count), self.offer.limits["storage_range"]
         *starts, words = (
             0,
@@ -103,12 +112,9 @@ class ShaderKernel:
             raise error_at(allocations[-1], cause)
         at_once = _MOST_GROUPS * INVOCATIONS
         if phases:
-            return (
-                (min(count[0], at_once), count[1], count[2]),
-                min(max(count[0], 1), at_once),
-                starts,
-                4 * words,
-            )  # pyright: ignore
+            width = min(count[0], at_once)
+            batches = [(i * width, i * width + min(each, width)) for i, each in enumerate(tiles)]
+            return (width, count[1], count[2]), batches, starts, 4 * words
         batch = max(
             min(math.prod(count), at_once, min(limit, _SCRATCH_WANTED) // max(4 * words, 1)), 1
         )
@@ -120,27 +126,38 @@ class ShaderKernel:
                 self.export,
                 f"on Vulkan this kernel runs at most {most:,} workgroups, not {math.prod(count):,}",
             )
-        return count, batch, starts, 4 * words * batch
-
-    def _tiles(self, constants: Sequence[int], phases: int) -> int:
-        """Any count gives the same result, and one invocation for each tile is the fastest."""
-        source = self.converted.source
-        loops = [
-            op
-            for op in (ops_in(source) if phases else source.body.ops)
-            if isinstance(op, scf.ForOp)
-        ]
-        ranges = self._ranges(constants, (Interval(1, MAX_WORKGROUPS), 1, 1))
-        tiles = (
-            ranges[each.ub].high
-            for each in loops
-            if not phases or isinstance(each.step.owner, WorkgroupOp)
+        total = math.prod(count)
+        return (
+            count,
+            [(n, min(n + batch, total)) for n in range(0, total, batch)],
+            starts,
+            4 * words * batch,
         )
-        return min(max((1, *tiles)), MAX_WORKGROUPS)
 
-    def run(self, launch: dispatch.ShaderLaunch, bindings: Sequence[Bound]) -> None:
-        if fault := dispatch.run(self.device, launch, bindings):
-            raise self.converted.checks[fault.check].error(fault.values)
+    def _tiles(self, constants: Sequence[int], phases: int) -> list[int]:
+        """For each phase. Any count gives the same result, and one invocation for each tile is the fastest."""
+        source, any_count = self.converted.source, Interval(1, MAX_WORKGROUPS)
+        ranges = self._ranges(constants, (any_count, 1, 1))
+        if not phases:
+            loops = (op for op in source.body.ops if isinstance(op, scf.ForOp))
+            return [min(max((1, *(ranges[each.ub].high for each in loops))), MAX_WORKGROUPS)]
+        return [
+            max(
+                (
+                    1,
+                    *(
+                        ranges[op.ub].high
+                        for op in ops_in(phase)
+                        if isinstance(op, scf.ForOp) and isinstance(op.step.owner, WorkgroupOp)
+                    ),
+                )
+            )
+            for phase in source.body.ops
+            if kernel.PHASES in phase.attributes
+        ]
+
+    def error(self, fault: Fault) -> Error:
+        return self.converted.checks[fault.check].error(fault.values)
 
 
 def shader_of(module: structure.ModuleOp, export: ExportOp, offer: Offer) -> Shader:
@@ -174,13 +191,13 @@ def shader_of(module: structure.ModuleOp, export: ExportOp, offer: Offer) -> Sha
 
 
 def compile_for_vulkan(
-    export: ExportOp, device: VulkanDevice, offer: Offer, overlapping: bool, misaligned: bool
+    export: ExportOp, device: VulkanDevice, offer: Offer, overlapping: bool, alignment: Alignment
 ) -> ShaderKernel:
-    last = spirv_conversion(offer, device.adapter, overlapping, misaligned)
+    last = spirv_conversion(offer, device.adapter, overlapping, alignment)
     run_passes(module := isolate(export), last.preparation())
     (lowered,) = exports_in(module)
     converted = last.convert(lowered)
     is_scheduled = kernel.SCHEDULED in converted.source.attributes
     return ShaderKernel(
-        device, offer, lowered, is_scheduled, converted, shader_of(converted.module, lowered, offer)
+        offer, lowered, is_scheduled, converted, shader_of(converted.module, lowered, offer)
     )

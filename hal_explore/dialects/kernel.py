@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 from xdsl.dialects.builtin import (
     DenseArrayBase,
@@ -13,13 +13,16 @@ from xdsl.dialects.builtin import (
     StringAttr,
     VectorType,
     i1,
+    i32,
     i64,
 )
 from xdsl.dialects.utils import DynamicIndexList
 from xdsl.ir import Attribute, Dialect
 from xdsl.irdl import (
+    AnyAttr,
     AttrSizedOperandSegments,
     IRDLOperation,
+    VarConstraint,
     irdl_op_definition,
     operand_def,
     opt_prop_def,
@@ -28,17 +31,19 @@ from xdsl.irdl import (
     traits_def,
     var_operand_def,
 )
-from xdsl.traits import MemoryReadEffect, MemoryWriteEffect
+from xdsl.traits import MemoryReadEffect, MemoryWriteEffect, Pure
 
 from hal_explore.abi.entry_point import FAULT_VALUES
 from hal_explore.dialects.origin import Position, error_at, place_at
+from hal_explore.dialects.shapes import element_of
 from hal_explore.dialects.slices import Mixed, integers_in, merge
 from hal_explore.errors import Error
 
 SCHEDULED = "kernel.scheduled"
 """Marks a function that is one loop over tiles, which its workgroups take turns at."""
 PHASES = "kernel.phases"
-"""On such a function, how many rows of workgroups must run, each after the one before.
+"""On such a function, how many rows of workgroups must run, each after the one before. It also
+marks the branch of each.
 Until it is scheduled, 0 asks for phases in place of fused tiles."""
 SPREAD = "kernel.spread"
 """Marks a generic whose vectors the workgroups of a row take turns at."""
@@ -110,6 +115,24 @@ class ReportOp(IRDLOperation):
     )
 
 
+@irdl_op_definition
+class PairDotOp(IRDLOperation):
+    """Each i32 is two signed halves. It gives low * low + high * high."""
+
+    name = "kernel.pair_dot"
+
+    T: ClassVar = VarConstraint("T", AnyAttr())
+    lhs = operand_def(T)
+    rhs = operand_def(T)
+    result = result_def(T)
+    traits = traits_def(Pure())
+    assembly_format = "$lhs `,` $rhs attr-dict `:` type($result)"
+
+    def verify_(self) -> None:
+        if element_of(self.result.type) != i32:
+            raise error_at(self, f"{self.name} works on i32")
+
+
 _ACCESS = (
     "$memref `[` $indices `]` `steps` custom<DynamicIndexList>($steps, $static_steps) "
     "`valid` custom<DynamicIndexList>($valid, $static_valid) attr-dict `:` type($memref) `,`"
@@ -159,4 +182,4 @@ class StoreOp(TileAccess):
     assembly_format = f"$value `,` {_ACCESS} type($value)"
 
 
-Kernel = Dialect("kernel", [CheckOp, ReportOp, LoadOp, StoreOp])
+Kernel = Dialect("kernel", [CheckOp, ReportOp, PairDotOp, LoadOp, StoreOp])

@@ -1,7 +1,7 @@
 """The entry point as LLVM IR: control flow, checks, and the memory that its arguments lead to."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from xdsl.dialects import arith, func, scf
@@ -57,14 +57,29 @@ class Emitted:
     text: str
     checks: tuple[Check, ...]
     """A failed check reports its place in this list, from 1."""
-    steps: float
-    """At most this many instructions run in one workgroup. It may be infinite."""
+    sizes: Mapping[Block, int]
+    """The instructions of each block, without those of the blocks inside it."""
+
+    def steps(self, block: Block, ranges: Ranges) -> float:
+        return _steps(block, self.sizes, ranges)
+
+
+def _steps(block: Block, sizes: Mapping[Block, int], ranges: Ranges) -> float:
+    """At most this many instructions run. It may be infinite."""
+    total = float(sizes[block])
+    for op in (each for each in block.ops if each.regions):
+        inner = (
+            max(_steps(each, sizes, ranges) for region in op.regions for each in region.blocks) + 2
+        )
+        trips = most_trips(op, ranges) if isinstance(op, scf.ForOp) else 1
+        total += math.inf if isinstance(op, scf.WhileOp) else inner * max(trips, 1)
+    return total
 
 
 def emit_llvm(function: Function) -> Emitted:
     """`function` must be the last stage of the CPU pipeline."""
     emitter = _Emitter(function)
-    steps = emitter.block(function.body.block)
+    emitter.block(function.body.block)
     w = emitter.w
     parameters = ", ".join(
         str(each) for argument in function.body.block.args for each in emitter.values[argument]
@@ -78,7 +93,7 @@ def emit_llvm(function: Function) -> Emitted:
         'attributes #0 = { "min-legal-vector-width"="512" }',
         "",
     ]
-    return Emitted("\n".join((*head, *w.lines, *tail)), tuple(emitter.checks), steps)
+    return Emitted("\n".join((*head, *w.lines, *tail)), tuple(emitter.checks), emitter.sizes)
 
 
 class _Emitter:
@@ -87,6 +102,7 @@ class _Emitter:
         self.w = Writer()
         self.ranges = Ranges()
         self.checks: list[Check] = []
+        self.sizes: dict[Block, int] = {}
         # A memref is its address and, where the entry point's arguments give it, its length.
         self.values: dict[SSAValue, Rows] = {}
         for name, argument in zip(ARGUMENTS, function.body.block.args, strict=True):
@@ -107,18 +123,18 @@ class _Emitter:
     def rows(self, values: Sequence[SSAValue]) -> list[Value]:
         return [row for value in values for row in self.values[value]]
 
-    def block(self, block: Block) -> float:
-        """Emit all but the terminator, and bound the instructions that run."""
-        steps = 0.0
+    def block(self, block: Block) -> None:
+        """Emit all but the terminator."""
+        steps = 0
         for op in block.ops:
             self.w.forget()
             if op.regions:
-                steps += self._control_flow(op)
+                self._control_flow(op)
             elif not isinstance(op, scf.YieldOp | scf.ConditionOp | func.ReturnOp | util.ReturnOp):
                 before = len(self.w.lines)
                 self.values |= zip(op.results, self._op(op), strict=True)
                 steps += len(self.w.lines) - before
-        return steps
+        self.sizes[block] = steps
 
     def _op(self, op: Operation) -> Sequence[Rows]:
         w, operands = self.w, [self.values[each] for each in op.operands]
@@ -237,7 +253,7 @@ class _Emitter:
         w.statement("ret void")
         return w.label(passed)
 
-    def _control_flow(self, op: Operation) -> float:
+    def _control_flow(self, op: Operation) -> None:
         match op:
             case scf.ForOp():
                 return self._for(op)
@@ -271,7 +287,7 @@ class _Emitter:
         w.statement(f"br {w.compare('icmp eq', stop, 0)}, label %{onward}, label %stop")
         w.label(onward)
 
-    def _for(self, op: scf.ForOp) -> float:
+    def _for(self, op: scf.ForOp) -> None:
         w, body = self.w, op.body.block
         start, stop, step = self.rows(op.operands[:3])
         loop, done = self._merge(op, body.args), self._merge(op, op.results)
@@ -281,9 +297,11 @@ class _Emitter:
             f"br {w.compare('icmp slt', start, stop)}, label %{loop.name}, label %{done.name}"
         )
         loop.open()
-        trips = most_trips(op, self.ranges)
-        steps = max(trips, 1) * (self.block(body) + 2)
-        if steps > _STEPS_BETWEEN_POLLS:
+        self.block(body)
+        if (
+            most_trips(op, self.ranges) * (_steps(body, self.sizes, self.ranges) + 2)
+            > _STEPS_BETWEEN_POLLS
+        ):
             self._poll()
         counter = self.scalar(body.args[0])
         following = w.binary("add", counter, step)
@@ -296,23 +314,20 @@ class _Emitter:
         w.statement(f"br {again}, label %{loop.name}, label %{done.name}")
         loop.close()
         done.open().close()
-        return steps
 
-    def _if(self, op: scf.IfOp) -> float:
+    def _if(self, op: scf.IfOp) -> None:
         w, done = self.w, self._merge(op, op.results)
         sides = w.fresh("then"), w.fresh("else")
         w.statement(f"br {self.scalar(op.cond)}, label %{sides[0]}, label %{sides[1]}")
-        steps = 0.0
         for name, region in zip(sides, op.regions, strict=True):
             w.label(name)
             for block in region.blocks:
-                steps = max(steps, self.block(block))
+                self.block(block)
                 done.arrive(self._yielded(block))
             w.statement(f"br label %{done.name}")
         done.open().close()
-        return steps + 1
 
-    def _while(self, op: scf.WhileOp) -> float:
+    def _while(self, op: scf.WhileOp) -> None:
         w, before, after = self.w, op.before_region.block, op.after_region.block
         loop, body, done = self._merge(op, before.args), w.fresh("body"), w.fresh("done")
         loop.arrive(self.rows(op.operands))
@@ -331,7 +346,6 @@ class _Emitter:
         w.statement(f"br label %{loop.name}")
         loop.close()
         w.label(done)
-        return math.inf
 
 
 class _Phis:

@@ -24,6 +24,7 @@ from hal_explore.dialects.semantics import (
 from hal_explore.dialects.shapes import shape_of
 from hal_explore.dialects.slices import integers_in
 from hal_explore.dialects.upstream import vector
+from hal_explore.emit.llvm_shuffles import pair_dot
 from hal_explore.emit.llvm_text import (
     I64,
     Rows,
@@ -153,6 +154,7 @@ _RULES: list[tuple[Iterable[str], Rule]] = [
         ["math.rsqrt"],
         lambda w, _, t, x: w.binary("fdiv", t.constant("1.0"), w.call(t, "llvm.sqrt", *x)),
     ),
+    (["kernel.pair_dot"], lambda w, _, __, x: pair_dot(w, *x)),
     (["arith.negf"], lambda w, _, t, x: w.instruction(t, f"fneg {x[0]}")),
     (["arith.cmpi", "arith.cmpf"], _compare),
     (["arith.select"], lambda w, _, __, x: w.select(*x)),

@@ -5,9 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from hal_explore.emit.llvm_arithmetic import row_mask
+from hal_explore.emit.llvm_shuffles import columns_from_rows, rows_from_columns, shuffle
 from hal_explore.emit.llvm_text import I8, I64, Rows, Type, Value, Writer, iota
 
 Mixed = int | Value
+_MOST_SKIPPED = 4
+"""Up to this step it is quicker to load the elements between too than to gather."""
 
 
 def _stored(type: Type) -> Type:
@@ -101,7 +104,27 @@ class Tile:
             return None
         return row_mask(self.w, row, [_index(each) for each in counts], self.type.lanes)
 
+    def _transposed(self) -> "Tile | None":
+        """The same elements by columns, if those are contiguous and rows are not."""
+        if len(self.shape) != 2 or self.steps[0] != 1 or self.steps[1] in (0, 1):
+            return None
+        rows, lanes = self.shape
+        if rows > lanes or rows.bit_count() != 1 or lanes.bit_count() != 1:
+            return None
+        type = Type(self.type.element, rows)
+        return Tile(
+            self.w,
+            self.first,
+            I64.constant(0),
+            self.steps[::-1],
+            self.valid[::-1],
+            self.shape[::-1],
+            type,
+        )
+
     def load(self) -> Rows:
+        if twin := self._transposed():
+            return rows_from_columns(self.w, twin.load())
         return [_loaded(self.w, self._load_row(self._start(row)), self.type) for row in self.rows]
 
     def _load_row(self, start: Value) -> Value:
@@ -110,6 +133,14 @@ class Tile:
             return w.splat(
                 w.instruction(type.scalar, f"load {type.scalar}, {start}, align 1"), type.lanes
             )
+        if isinstance(step, int) and 1 < step <= _MOST_SKIPPED:
+            count = w.binary("sub", w.binary("mul", _index(self.valid[-1]), step), step - 1)
+            wide = Type(type.element, type.lanes * step)
+            nothing = Value(wide, "zeroinitializer")
+            every = w.call(
+                wide, "llvm.masked.load", _unaligned(start), w.mask(count, wide.lanes), nothing
+            )
+            return shuffle(w, every, None, range(0, wide.lanes, step))
         mask, zero = self._mask(()), Value(type, "zeroinitializer")
         if step != 1:
             return w.call(
@@ -125,6 +156,8 @@ class Tile:
 
     def store(self, values: Rows) -> None:
         w = self.w
+        if twin := self._transposed():
+            return twin.store(columns_from_rows(w, values))
         for row, value in zip(self.rows, values, strict=True):
             value, start, mask = (
                 w.cast("zext", value, self.stored.element),

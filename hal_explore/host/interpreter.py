@@ -1,6 +1,7 @@
 """Runs a host function, op by op."""
 
 from collections.abc import Callable, Sequence
+from copy import copy
 from typing import Any
 
 from xdsl.dialects import cf, func, scf
@@ -49,6 +50,12 @@ class Program:
         for op in table.ops:
             if op.name == "util.initializer" and op.regions:
                 _Frame(op, 0, self).region(op.regions[0], ())
+
+    def with_queue(self, queue: Queue) -> "Program":
+        """The same globals, with commands going elsewhere."""
+        twin = copy(self)
+        twin.queue = queue
+        return twin
 
     def load(self, name: str) -> Any:
         if name not in self.globals:

@@ -22,6 +22,7 @@ _CLASSES = {
     "kernel-generalize": "generalize.Generalize",
     "kernel-widen-sums": "widen_sums.WidenSums",
     "kernel-relax-sums": "relax_sums.RelaxSums",
+    "kernel-pair-products": "pair_products.PairProducts",
     "kernel-split-reductions": "split_reductions.SplitReductions",
     "kernel-distribute": "distribute.Distribute",
     "kernel-bufferize": "bufferize.Bufferize",

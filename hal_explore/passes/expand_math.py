@@ -24,8 +24,6 @@ _LOG = (
     -0.07620988,
 )
 """(log(1 + f) - f) / f² for √½ ≤ 1 + f ≤ √2."""
-_TANH = (-0.33333284, 0.13331491, -0.053743497, 0.020650579, -0.005717037)
-"""(tanh(x) / x - 1) / x², in x², for |x| ≤ 0.625."""
 _ERF = (0.12837917, -0.37612626, 0.112836, -0.026854444, 0.005189535, -0.0008020841, 7.889119e-05)
 """erf(x) / x - 1, in x², for |x| ≤ 1."""
 _LOG_ERFC = (
@@ -44,6 +42,8 @@ _LOG_ERFC = (
 _LN2_HIGH = 355 / 512
 _LN2_LOW = math.log(2) - _LN2_HIGH
 _MANTISSA_BITS, _BIAS = 23, 127
+_ROUNDER = 1.5 * 2**_MANTISSA_BITS
+"""Adding it rounds to a whole number, and leaves that number in the low bits."""
 
 
 @dataclass(frozen=True)
@@ -75,10 +75,9 @@ def _at_most(b: Builder, x: Term, limit: float) -> Term:
 
 def _exp(b: Builder, x: Term) -> Term:
     x = _at_most(b, b.select(b.compare("olt", x, -104.0), -104.0, x), 89.0)
-    # Adding this rounds to a whole number, and leaves that number in the low bits.
-    shifted = x * (1 / math.log(2)) + 1.5 * 2**_MANTISSA_BITS
+    shifted = x * (1 / math.log(2)) + _ROUNDER
     n = b.cast("bitcast", shifted, i32) - 0x4B400000
-    whole = b.convert(n, f32)
+    whole = shifted - _ROUNDER
     r = x - whole * _LN2_HIGH - whole * _LN2_LOW
     power = polynomial(r, _EXP) * (r * r) + r + 1.0
     # 2 ** n in two factors, since it may itself overflow or be subnormal.
@@ -101,10 +100,13 @@ def _log(b: Builder, x: Term) -> Term:
 
 
 def _tanh(b: Builder, x: Term) -> Term:
-    size = b.op("math.absf", x)
-    near = polynomial(x * x, _TANH) * (x * x) * size + size
-    far = 1.0 - 2.0 / (_exp(b, _at_most(b, size, 10.0) * 2.0) + 1.0)
-    return b.op("math.copysign", b.select(b.compare("olt", size, 0.625), near, far), x)
+    """From exp(2x) - 1, which is kept apart from its 1 so that small values keep their digits."""
+    size = _at_most(b, b.op("math.absf", x), 10.0)
+    shifted = size * (2 / math.log(2)) + (_ROUNDER + _BIAS)
+    r = (size + size) - (shifted - (_ROUNDER + _BIAS)) * math.log(2)
+    scale = b.cast("bitcast", b.cast("bitcast", shifted, i32) << _MANTISSA_BITS, f32)
+    grown = (polynomial(r, _EXP) * (r * r) + r) * scale + (scale - 1.0)
+    return b.op("math.copysign", grown / (grown + 2.0), x)
 
 
 def _erf(b: Builder, x: Term) -> Term:

@@ -17,6 +17,7 @@ from hal_explore.passes.guard import Guard
 from hal_explore.passes.inline_calls import InlineCalls
 from hal_explore.passes.lower_affine import LowerAffine
 from hal_explore.passes.lower_transfers import LowerTransfers
+from hal_explore.passes.pair_products import PairProducts
 from hal_explore.passes.relax_sums import RelaxSums
 from hal_explore.passes.report_faults import ReportFaults
 from hal_explore.passes.split_complex import SplitComplex
@@ -47,6 +48,7 @@ def shared_front(
         Generalize(),
         WidenSums(),
         RelaxSums(),
+        *[PairProducts()] * (not has_phases and not checked),
         SplitReductions(has_phases),
         Distribute(**asdict(machine), overlapping=overlapping),
         # In a checked run each store stays an op of its own, so that findings name its line.

@@ -45,7 +45,7 @@ def steps_along(op: linalg.GenericOp, loop: int) -> Steps | None:
                     steps.get(i, 0) for i in inner.operands[1:]
                 ):
                     return None
-            elif not inner.name.startswith(("arith.", "math.")):
+            elif not inner.name.startswith(("arith.", "math.", "kernel.pair_dot")):
                 return None
             steps |= dict.fromkeys(inner.results, _step_of(inner, steps))
     every = (*block.args, *(result for inner in block.ops for result in inner.results))

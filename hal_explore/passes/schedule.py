@@ -15,6 +15,7 @@ from hal_explore.dialects.shapes import element_of, shape_of, stored_bits
 from hal_explore.dialects.syntax import INDEX
 from hal_explore.dialects.upstream import linalg
 from hal_explore.dialects.upstream.affine import coefficients
+from hal_explore.passes.expand_math import EXPANSIONS
 from hal_explore.passes.lanes import is_load, reordered_combiners_of, steps_along
 from hal_explore.passes.structured import loops_of
 
@@ -26,6 +27,7 @@ _REUSE_WORTH_PACKING = 16
 _WORK_WORTH_SHARING = 1 << 15
 """Operations under which a workgroup costs more to hand out than to run."""
 _TILES_PER_WORKER = 4
+_MOST_TURNED = 16
 
 
 @dataclass(frozen=True)
@@ -96,7 +98,17 @@ def plan(
     across = min(costs, key=costs.__getitem__)
     wanted = 1 << (extents[across] - 1).bit_length()
     if not op.reductions:
-        return Plan(across, min(native, wanted))
+        lanes = min(native, wanted)
+        if (turned := _loop_to_turn(op, extents, across)) is not None:
+            return Plan(
+                across,
+                lanes,
+                turned,
+                min(lanes, _MOST_TURNED, 1 << (extents[turned] - 1).bit_length()),
+            )
+        # A long chain of ops needs another beside it to keep the units busy.
+        is_long = machine.cache_bytes and any(each.name in EXPANSIONS for each in op.body.ops)
+        return Plan(across, min(native * (2 if is_long else 1), wanted))
     # Several independent sums hide the latency of each.
     vectors = min(machine.registers // 8, max(wanted // native, 1))
     while vectors > 1 and -extents[across] % (vectors * native) > extents[across] // 8:
@@ -113,6 +125,27 @@ def plan(
         range(1, max(limit, 1) + 1), key=lambda n: _efficiency(extents[unrolled], n, vectors)
     )
     return Plan(across, lanes, unrolled, rows) if rows > 1 else Plan(across, lanes)
+
+
+def _loop_to_turn(op: linalg.GenericOp, extents: Sequence[int], across: int) -> int | None:
+    """A loop along which an operand is contiguous that is not so across. A block of it is transposed."""
+    for operand, map in zip(op.operands, op.maps, strict=True):
+        shape = shape_of(operand.type)
+        for loop in () if _is_contiguous(shape, _steps_of(map, across)) else range(len(extents)):
+            moves = _steps_of(map, loop)
+            if (
+                extents[loop] > 1
+                and any(moves)
+                and _is_contiguous(shape, moves)
+                and _can_unroll(op, loop)
+            ):
+                return loop
+    return None
+
+
+def _can_unroll(op: linalg.GenericOp, loop: int) -> bool:
+    steps = steps_along(op, loop)
+    return steps is not None and not any(steps.values())
 
 
 def _efficiency(extent: int, rows: int, vectors: int) -> float:
@@ -160,10 +193,8 @@ def _loop_to_unroll(op: linalg.GenericOp, extents: Sequence[int], across: int) -
     ]
     for loop in reversed(range(len(extents))):
         shares = any(across in loops and loop not in loops for loops in used)
-        if shares and extents[loop] > 1 and loop not in op.reductions:
-            steps = steps_along(op, loop)
-            if steps is not None and not any(steps.values()):
-                return loop
+        if shares and extents[loop] > 1 and loop not in op.reductions and _can_unroll(op, loop):
+            return loop
     return None
 
 
@@ -200,7 +231,7 @@ def tile_sizes(
             if number not in streamed
         )
 
-    budget = machine.cache_bytes // (32 if strided else 4)
+    budget = machine.cache_bytes // (4 if strided else 4)
     while footprint() > budget or math.prod(sizes) * cost > share:
         open_loops = [loop for loop in loops if sizes[loop] > chosen.steps.get(loop, 1)]
         if not open_loops:

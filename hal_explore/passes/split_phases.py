@@ -11,7 +11,7 @@ from hal_explore.dialects.hal.executable import Function
 from hal_explore.dialects.shapes import is_memref
 from hal_explore.dialects.syntax import index_attr
 from hal_explore.dialects.upstream import linalg, memref
-from hal_explore.passes.base import KernelPass, erase, ops_in
+from hal_explore.passes.base import KernelPass, ancestor_in, erase, ops_in
 from hal_explore.passes.schedule import keeps_outputs_in_registers
 
 _MOST_PHASES = 256
@@ -60,6 +60,7 @@ class SplitPhases(KernelPass):
             else:
                 is_due = b.all([is_due, b.compare("eq", x, 0)])
             b.branch(is_due, lambda op=op: (b.place(op), ())[1])
+            ancestor_in(loop.parent, op).attributes[kernel.PHASES] = UnitAttr()  # pyright: ignore
         erase(loop)
         function.attributes[kernel.PHASES] = index_attr(len(generics))
 

@@ -1,6 +1,8 @@
 """Buffers, and the allocator that makes them."""
 
+import ctypes
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Protocol
 
 import numpy as np
@@ -12,6 +14,7 @@ from hal_explore.errors import Error, counted
 from hal_explore.runtime.limits import require_memory
 
 ALIGNMENT = 64
+_HEADER_BYTES, _word_at = object.__basicsize__, ctypes.c_size_t.from_address
 HOST_MEMORY = MemoryType.HOST_LOCAL | MemoryType.DEVICE_VISIBLE
 ANY_USAGE = BufferUsage.TRANSFER | BufferUsage.DISPATCH_STORAGE | BufferUsage.MAPPING
 
@@ -62,7 +65,8 @@ class Resident:
 def address_of(data: Bytes | Resident) -> int:
     if isinstance(data, Resident):
         return data.owner.address + data.offset
-    return data.__array_interface__["data"][0]
+    # NumPy's C interface keeps it just after the object's header. Its Python one takes a microsecond.
+    return _word_at(id(data) + _HEADER_BYTES).value
 
 
 def is_on(data: Bytes | Resident, device: object) -> bool:
@@ -89,6 +93,17 @@ class Buffer:
     def memory(self) -> Bytes | Resident:
         """The bytes as a device sees them, whatever the rules say."""
         return self.allocation[self.byte_offset : self.byte_offset + self.byte_length]
+
+    @cached_property
+    def address(self) -> int:
+        """Of its first byte."""
+        return address_of(self.allocation) + self.byte_offset
+
+    def moved_to(self, allocation: Bytes | Resident) -> "Buffer":
+        """The same range and rules in another allocation. This one's address must not have been asked for."""
+        moved = object.__new__(Buffer)
+        moved.__dict__.update(self.__dict__, allocation=allocation)
+        return moved
 
     @property
     def data(self) -> Bytes:

@@ -3,11 +3,12 @@
 from collections.abc import Collection, Generator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from hal_explore.abi.layout import Slot
 from hal_explore.abi.packing import Bytes
 from hal_explore.runtime.buffer import Resident, is_on
+from hal_explore.runtime.steps import Place
 
 Triple = tuple[int, int, int]
 
@@ -18,7 +19,12 @@ class Bound(NamedTuple):
     data: Bytes | Resident
     start: int = 0
     is_blank: bool = False
-    """Whether it is to start as zeros. On the host it is zeros already."""
+    """Whether what it holds does not matter, so that it need not be copied to a device."""
+
+
+def places_of(bound: Sequence[Bound]) -> list[Place]:
+    """With each binding a base of its own."""
+    return [Place(number, 0, data.size, start) for number, (data, start, _) in enumerate(bound)]
 
 
 class Usage(NamedTuple):
@@ -54,6 +60,10 @@ def brought_to(
 
 @dataclass(frozen=True)
 class Launch:
+    """Of a kernel on the CPU."""
+
+    library: Any
+    symbol: str
     constants: tuple[int, ...]
     workgroup_count: Triple
     workgroup_size: Triple
@@ -62,10 +72,3 @@ class Launch:
     """At most this many instructions run in all. It may be infinite."""
     is_serial: bool = False
     """Whether the workgroups must run one at a time, in order."""
-
-
-class Fault(NamedTuple):
-    """A check in the kernel failed."""
-
-    check: int
-    values: Sequence[int]

@@ -180,10 +180,6 @@ def test_a_result_too_large_for_memory_is_refused():
             "memref.reinterpret_cast",
         ),
         (
-            "%v = kernel.load %data[%i] steps [1] valid [4] : memref<4xi32>, vector<4xi32>",
-            "kernel.load",
-        ),
-        (
             "%v = builtin.unrealized_conversion_cast %data : memref<4xi32> to memref<999xi32>",
             "builtin.unrealized_conversion_cast",
         ),

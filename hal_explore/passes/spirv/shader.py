@@ -59,6 +59,8 @@ class ShaderOptions:
     """Whether a subspan may start part of the way through an element's width."""
     may_cut_loops: bool = False
     """Whether the driver may leave loops early, which the shader must then notice."""
+    has_quads: bool = False
+    """Whether every subspan starts at a multiple of 16 bytes."""
 
 
 @dataclass(frozen=True)

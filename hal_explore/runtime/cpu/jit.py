@@ -36,34 +36,27 @@ def _toolchain() -> tuple[Any, Any]:
     return _target_machine(), llvm.create_lljit_compiler(_target_machine(), suppress_errors=True)
 
 
-class NativeFunction:
-    """The address of some code, which is freed with this object."""
-
-    def __init__(self, library: Any, symbol: str) -> None:
-        self._library = library
-        self.address: int = library[symbol]
+Library = Any
+"""Gives the address of a symbol, as a mapping does. The code is freed with it."""
 
 
 @lru_cache(maxsize=256)
-def compile_function(text: str, symbol: str) -> NativeFunction:
+def compile_library(text: str, symbols: tuple[str, ...]) -> Library:
     with _lock:
         machine, jit = _toolchain()
         with _optimized(text, machine) as module:
             code = machine.emit_object(module)
-        builder = (
-            llvm.JITLibraryBuilder()
-            .add_object_img(code)
-            .add_current_process()
-            .export_symbol(symbol)
-        )
+        builder = llvm.JITLibraryBuilder().add_object_img(code).add_current_process()
+        for each in symbols:
+            builder.export_symbol(each)
         try:
-            return NativeFunction(builder.link(jit, f"kernel{next(_library_numbers)}"), symbol)
+            return builder.link(jit, f"kernel{next(_library_numbers)}")
         except RuntimeError as error:
             raise Error(f"this kernel needs a function that the C library lacks: {error}") from None
 
 
 def listings(text: str) -> tuple[str, str]:
-    """What `compile_function` makes on the way: tidied LLVM IR, and assembly."""
+    """What `compile_library` makes on the way: tidied LLVM IR, and assembly."""
     with _lock:
         machine, _ = _toolchain()
         with _optimized(text, machine) as module:

@@ -140,6 +140,16 @@ class Context:
         self._fences = array([fence])
         self._is_busy = False
 
+    @cached_property
+    def own_bytes(self) -> int:
+        """The memory that the device does not share with the host."""
+        vk.vkGetPhysicalDeviceMemoryProperties(
+            self.adapter.handle, memory := vk.VkPhysicalDeviceMemoryProperties()
+        )
+        heaps = memory.memoryHeaps[: memory.memoryHeapCount]
+        is_apart = len(heaps) > 1 and self.adapter.kind != "CPU"
+        return max((each.size for each in heaps if each.flags & 1), default=0) if is_apart else 0
+
     def memory_type(self, allowed: int, on_host: bool) -> int:
         """Drivers list the faster of two otherwise equal types first."""
         properties = vk.VkPhysicalDeviceMemoryProperties()

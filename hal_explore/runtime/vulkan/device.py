@@ -16,9 +16,9 @@ from hal_explore.runtime.vulkan.context import Commands, Context, Memory, Owner
 from hal_explore.runtime.vulkan.pipeline import Pipeline, Shader
 from hal_explore.runtime.vulkan.placement import aligned
 
-_PIPELINES_KEPT, _COMMANDS_KEPT, _SPARES_KEPT = 128, 128, 16
+_PIPELINES_KEPT, _COMMANDS_KEPT, _SPARES_KEPT = 1024, 128, 16
 _BYTES_KEPT = 1 << 28
-"""Of each working buffer, and of the spare buffers together."""
+"""Of each working buffer, and of the spare buffers together; or else an eighth of a GPU's own memory."""
 _TRANSFER_BYTES = 1 << 26
 
 
@@ -92,10 +92,22 @@ class VulkanDevice:
         while self._returned:
             if (memory := self._returned.popleft()).context.is_open:
                 self._spares.append(memory)
-        spares = self._spares
-        while len(spares) > _SPARES_KEPT or sum(each.size for each in spares) > _BYTES_KEPT:
+        if len(self._pipelines) > _PIPELINES_KEPT:
+            while self._commands:  # Some may use a pipeline that is about to go.
+                self._commands.popitem()[1].close()
+            while len(self._pipelines) > _PIPELINES_KEPT // 2:
+                self._pipelines.popitem(last=False)[1].close()
+        spares, kept = (
+            self._spares,
+            max(_BYTES_KEPT, self._context.own_bytes // 8 if self._context else 0),
+        )
+        while len(spares) > _SPARES_KEPT or sum(each.size for each in spares) > kept:
             spares.pop(0).close()
-        for name in [name for name, each in self._working.items() if each.size > _BYTES_KEPT]:
+        for name in [
+            name
+            for name, each in self._working.items()
+            if each.size > (_BYTES_KEPT if name == "staging" else kept)
+        ]:
             self._working.pop(name).close()
 
     def _allocate(self, context: Context, size: int, on_host: bool = False) -> Memory:
@@ -118,10 +130,10 @@ class VulkanDevice:
         return self._working[name]
 
     def pipeline(self, context: Context, shader: Shader) -> Pipeline:
-        if shader not in self._pipelines and len(self._pipelines) == _PIPELINES_KEPT:
-            while self._commands:  # Some may use the pipeline that is about to go.
-                self._commands.popitem()[1].close()
-        return _recall(self._pipelines, _PIPELINES_KEPT, shader, lambda: Pipeline(context, shader))
+        if shader not in self._pipelines:
+            self._pipelines[shader] = Pipeline(context, shader)
+        self._pipelines.move_to_end(shader)
+        return self._pipelines[shader]
 
     def commands(self, key: Hashable, record: Callable[[], Any]) -> Any:
         """The key must name each buffer by its serial, which no later buffer has."""

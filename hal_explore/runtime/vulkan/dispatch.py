@@ -1,8 +1,7 @@
-"""One launch of one of our shaders: copy in, dispatch in batches, copy out."""
+"""A list of steps as one command buffer: copy in, run each step, copy out."""
 
 import ctypes
-import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,11 +11,12 @@ from hal_explore.abi.layout import Slot
 from hal_explore.abi.shader_launch import INVOCATIONS, BindingWord, Word, binding_word
 from hal_explore.errors import Error
 from hal_explore.runtime.buffer import Resident, on_host
-from hal_explore.runtime.launch import Bound, Fault, Triple, Usage
+from hal_explore.runtime.launch import Bound, Triple, Usage
+from hal_explore.runtime.steps import Copy, Fault, Fill, Place, Run, Step
 from hal_explore.runtime.vulkan.api import array, vk
-from hal_explore.runtime.vulkan.context import Commands, Memory
+from hal_explore.runtime.vulkan.context import Commands, Context, Memory
 from hal_explore.runtime.vulkan.device import VulkanDevice
-from hal_explore.runtime.vulkan.pipeline import Pipeline, Range, Shader
+from hal_explore.runtime.vulkan.pipeline import Range, Shader
 from hal_explore.runtime.vulkan.placement import (
     ALIGNMENT,
     Transfer,
@@ -25,7 +25,7 @@ from hal_explore.runtime.vulkan.placement import (
     place_in_arena,
 )
 
-_FAULT_BYTES = 4 * Word.FIRST
+_FAULT_BYTES, _PATTERN_BYTES = 4 * Word.FIRST, 256
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,116 +36,206 @@ class ShaderLaunch:
     uses_addresses: bool
     constants: tuple[int, ...]
     count: Triple
-    batch: int
-    """How many workgroups share the scratch buffer at once."""
+    batches: Sequence[tuple[int, int]]
+    """The first workgroup and the end of each dispatch. Those of one share the scratch buffer."""
     scratch_bytes: int
     fuel: int
     most_binding_bytes: int
     ending: bytes
     """What follows the bindings in the record."""
     bindings: int
+    can_fail: bool
 
 
-def run(device: VulkanDevice, launch: ShaderLaunch, bound: Sequence[Bound]) -> Fault | None:
-    """A binding that is `Resident` must be on this device."""
-    record_bytes = 4 * binding_word(launch.bindings) + len(launch.ending)
-    transfers, size = place_in_arena(bound, launch.usages, record_bytes)
-    _check_sizes(launch, bound)
-    with device.exclusive() as context:
-        staging, arena = (device.working(context, name, size) for name in ("staging", "arena"))
-        scratch = device.working(context, "scratch", launch.scratch_bytes)
-        places = {each.flat_index: (arena, each.offset) for each in transfers}
-        for each in launch.usages:
-            if isinstance(data := bound[each.flat_index].data, Resident):
-                held: Any = data.owner
-                places[each.flat_index] = held.memory, data.offset
-        shapes = [
-            (m.serial, offset, bound[i].data.size, *bound[i][1:])
-            for i, (m, offset) in places.items()
-        ]
-        pipeline = device.pipeline(context, launch.shader)
-        commands: _Recorded = device.commands(
-            (launch, staging.serial, arena.serial, scratch.serial, *shapes),
-            lambda: _Recorded(
-                launch, pipeline, bound, places, transfers, (staging, arena, scratch)
-            ),
-        )
-        mapped = staging.mapped
-        mapped[:record_bytes] = commands.record
-        for each in transfers:
-            if not each.is_blank:
-                mapped[each.offset : each.offset + each.size] = on_host(bound[each.flat_index].data)
-        context.run(commands)
-        for each in transfers:
-            if each.is_written:
-                target: Any = bound[each.flat_index].data
-                target[:] = mapped[each.offset : each.offset + each.size]
-        if check := int(mapped[:4].view(np.uint32)[0]):
-            return Fault(check - 1, mapped[4:_FAULT_BYTES].view(np.int64).tolist())
-    return None
+def _own_bytes(step: Step) -> int:
+    """What a step needs at the start of the arena: a launch record or a pattern."""
+    if isinstance(step, Run):
+        return 4 * binding_word(step.launch.bindings) + len(step.launch.ending)
+    return _PATTERN_BYTES if isinstance(step, Fill) else 0
 
 
-def _check_sizes(launch: ShaderLaunch, bound: Sequence[Bound]) -> None:
-    for index, (set, binding), _ in launch.usages:
-        if (size := bound[index].data.size) > launch.most_binding_bytes:
+class Job:
+    def __init__(self, steps: Sequence[Step]) -> None:
+        self.steps, self.starts = steps, [0]
+        written: dict[int, bool] = {}
+        for step in steps:
+            self.starts.append(aligned(self.starts[-1] + _own_bytes(step)))
+            for place, writes in _uses(step):
+                written[place.base] = written.get(place.base, False) or writes
+        self.usages = [Usage(base, (0, 0), writes) for base, writes in written.items()]
+        runs = [each.launch for each in steps if isinstance(each, Run)]
+        moved = [x.target.size for x in steps if isinstance(x, Copy) and x.overlaps]
+        self.scratch_bytes: int = max([4, *(x.scratch_bytes for x in runs), *moved])  # pyright: ignore
+        self.may_fail = [n for n, x in enumerate(steps) if isinstance(x, Run) and x.launch.can_fail]
+
+
+def _uses(step: Step) -> Iterator[tuple[Place, bool]]:
+    if not isinstance(step, Run):
+        yield from [(step.source, False)] if isinstance(step, Copy) else ()
+        yield step.target, True
+        return
+    launch: ShaderLaunch = step.launch
+    for index, (set, binding), writes in launch.usages:
+        if (size := step.bindings[index].size) > step.launch.most_binding_bytes:
             raise Error(
                 f"set {set}, binding {binding} has {size:,} bytes, "
-                f"but this device's storage range is {launch.most_binding_bytes:,}"
+                f"but this device's storage range is {step.launch.most_binding_bytes:,}"
             )
+        yield step.bindings[index], writes
+
+
+@dataclass(frozen=True)
+class Runner:
+    device: VulkanDevice
+
+    def prepare(self, steps: Sequence[Step], bases: int) -> Job:
+        return Job(steps)
+
+    def run(self, job: Job, bound: Sequence[Bound]) -> Fault | None:
+        """A base that is `Resident` must be on this device. One that is blank is not copied in."""
+        device = self.device
+        transfers, size = place_in_arena(bound, job.usages, job.starts[-1])
+        with device.exclusive() as context:
+            staging, arena = (
+                device.working(context, "staging", size),
+                device.working(context, "arena", size),
+            )
+            scratch = device.working(context, "scratch", job.scratch_bytes)
+            places = {each.base: (arena, each.offset) for each in transfers}
+            for base, *_ in job.usages:
+                if isinstance(data := bound[base].data, Resident):
+                    held: Any = data.owner
+                    places[base] = held.memory, data.offset
+            key = (
+                job,
+                staging.serial,
+                arena.serial,
+                scratch.serial,
+                transfers,
+                *((m.serial, n) for m, n in places.values()),
+            )
+            commands: _Recorded = device.commands(
+                key,
+                lambda: _Recorded(
+                    device, context, job, places, transfers, (staging, arena, scratch)
+                ),
+            )
+            mapped = staging.mapped
+            mapped[: job.starts[-1]] = commands.records
+            for each in transfers:
+                if not each.is_blank:
+                    mapped[each.offset : each.offset + each.size] = on_host(bound[each.base].data)
+            context.run(commands)
+            for each in transfers:
+                if each.is_written:
+                    target: Any = bound[each.base].data
+                    target[:] = mapped[each.offset : each.offset + each.size]
+            for step in job.may_fail:
+                fault = mapped[job.starts[step] :][:_FAULT_BYTES]
+                if check := int(fault[:4].view(np.uint32)[0]):
+                    return Fault(step, check - 1, fault[4:].view(np.int64).tolist())
+        return None
 
 
 class _Recorded(Commands):
     def __init__(
         self,
-        launch: ShaderLaunch,
-        pipeline: Pipeline,
-        bound: Sequence[Bound],
+        device: VulkanDevice,
+        context: Context,
+        job: Job,
         places: dict[int, tuple[Memory, int]],
         transfers: Sequence[Transfer],
         working: tuple[Memory, Memory, Memory],
     ) -> None:
-        super().__init__(pipeline.context)
-        staging, arena, scratch = working
-        total = math.prod(launch.count)
-        words = np.zeros(binding_word(launch.bindings), np.uint32)
-        words[Word.END : Word.BINDINGS] = (
-            min(total, launch.batch),
+        super().__init__(context)
+        (staging, self._arena, self._scratch), self._places = working, places
+        self.records = np.zeros(job.starts[-1], np.uint8)
+        self.pipelines = {
+            x.launch.shader: device.pipeline(context, x.launch.shader)
+            for x in job.steps
+            if isinstance(x, Run)
+        }
+        with self.recording() as handle:
+            for offset, size in (
+                (0, self.records.size),
+                *merged([x for x in transfers if not x.is_blank]),
+            ):
+                self.copy(staging, offset, self._arena, offset, size)
+            for step, start in zip(job.steps, job.starts, strict=False):
+                self.barrier()
+                if isinstance(step, Run):
+                    self._dispatch(handle, step.launch, step.bindings, start)
+                elif isinstance(step, Fill):
+                    self._fill(handle, step, start)
+                elif step.overlaps:
+                    self.copy(*self._where(step.source), self._scratch, 0, step.target.size)
+                    self.barrier()
+                    self.copy(self._scratch, 0, *self._where(step.target), step.target.size)
+                else:
+                    self.copy(
+                        *self._where(step.source), *self._where(step.target), step.target.size
+                    )
+            self.barrier()
+            faults = ((job.starts[each], _FAULT_BYTES) for each in job.may_fail)
+            for offset, size in (*faults, *merged([x for x in transfers if x.is_written])):
+                self.copy(self._arena, offset, staging, offset, size)
+
+    def _where(self, place: Place) -> tuple[Memory, int]:
+        memory, offset = self._places[place.base]
+        return memory, offset + place.offset
+
+    def _fill(self, handle: int, step: Fill, start: int) -> None:
+        """Vulkan fills only whole words with a word. The rest is copied from the pattern, and then doubled."""
+        (memory, offset), size = self._where(step.target), step.target.size
+        pattern = np.frombuffer(step.pattern * (_PATTERN_BYTES // len(step.pattern)), np.uint8)
+        self.records[start : start + _PATTERN_BYTES] = pattern
+        words, done = pattern.view(np.uint32), min(size, _PATTERN_BYTES)
+        if words[0] == words[1] and not offset % 4 and size > 3:
+            vk.vkCmdFillBuffer(handle, memory.buffer, offset, size - size % 4, int(words[0]))
+            return self.copy(self._arena, start, memory, offset + size - size % 4, size % 4)
+        self.copy(self._arena, start, memory, offset, done)
+        while done < size:
+            self.barrier()
+            self.copy(memory, offset, memory, offset + done, min(done, size - done))
+            done *= 2
+        return None
+
+    def _dispatch(
+        self, handle: int, launch: ShaderLaunch, bindings: Sequence[Place], start: int
+    ) -> None:
+        record = self.records[start:][: 4 * binding_word(launch.bindings) + len(launch.ending)]
+        record[record.size - len(launch.ending) :] = np.frombuffer(launch.ending, np.uint8)
+        words, widest = (
+            record.view(np.uint32),
+            max((end - first for first, end in launch.batches), default=1),
+        )
+        words[Word.FIRST : Word.BINDINGS] = (
+            *[*launch.batches, (0, 0)][0],
             *launch.count,
-            launch.batch,
+            widest,
             launch.fuel,
             2,
         )
         ranges: dict[Slot, Range] = {
-            launch.own_slots[0]: (arena, 0, words.nbytes + len(launch.ending)),
-            launch.own_slots[1]: (scratch, 0, launch.scratch_bytes),
+            launch.own_slots[0]: (self._arena, start, record.size),
+            launch.own_slots[1]: (self._scratch, 0, launch.scratch_bytes),
         }
-        with self.recording() as handle:
-            for index, slot, _ in launch.usages:
-                (memory, offset), (data, start, is_blank) = places[index], bound[index]
-                base, skipped = offset - offset % ALIGNMENT, offset % ALIGNMENT
-                ranges[slot] = memory, base, aligned(max(skipped + data.size, 1), 4)
-                address = memory.address + base if launch.uses_addresses else 0
-                own = words[binding_word(index) :]
-                own[BindingWord.SHIFT] = (skipped - start) % 2**32
-                own[BindingWord.LENGTH : BindingWord.SIZE].view(np.uint64)[:] = (
-                    start + data.size,
-                    address,
-                )
-                if is_blank:
-                    vk.vkCmdFillBuffer(handle, memory.buffer, *ranges[slot][1:], 0)
-            self.record = np.frombuffer(words.tobytes() + launch.ending, np.uint8)
-            given = [each for each in transfers if not each.is_blank]
-            for offset, size in ((0, self.record.size), *merged(given)):
-                self.copy(staging, offset, arena, offset, size)
-            pipeline.bind(self, handle, ranges, launch.constants)
-            for first in range(0, total, launch.batch):
+        for index, slot, _ in launch.usages:
+            (memory, offset), place = self._where(bindings[index]), bindings[index]
+            base, skipped = offset - offset % ALIGNMENT, offset % ALIGNMENT
+            ranges[slot] = memory, base, aligned(max(skipped + place.size, 1), 4)
+            address = memory.address + base if launch.uses_addresses else 0
+            own = words[binding_word(index) :]
+            own[BindingWord.SHIFT] = (skipped - place.start) % 2**32
+            own[BindingWord.LENGTH : BindingWord.SIZE].view(np.uint64)[:] = (
+                place.start + place.size,
+                address,
+            )
+        self.pipelines[launch.shader].bind(self, handle, ranges, launch.constants)
+        for number, (first, end) in enumerate(launch.batches):
+            if number:
                 self.barrier()
-                if first:
-                    bounds = array([first, min(first + launch.batch, total)], ctypes.c_uint32)
-                    vk.vkCmdUpdateBuffer(handle, arena.buffer, 4 * Word.FIRST, 8, bounds)
-                    self.barrier()
-                vk.vkCmdDispatch(handle, -(-min(total - first, launch.batch) // INVOCATIONS), 1, 1)
-            self.barrier()
-            written = [each for each in transfers if each.is_written]
-            for offset, size in ((0, _FAULT_BYTES), *merged(written)):
-                self.copy(arena, offset, staging, offset, size)
+                bounds = array([first, end], ctypes.c_uint32)
+                vk.vkCmdUpdateBuffer(handle, self._arena.buffer, start + 4 * Word.FIRST, 8, bounds)
+                self.barrier()
+            vk.vkCmdDispatch(handle, -(-(end - first) // INVOCATIONS), 1, 1)

@@ -8,7 +8,7 @@ from hal_explore.runtime.launch import Bound, Usage
 
 ALIGNMENT = 256
 """No device asks more of a descriptor's offset."""
-_WIDEST_ELEMENT = 8
+_WIDEST_ACCESS = 16
 
 
 def aligned(size: int, alignment: int = ALIGNMENT) -> int:
@@ -18,7 +18,7 @@ def aligned(size: int, alignment: int = ALIGNMENT) -> int:
 class Transfer(NamedTuple):
     """Bytes of the host that a binding stands for, and their place in the arena."""
 
-    flat_index: int
+    base: int
     offset: int
     size: int
     is_blank: bool
@@ -39,7 +39,7 @@ def place_in_arena(
     for address, data, usage in sorted(hosted, key=lambda each: each[0]):
         is_blank = bound[usage.flat_index].is_blank
         if address >= host_end:
-            displacement = aligned(end) + address % _WIDEST_ELEMENT - address
+            displacement = aligned(end) + address % _WIDEST_ACCESS - address
         host_end = max(host_end, address + data.size)
         end = max(
             host_end + displacement, address + displacement + 1
