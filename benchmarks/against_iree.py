@@ -16,7 +16,7 @@ from peer import Program
 from timing import in_turn, milliseconds, print_heading, print_row
 
 import hal_explore as hx
-from hal_explore.api.launcher import forget_kernels
+from hal_explore.compiler.cache import forget_all
 
 HERE = Path(__file__).parent
 WORK = {"text": "Text to result", "edit": "Edit to result", "call": "Call"}
@@ -40,7 +40,7 @@ def times(program: Program, work: str) -> tuple[float, float] | None:
 
     if work == "text":
         return in_turn(
-            lambda: (forget_kernels(), from_sources(sources)),
+            lambda: (forget_all(), from_sources(sources)),
             lambda: program.from_sources(sources),
             0,
         )
@@ -109,3 +109,4 @@ def main() -> None:
 
 if __name__ == "__main__":
     main()
+    os._exit(0)  # IREE's bindings list their leaks on the way out.

@@ -4,9 +4,10 @@ import operator
 import re
 from dataclasses import dataclass
 from enum import IntEnum
-from typing import Any, cast
+from functools import lru_cache
+from importlib import import_module
+from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 from hal_explore.errors import Error
@@ -38,30 +39,41 @@ _PREFIXES = {Kind.INTEGER: "i", Kind.SIGNED: "si", Kind.UNSIGNED: "ui", Kind.OPA
 _INTEGER_KINDS = (Kind.INTEGER, Kind.SIGNED, Kind.UNSIGNED)
 
 # Types of one fixed width. The rest are a prefix and any width.
-_FIXED: dict[tuple[Kind, int], tuple[str, Any]] = {
-    (Kind.BOOLEAN, 8): ("i1", np.bool_),
-    (Kind.INTEGER, 1): ("i1_packed", np.bool_),
-    (Kind.FLOAT, 4): ("f4E2M1FN", ml_dtypes.float4_e2m1fn),
-    (Kind.FLOAT, 16): ("f16", np.float16),
-    (Kind.FLOAT, 32): ("f32", np.float32),
-    (Kind.FLOAT, 64): ("f64", np.float64),
-    (Kind.BRAIN_FLOAT, 16): ("bf16", ml_dtypes.bfloat16),
-    (Kind.COMPLEX, 64): ("cf64", np.complex64),
-    (Kind.COMPLEX, 128): ("cf128", np.complex128),
-    (Kind.F8_E5M2, 8): ("f8E5M2", ml_dtypes.float8_e5m2),
-    (Kind.F8_E4M3_FN, 8): ("f8E4M3FN", ml_dtypes.float8_e4m3fn),
-    (Kind.F8_E5M2_FNUZ, 8): ("f8E5M2FNUZ", ml_dtypes.float8_e5m2fnuz),
-    (Kind.F8_E4M3_FNUZ, 8): ("f8E4M3FNUZ", ml_dtypes.float8_e4m3fnuz),
-    (Kind.F8_E8M0_FNU, 8): ("f8E8M0FNU", ml_dtypes.float8_e8m0fnu),
+_FIXED: dict[tuple[Kind, int], tuple[str, str]] = {
+    (Kind.BOOLEAN, 8): ("i1", "bool"),
+    (Kind.INTEGER, 1): ("i1_packed", "bool"),
+    (Kind.FLOAT, 4): ("f4E2M1FN", "float4_e2m1fn"),
+    (Kind.FLOAT, 16): ("f16", "float16"),
+    (Kind.FLOAT, 32): ("f32", "float32"),
+    (Kind.FLOAT, 64): ("f64", "float64"),
+    (Kind.BRAIN_FLOAT, 16): ("bf16", "bfloat16"),
+    (Kind.COMPLEX, 64): ("cf64", "complex64"),
+    (Kind.COMPLEX, 128): ("cf128", "complex128"),
+    (Kind.F8_E5M2, 8): ("f8E5M2", "float8_e5m2"),
+    (Kind.F8_E4M3_FN, 8): ("f8E4M3FN", "float8_e4m3fn"),
+    (Kind.F8_E5M2_FNUZ, 8): ("f8E5M2FNUZ", "float8_e5m2fnuz"),
+    (Kind.F8_E4M3_FNUZ, 8): ("f8E4M3FNUZ", "float8_e4m3fnuz"),
+    (Kind.F8_E8M0_FNU, 8): ("f8E8M0FNU", "float8_e8m0fnu"),
 }
 _SYNONYMS = {"complex<f32>": "cf64", "complex<f64>": "cf128", "f4": "f4E2M1FN", "index": "i64"}
 _FIXED_BY_NAME = {name: key for key, (name, _) in _FIXED.items()}
 _INTEGER_WIDTHS = (1, 2, 4, 8, 16, 32, 64)
 
 
+def dtype_named(name: str) -> np.dtype[Any] | None:
+    """One of NumPy's, or of `ml_dtypes`, which is slow to import and seldom needed."""
+    found = getattr(np, name, None) or getattr(import_module("ml_dtypes"), name, None)
+    return found and np.dtype(found)
+
+
+@lru_cache(64)
+def _name_of(dtype: np.dtype[Any]) -> str:
+    return dtype.name
+
+
 def float_info(dtype: np.dtype[Any]) -> Any:
     """`np.finfo`, for the narrow floats too."""
-    return cast(Any, ml_dtypes).finfo(dtype)
+    return (np if dtype.isbuiltin == 1 else import_module("ml_dtypes")).finfo(dtype)
 
 
 @dataclass(frozen=True)
@@ -106,7 +118,7 @@ class ElementType:
     @staticmethod
     def from_dtype(dtype: np.dtype[Any]) -> "ElementType":
         """The type that holds a NumPy type's values. Signed integers are signless."""
-        if found := _BY_DTYPE.get(dtype if dtype.isnative else dtype.newbyteorder()):
+        if found := _BY_DTYPE.get(_name_of(dtype)):
             return found
         if dtype.type is np.void and not dtype.names:
             return ElementType(Kind.OPAQUE, dtype.itemsize * 8)
@@ -133,12 +145,17 @@ class ElementType:
     @property
     def dtype(self) -> np.dtype[Any]:
         """The NumPy type of one element. NumPy gives a packed element a whole byte."""
+        found = dtype_named(self.dtype_name) if self.dtype_name else None
+        return np.dtype(f"V{self.bytes}") if found is None else found
+
+    @property
+    def dtype_name(self) -> str | None:
+        """None if NumPy holds it only as bytes."""
         if fixed := _FIXED.get((self.kind, self.bits)):
-            return np.dtype(fixed[1])
+            return fixed[1]
         if self.is_integer and self.bits in _INTEGER_WIDTHS:
-            name = f"{'u' if self.kind == Kind.UNSIGNED else ''}int{self.bits}"
-            return np.dtype(getattr(ml_dtypes if self.is_packed else np, name))
-        return np.dtype(f"V{self.bytes}")
+            return f"{'u' if self.kind == Kind.UNSIGNED else ''}int{self.bits}"
+        return None
 
     @property
     def bytes(self) -> int:
@@ -181,4 +198,4 @@ NAMED_TYPES = (
 )
 """Every type whose values NumPy can hold."""
 
-_BY_DTYPE = {each.dtype: each for each in reversed(NAMED_TYPES)}
+_BY_DTYPE = {each.dtype_name: each for each in reversed(NAMED_TYPES)}

@@ -13,6 +13,10 @@ class Machine:
     workers: int = 4
     """How many workgroups run at once."""
 
+    @property
+    def is_gpu(self) -> bool:
+        return not self.cache_bytes
 
-GPU = Machine(vector_bits=128, registers=8, cache_bytes=0, workers=1 << 16)
+
+GPU = Machine(vector_bits=128, registers=24, cache_bytes=0, workers=1 << 16)
 """One invocation of a shader."""

@@ -13,7 +13,9 @@ from hal_explore.api.arguments import Counts, workgroup_triple, workload_values
 from hal_explore.api.bindings import CallPlan, RawBindings, check_access, check_fit, check_placement
 from hal_explore.api.buffer_view import BufferView
 from hal_explore.api.device import Device
+from hal_explore.compiler.cache import Borrowed, kernel_for
 from hal_explore.compiler.kernel import compile_for_cpu, kernel_function, runner_for
+from hal_explore.errors import Error
 from hal_explore.runtime.buffer import Resident, address_of, on_host
 from hal_explore.runtime.launch import Bound, Triple, brought_to, places_of
 from hal_explore.runtime.steps import Fill, Run
@@ -40,15 +42,18 @@ class Launcher:
         self, device: Device, overlapping: bool = False, alignment: Alignment = Alignment.QUAD
     ) -> Any:
         key = device, overlapping, alignment if device.driver else None
-        if key not in self._kernels:
-            if device.driver is None:
-                self._kernels[key] = compile_for_cpu(self.export.op, overlapping)
-            else:
-                from hal_explore.compiler.shader import compile_for_vulkan
 
-                self._kernels[key] = compile_for_vulkan(
-                    self.export.op, device.driver, device.offer, overlapping, alignment
-                )
+        def compile() -> Any:
+            if device.driver is None:
+                return compile_for_cpu(self.export.op, overlapping)
+            from hal_explore.compiler.shader import compile_for_vulkan
+
+            return compile_for_vulkan(
+                self.export.op, device.driver, device.offer, overlapping, alignment
+            )
+
+        if key not in self._kernels:
+            self._kernels[key] = kernel_for(self.export.op, key, compile)
         return self._kernels[key]
 
     def checked(self, overlapping: bool, granules: tuple[int, ...]) -> Any:
@@ -154,7 +159,12 @@ class Dispatch:
         if (key := (device, overlapping, alignment)) not in self._launches:
             check_access(self._layout, self._subspans)
             kernel = self._launcher.kernel(*key)
-            self._launches[key] = kernel, self._planned(kernel)
+            try:
+                self._launches[key] = kernel, self._planned(kernel)
+            except Error:
+                if isinstance(kernel, Borrowed):
+                    self._planned(kernel.own)
+                raise
         return self._launches[key]
 
     def _planned(self, kernel: Any) -> Any:
@@ -198,9 +208,3 @@ class Dispatch:
                 return Alignment.BYTE
             found = Alignment.ELEMENT if address % 16 else found
         return found
-
-
-def forget_kernels() -> None:
-    from hal_explore.runtime.cpu.jit import compile_library
-
-    compile_library.cache_clear()

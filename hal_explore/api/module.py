@@ -15,6 +15,7 @@ from hal_explore.api.export import Export
 from hal_explore.api.function import Function
 from hal_explore.dialects.origin import position_of
 from hal_explore.errors import Error, UnknownName, listed, suggest
+from hal_explore.reader import reuse
 from hal_explore.reader.printer import print_ir
 from hal_explore.reader.text import decode, read_file, read_text
 from hal_explore.reader.verify import verify
@@ -34,7 +35,7 @@ def load(path: str | os.PathLike[str], part: int | None = None) -> "Module":
     """Read a file of MLIR text. `part` picks one, from 0, of the parts that `// -----` splits."""
     if not isinstance(path, str | os.PathLike):  # pyright: ignore[reportUnnecessaryIsInstance]
         raise Error(f"load takes a path, not {type(path).__name__}", hint="use hx.parse for text")
-    return Module(read_file(Path(path).expanduser(), part))
+    return _remembered(read_file(Path(path).expanduser(), part))
 
 
 def parse(text: str | bytes, part: int | None = None, name: str = "<text>") -> "Module":
@@ -49,7 +50,13 @@ def parse(text: str | bytes, part: int | None = None, name: str = "<text>") -> "
         and len(text.split()) == 1
     ):
         raise Error(f"'{text}' is a path, not MLIR text", hint="use hx.load for a file")
-    return Module(read_text(text if isinstance(text, str) else decode(text, name), name, part))
+    return _remembered(read_text(text if isinstance(text, str) else decode(text, name), name, part))
+
+
+def _remembered(op: ModuleOp) -> "Module":
+    if position := position_of(op):
+        reuse.remember(position.source)
+    return Module(op)
 
 
 class Names(Mapping[str, _Item]):

@@ -120,7 +120,7 @@ class ShaderKernel:
         )
         most = min(batch * _MOST_BATCHES, MAX_WORKGROUPS)
         if self.is_scheduled:
-            count = min(count[0], most), count[1], count[2]
+            count = min(count[0], batch if batch == at_once else most), count[1], count[2]
         elif math.prod(count) > most:
             raise error_at(
                 self.export,

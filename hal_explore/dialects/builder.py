@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Generator, Iterable, Sequence
 from contextlib import contextmanager
+from functools import lru_cache
 from typing import Any, TypeVar
 
 import numpy as np
@@ -181,7 +182,7 @@ class Builder:
         key = type, repr(number)
         if key not in self._constants:
             op: Any = OPS["complex.constant" if part_of(type) else "arith.constant"].create(
-                result_types=[type], properties={"value": _literal(number, type)}
+                result_types=[type], properties={"value": _literal_for(key[1], number, type)}
             )
             op.location = self.location
             if type == INDEX:
@@ -409,6 +410,12 @@ class Builder:
                 self.insert(scf.YieldOp(*(each.value for each in results)))
         op = scf.IfOp(condition.value, [each.type for each in results], blocks[:1], blocks[1:])
         return [Term(self, each) for each in self.insert(op).results]
+
+
+@lru_cache(1 << 12)
+def _literal_for(text: str, number: float, type: Attribute) -> Attribute:
+    """`text` tells -0.0 from 0."""
+    return _literal(number, type)
 
 
 def _literal(number: float, type: Attribute) -> Attribute:

@@ -5,7 +5,6 @@ import re
 import struct
 from typing import Any, TypeGuard
 
-import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 from xdsl.dialects.builtin import (
@@ -18,6 +17,7 @@ from xdsl.dialects.builtin import (
 )
 from xdsl.ir import Attribute
 
+from hal_explore.abi.element_type import dtype_named
 from hal_explore.dialects.shapes import element_of, integer_bits, shape_of
 from hal_explore.errors import Error
 
@@ -45,9 +45,7 @@ def numpy_type(element: Attribute) -> np.dtype[Any] | None:
     if name in ("f16", "f32", "f64"):
         return np.dtype(f"float{name[1:]}")
     name = "bfloat16" if name == "bf16" else re.sub(r"^f(\d)E", r"float\1_e", name).lower()
-    return (
-        np.dtype(getattr(ml_dtypes, name)) if "float" in name and hasattr(ml_dtypes, name) else None
-    )
+    return dtype_named(name) if "float" in name else None
 
 
 def _dtype(type: Attribute) -> np.dtype[Any]:

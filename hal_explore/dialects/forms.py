@@ -6,7 +6,7 @@ text, as opaque ops do, and a pattern for each picks out its operands.
 
 import re
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import cache, lru_cache
 
 from xdsl.ir import Operation, SSAValue
 
@@ -97,10 +97,13 @@ def _expanded(pattern: str) -> str:
 
 def text_of(op: OpaqueOp) -> str:
     """With `%0` for an operand, `$0` for a region's argument and `{}` for a region."""
+    return _joined(op.pieces)
+
+
+def _joined(parts: Sequence[str | Hole]) -> str:
     marks = {"operand": "%{}", "argument": "${}", "region": "{{}}", "successor": "^{}"}
     pieces = (
-        marks[each.kind].format(each.number) if isinstance(each, Hole) else each
-        for each in op.pieces
+        marks[each.kind].format(each.number) if isinstance(each, Hole) else each for each in parts
     )
     return _NOISE.sub("", "".join(pieces))
 
@@ -130,12 +133,17 @@ def has_form(op: Operation) -> bool:
 
 
 @lru_cache(maxsize=1 << 12)
-def _match(name: str, text: str) -> re.Match[str] | None:
-    return re.fullmatch(_expanded(_PATTERNS[name]), "".join(text.split()))
+def _match(name: str, pieces: tuple[str | Hole, ...]) -> re.Match[str] | None:
+    return _pattern(name).fullmatch("".join(_joined(pieces).split()))
+
+
+@cache
+def _pattern(name: str) -> re.Pattern[str]:
+    return re.compile(_expanded(_PATTERNS[name]))
 
 
 def form_of(op: Operation) -> Form:
     assert isinstance(op, OpaqueOp)
-    if (match := _match(op.name, text_of(op))) is None:
+    if (match := _match(op.name, op.pieces)) is None:
         raise cannot_run(op, "in this form")
     return Form(op, match)

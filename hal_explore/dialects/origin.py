@@ -2,6 +2,7 @@
 
 import re
 from bisect import bisect_right
+from collections.abc import Hashable
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple, cast
@@ -28,6 +29,12 @@ class Source:
     alias_values: dict[str, Attribute] = field(default_factory=dict[str, Attribute], repr=False)
     metadata: list[str] = field(default_factory=list[str], repr=False)
     """The `{-# ... #-}` sections as written, which hold the resources."""
+    contents: dict[Operation | None, Hashable] = field(
+        default_factory=dict[Operation | None, Hashable], repr=False
+    )
+    """For an executable as it was read, a key that is equal for all that mean the same."""
+    verified: set[Operation] = field(default_factory=set[Operation], repr=False)
+    """The executables that were copied from an earlier reading."""
     opaque: frozenset[str] = frozenset()
     """Ops to keep as text, though we define them."""
 

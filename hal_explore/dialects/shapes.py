@@ -1,7 +1,8 @@
 """What a type says about shapes and elements."""
 
 import math
-from typing import Any, cast
+from functools import lru_cache
+from typing import Any
 
 from xdsl.dialects.builtin import (
     ComplexType,
@@ -18,40 +19,45 @@ from hal_explore.abi.encoding import ViewType
 from hal_explore.errors import Error
 
 MAX_VECTOR_ELEMENTS = 4096
-_SHAPED = (TensorType, MemRefType, VectorType)
+_SHAPED = frozenset((TensorType, MemRefType, VectorType))
+"""These are asked of every value, and `isinstance` is slow on xDSL's abstract classes."""
 
 
 def is_tensor(type: Attribute) -> bool:
-    return isinstance(type, TensorType)
+    return type.__class__ is TensorType
 
 
 def is_memref(type: Attribute) -> bool:
-    return isinstance(type, MemRefType)
+    return type.__class__ is MemRefType
 
 
 def is_vector(type: Attribute) -> bool:
-    return isinstance(type, VectorType)
+    return type.__class__ is VectorType
 
 
 def shape_of(type: Attribute) -> tuple[int, ...]:
     """The shape, with xDSL's `DYNAMIC_INDEX` for each `?`. A scalar's is empty."""
-    return cast(TensorType[Attribute], type).get_shape() if isinstance(type, _SHAPED) else ()
+    shaped: Any = type
+    return tuple([each.data for each in shaped.shape.data]) if type.__class__ in _SHAPED else ()
 
 
 def element_of(type: Attribute) -> Attribute:
-    return cast(TensorType[Attribute], type).element_type if isinstance(type, _SHAPED) else type
+    shaped: Any = type
+    return shaped.element_type if type.__class__ in _SHAPED else type
 
 
 def part_of(type: Attribute) -> Attribute | None:
     """The type of a complex number's two parts, and None for any other type."""
-    return cast(ComplexType[Any], type).element_type if isinstance(type, ComplexType) else None
+    complex: Any = type
+    return complex.element_type if type.__class__ is ComplexType else None
 
 
 def integer_bits(type: Attribute) -> int | None:
     """The width of an integer or index, and None for any other type."""
-    if isinstance(type, IntegerType):
-        return cast(IntegerType[Any], type).width.data
-    return 64 if isinstance(type, IndexType) else None
+    integer: Any = type
+    if type.__class__ is IntegerType:
+        return integer.width.data
+    return 64 if type.__class__ is IndexType else None
 
 
 def tensor_text(type: ViewType) -> str:
@@ -74,6 +80,11 @@ def stored_type(type: Attribute) -> ElementType | None:
     element, encoding = element_of(type), getattr(type, "encoding", "")
     if integer_bits(element) == 1 and "packed_storage" in str(encoding):
         return ElementType(Kind.INTEGER, 1)
+    return _named(element)
+
+
+@lru_cache(256)
+def _named(element: Attribute) -> ElementType | None:
     try:
         return ElementType.parse(str(element))
     except Error:

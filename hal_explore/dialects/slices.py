@@ -1,14 +1,17 @@
 """Offsets, sizes and strides that are partly constants and partly values."""
 
-from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple, cast
+from collections.abc import Iterable, Mapping, Sequence
+from functools import lru_cache
+from typing import Any, NamedTuple, TypeVar, cast
 
-from xdsl.dialects.builtin import DYNAMIC_INDEX, DenseArrayBase, IntegerType, i64
-from xdsl.ir import Attribute, Operation, SSAValue
+import numpy as np
+from xdsl.dialects.builtin import DYNAMIC_INDEX, DenseArrayBase, IntegerType, i32, i64
+from xdsl.ir import Attribute, Operation, Region, SSAValue
 
 from hal_explore.dialects.origin import error_at
 
 Mixed = int | SSAValue
+_Op = TypeVar("_Op", bound=Operation)
 
 
 def merge(static: Iterable[int], dynamic: Iterable[SSAValue]) -> list[Mixed]:
@@ -26,11 +29,39 @@ def dynamic_of(mixed: Iterable[Mixed]) -> list[SSAValue]:
 
 
 def integers_in(array: Attribute) -> tuple[int, ...]:
-    return cast(DenseArrayBase[IntegerType], array).get_values()
+    return _unpacked(cast(DenseArrayBase[IntegerType], array).data.data, array.elt_type.bitwidth)  # pyright: ignore
+
+
+@lru_cache(1 << 12)
+def _unpacked(data: bytes, bits: int) -> tuple[int, ...]:
+    return tuple(np.frombuffer(data, f"<i{-(-bits // 8)}").tolist())
 
 
 def integer_array(values: Iterable[int]) -> DenseArrayBase[IntegerType]:
-    return DenseArrayBase.from_list(i64, list(values))
+    return _packed(i64, *values)
+
+
+@lru_cache(1 << 12)
+def _packed(type: IntegerType, *values: int) -> DenseArrayBase[IntegerType]:
+    """xDSL checks each element of each attribute that it makes, which is slow."""
+    return DenseArrayBase.from_list(type, list(values))
+
+
+def segmented(
+    kind: type[_Op],
+    operands: Sequence[Any],
+    properties: Mapping[str, Attribute],
+    result_types: Sequence[Attribute] = (),
+    regions: Sequence[Region] = (),
+) -> _Op:
+    """As `kind.build`, for an op whose groups of operands vary in size, in a tenth of the time."""
+    groups = [[x] if isinstance(x, SSAValue) else x or () for x in operands]  # pyright: ignore
+    return kind.create(
+        operands=[each for group in groups for each in group],  # pyright: ignore
+        properties={**properties, "operandSegmentSizes": _packed(i32, *map(len, groups))},  # pyright: ignore
+        result_types=result_types,
+        regions=regions,
+    )
 
 
 class Slice(NamedTuple):

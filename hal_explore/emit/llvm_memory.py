@@ -157,7 +157,8 @@ class Tile:
     def store(self, values: Rows) -> None:
         w = self.w
         if twin := self._transposed():
-            return twin.store(columns_from_rows(w, values))
+            twin.store(columns_from_rows(w, values))
+            return
         for row, value in zip(self.rows, values, strict=True):
             value, start, mask = (
                 w.cast("zext", value, self.stored.element),

@@ -27,7 +27,7 @@ from hal_explore.dialects.hal.interface import SubspanOp
 from hal_explore.dialects.opaque import cannot_run
 from hal_explore.dialects.resources import RESOURCE, resource_bytes
 from hal_explore.dialects.shapes import element_of, is_tensor, shape_of, stored_type
-from hal_explore.dialects.slices import Mixed, dynamic_of, static_of
+from hal_explore.dialects.slices import Mixed, dynamic_of, segmented, static_of
 from hal_explore.dialects.upstream import linalg, memref, tensor
 from hal_explore.passes.base import KernelPass, ancestor_in, erase, ops_in, replace
 from hal_explore.passes.schedule import keeps_outputs_in_registers
@@ -98,9 +98,12 @@ class _Bufferizer:
                 if self.direct.get(op.value) is not op:
                     copy(b, self.buffers[op.value], self._view(op))
             case tensor.EmptyOp():
-                if any(not _is_output(use.operation, use.index) for use in op.result.uses):
+                if inputs := [
+                    use for use in op.result.uses if not _is_output(use.operation, use.index)
+                ]:
                     self.buffers[op.result] = self._alloc(op.result)
-                    fill(b, self.buffers[op.result], 0)
+                    if any(_needs_values(use.operation, use.index) for use in inputs):
+                        fill(b, self.buffers[op.result], 0)
             case arith.ConstantOp() if is_tensor(op.result.type):
                 self.buffers[op.result] = self._global(op)
             case stock_tensor.ExtractOp():
@@ -134,8 +137,11 @@ class _Bufferizer:
         type = _strided(source.type, [shape[axis] for axis in kept], kept, slice.strides)
         operands = [source, *slice.operands]
         return self.b.insert(
-            stock_memref.SubviewOp.build(
-                operands=operands, properties=slice.properties, result_types=[type]
+            segmented(
+                stock_memref.SubviewOp,
+                operands=operands,
+                properties=slice.properties,
+                result_types=[type],
             )
         ).result
 
@@ -238,6 +244,10 @@ def _literal(op: arith.ConstantOp) -> Attribute:
 
 def _is_output(op: Operation, number: int) -> bool:
     return isinstance(op, linalg.GenericOp) and number >= len(op.inputs)
+
+
+def _needs_values(op: Operation, number: int) -> bool:
+    return not isinstance(op, linalg.GenericOp) or op.uses_values_of(number)
 
 
 def _is_handed_on(start: SSAValue, op: Operation) -> bool:

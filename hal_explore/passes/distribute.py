@@ -16,7 +16,7 @@ from hal_explore.dialects.hal.attributes import DeviceType
 from hal_explore.dialects.hal.executable import Function
 from hal_explore.dialects.hal.interface import exports_reaching, is_left_to_scheduler
 from hal_explore.dialects.shapes import element_of, is_memref, is_tensor
-from hal_explore.dialects.slices import Slice, static_of
+from hal_explore.dialects.slices import Slice, segmented, static_of
 from hal_explore.dialects.upstream import linalg, tensor
 from hal_explore.dialects.upstream.affine import coefficients, evaluate
 from hal_explore.passes import schedule
@@ -34,7 +34,7 @@ from hal_explore.passes.structured import (
     map_of,
 )
 
-_MAX_WORKGROUPS_PER_WORKER = 64
+_MAX_WORKGROUPS_PER_WORKER, _BLOCK = 64, 8
 Window = tuple[Extent, Extent]
 """An offset and a size."""
 
@@ -128,9 +128,8 @@ class _Tiling:
         self.root = max(
             candidates, key=lambda op: math.prod(estimates[op]) * len(op.body.block.ops)
         )
-        may_pack = machine.cache_bytes > 0
-        self.plan = schedule.plan(self.root, estimates[self.root], machine, may_pack)
-        across = self.plan.across if may_pack else None
+        self.plan = schedule.plan(self.root, estimates[self.root], machine, is_whole=True)
+        across = None if machine.is_gpu else self.plan.across
         self.packed = (
             []
             if across is None
@@ -145,18 +144,30 @@ class _Tiling:
         self.counts: list[Any] = [
             (n + (size - 1)) // size for n, size in zip(self.wholes, self.sizes, strict=True)
         ]
+        # Invocations that run together take a square of tiles, whose rows and columns they then share.
+        in_plane = [own.index(x) for x in (self.plan.across, self.plan.unrolled) if x in own]
+        is_square = (
+            machine.is_gpu and len(in_plane) == 2 and all(isinstance(n, int) for n in self.counts)
+        )
+        self.blocks = {axis: math.gcd(self.counts[axis], _BLOCK) for axis in in_plane if is_square}
         self.tiles: dict[SSAValue, SSAValue] = {}
         self.windows: dict[linalg.GenericOp, list[Window]] = {}
 
     def build(self, tile: Any, stores: Sequence[dispatch.StoreOp]) -> None:
         b = self.b
         self.windows = {op: [(0, extent) for extent in self.extents[op]] for op in self.generics}
+        within: dict[int, Any] = {}
+        for axis, side in self.blocks.items():
+            within[axis], tile = tile % side, tile // side
         for axis in reversed(range(len(self.loops))):
             size, whole, count = self.sizes[axis], self.wholes[axis], self.counts[axis]
             if count == 1:
                 continue
-            position, tile = (tile % count, tile // count) if axis else (tile, 0)
-            offset = position * size
+            side = self.blocks.get(axis, 1)
+            position, tile = (
+                (tile % (count // side), tile // (count // side)) if axis else (tile, 0)
+            )
+            offset = (position * side + within.get(axis, 0)) * size
             divides = isinstance(whole, int) and whole % size == 0
             window = offset, size if divides else b.minimum(whole - offset, size)
             for op, loop in self.loops[axis].items():
@@ -172,7 +183,7 @@ class _Tiling:
                 store, self._windows_of(producer, map, self.windows[producer.op])
             )
             operands = [self.tiles[store.value], store.subspan, store.dims, *slice.operands]
-            b.insert(type(store).build(operands=operands, properties=slice.properties))
+            b.insert(segmented(type(store), operands=operands, properties=slice.properties))
             erase(store)
 
     def _generic(self, op: linalg.GenericOp) -> linalg.GenericOp:
@@ -244,7 +255,8 @@ class _Tiling:
         else:
             slice = Slice(mixed(offset for offset, _ in windows), mixed(sizes), [1] * len(sizes))
             kind, operands = stock_tensor.ExtractSliceOp, [value]
-        op = kind.build(
+        op = segmented(
+            kind,
             operands=[*operands, *slice.operands],
             properties=slice.properties,
             result_types=[result],

@@ -73,11 +73,15 @@ def _at_most(b: Builder, x: Term, limit: float) -> Term:
     return b.select(b.compare("ogt", x, limit), limit, x)
 
 
+def _nearest_integer(b: Builder, x: Term) -> Term:
+    """From the sum's bits: Vulkan drivers would fold `x + c - c` to `x`."""
+    return b.cast("bitcast", x + _ROUNDER, i32) - 0x4B400000
+
+
 def _exp(b: Builder, x: Term) -> Term:
     x = _at_most(b, b.select(b.compare("olt", x, -104.0), -104.0, x), 89.0)
-    shifted = x * (1 / math.log(2)) + _ROUNDER
-    n = b.cast("bitcast", shifted, i32) - 0x4B400000
-    whole = shifted - _ROUNDER
+    n = _nearest_integer(b, x * (1 / math.log(2)))
+    whole = b.convert(n, f32)
     r = x - whole * _LN2_HIGH - whole * _LN2_LOW
     power = polynomial(r, _EXP) * (r * r) + r + 1.0
     # 2 ** n in two factors, since it may itself overflow or be subnormal.
@@ -102,9 +106,9 @@ def _log(b: Builder, x: Term) -> Term:
 def _tanh(b: Builder, x: Term) -> Term:
     """From exp(2x) - 1, which is kept apart from its 1 so that small values keep their digits."""
     size = _at_most(b, b.op("math.absf", x), 10.0)
-    shifted = size * (2 / math.log(2)) + (_ROUNDER + _BIAS)
-    r = (size + size) - (shifted - (_ROUNDER + _BIAS)) * math.log(2)
-    scale = b.cast("bitcast", b.cast("bitcast", shifted, i32) << _MANTISSA_BITS, f32)
+    n = _nearest_integer(b, size * (2 / math.log(2)))
+    r = (size + size) - b.convert(n, f32) * math.log(2)
+    scale = b.cast("bitcast", (n + _BIAS) << _MANTISSA_BITS, f32)
     grown = (polynomial(r, _EXP) * (r * r) + r) * scale + (scale - 1.0)
     return b.op("math.copysign", grown / (grown + 2.0), x)
 

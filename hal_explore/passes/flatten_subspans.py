@@ -16,7 +16,7 @@ from hal_explore.dialects.hal.interface import SubspanOp
 from hal_explore.dialects.opaque import cannot_run
 from hal_explore.dialects.origin import error_at
 from hal_explore.dialects.shapes import element_of, is_memref, shape_of
-from hal_explore.dialects.slices import Slice, dynamic_of, static_of
+from hal_explore.dialects.slices import Slice, dynamic_of, segmented, static_of
 from hal_explore.dialects.upstream import memref
 from hal_explore.passes.base import KernelPass, erase, ops_in, replace
 from hal_explore.passes.structured import (
@@ -126,7 +126,7 @@ def _root(b: Builder, op: Operation, count: Extent, function: Function) -> SSAVa
         }
         operands = [op.byte_offset, dynamic_of(size)]
         return b.insert(
-            SubspanOp.build(operands=operands, properties=properties, result_types=[type])
+            segmented(SubspanOp, operands=operands, properties=properties, result_types=[type])
         ).result
     assert isinstance(op, stock_memref.GetGlobalOp)
     _flatten_global(op, type, function)

@@ -14,7 +14,11 @@ from hal_explore.passes import schedule
 from hal_explore.passes.base import KernelPass, replace
 from hal_explore.passes.structured import empty, extents_of, generic, loop_extents, loops_of
 
-_SIGNS = {("arith.extsi", i8): False, ("arith.extsi", i16): False, ("arith.extui", i8): True}
+_SIGNS: dict[Any, bool] = {
+    ("arith.extsi", i8): False,
+    ("arith.extsi", i16): False,
+    ("arith.extui", i8): True,
+}
 """The widenings whose result fits in a signed half word, and whether each is unsigned."""
 
 

@@ -27,7 +27,7 @@ _REUSE_WORTH_PACKING = 16
 _WORK_WORTH_SHARING = 1 << 15
 """Operations under which a workgroup costs more to hand out than to run."""
 _TILES_PER_WORKER = 4
-_MOST_TURNED = 16
+_MOST_TURNED, _LONG_SUM = 16, 256
 
 
 @dataclass(frozen=True)
@@ -38,6 +38,8 @@ class Plan:
     lanes: int = 1
     unrolled: int | None = None
     rows: int = 1
+    depth: int = 1
+    """Steps of the innermost reduction that are written out, so that their loads can be made together."""
 
     @property
     def steps(self) -> dict[int, int]:
@@ -81,8 +83,10 @@ def reusable_inputs(op: linalg.GenericOp, extents: Sequence[int], loop: int) -> 
 
 
 def plan(
-    op: linalg.GenericOp, extents: Sequence[int], machine: Machine, may_pack: bool = False
+    op: linalg.GenericOp, extents: Sequence[int], machine: Machine, is_whole: bool = False
 ) -> Plan:
+    """`is_whole` says that the extents are of all the work, and not of one tile."""
+    may_pack = is_whole and not machine.is_gpu
     if not keeps_outputs_in_registers(op):
         return Plan()
     native = machine.vector_bits // _widest_element(op)
@@ -107,8 +111,10 @@ def plan(
                 min(lanes, _MOST_TURNED, 1 << (extents[turned] - 1).bit_length()),
             )
         # A long chain of ops needs another beside it to keep the units busy.
-        is_long = machine.cache_bytes and any(each.name in EXPANSIONS for each in op.body.ops)
+        is_long = not machine.is_gpu and any(each.name in EXPANSIONS for each in op.body.ops)
         return Plan(across, min(native * (2 if is_long else 1), wanted))
+    if machine.is_gpu:
+        return _plan_sums_on_gpu(op, extents, machine, across, native, is_whole)
     # Several independent sums hide the latency of each.
     vectors = min(machine.registers // 8, max(wanted // native, 1))
     while vectors > 1 and -extents[across] % (vectors * native) > extents[across] // 8:
@@ -125,6 +131,29 @@ def plan(
         range(1, max(limit, 1) + 1), key=lambda n: _efficiency(extents[unrolled], n, vectors)
     )
     return Plan(across, lanes, unrolled, rows) if rows > 1 else Plan(across, lanes)
+
+
+def _plan_sums_on_gpu(
+    op: linalg.GenericOp,
+    extents: Sequence[int],
+    machine: Machine,
+    across: int,
+    native: int,
+    is_whole: bool,
+) -> Plan:
+    """A larger tile loads less for each sum, but leaves fewer invocations to hide the loads' latency."""
+    wanted, unrolled = 1 << (extents[across] - 1).bit_length(), _loop_to_unroll(op, extents, across)
+    if unrolled is None or across in op.reductions:
+        return Plan(across, min(native, wanted))
+    sums = math.prod(n for loop, n in enumerate(extents) if loop not in op.reductions)
+    most = machine.registers * 3 // 4 * native // len(op.outputs)
+    size = min(sums // machine.workers if is_whole else sums if sums <= most else native**2, most)
+    lanes = min(2 * native if size >= 4 * native**2 else native, wanted)
+    limit = max(min(size // lanes, 16), 1 + 3 * (sums * 8 >= machine.workers or not is_whole))
+    rows = max(range(1, limit + 1), key=lambda n: _efficiency(extents[unrolled], n, 1))
+    last = extents[op.reductions[-1]]
+    depth = 4 if rows >= 4 and last >= _LONG_SUM and last % 4 == 0 else 1
+    return Plan(across, lanes, unrolled, rows, depth) if rows > 1 else Plan(across, lanes)
 
 
 def _loop_to_turn(op: linalg.GenericOp, extents: Sequence[int], across: int) -> int | None:
@@ -231,7 +260,7 @@ def tile_sizes(
             if number not in streamed
         )
 
-    budget = machine.cache_bytes // (4 if strided else 4)
+    budget = machine.cache_bytes // 8
     while footprint() > budget or math.prod(sizes) * cost > share:
         open_loops = [loop for loop in loops if sizes[loop] > chosen.steps.get(loop, 1)]
         if not open_loops:

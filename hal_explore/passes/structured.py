@@ -32,6 +32,7 @@ from hal_explore.dialects.slices import (
     integer_array,
     integers_in,
     merge,
+    segmented,
     static_of,
 )
 from hal_explore.dialects.syntax import INDEX, index_attr
@@ -234,7 +235,7 @@ def _tile_access(
         "static_valid": integer_array(static_of(valid)),
     }
     operands = [*stored, source, indices, dynamic_of(steps), dynamic_of(valid)]
-    return b.insert(kind.build(operands=operands, properties=properties, result_types=loaded))
+    return b.insert(segmented(kind, operands=operands, properties=properties, result_types=loaded))
 
 
 def load_tile(
@@ -295,14 +296,15 @@ def generic(
         body = Region(block)
     kinds = ("reduction" if loop in reductions else "parallel" for loop in range(maps[0].num_dims))
     return b.insert(
-        linalg.GenericOp.build(
+        segmented(
+            linalg.GenericOp,
             operands=[inputs, outputs],
             properties={
                 "indexing_maps": ArrayAttr(map(AffineMapAttr, maps)),
                 "iterator_types": ArrayAttr(linalg.ITERATORS[kind] for kind in kinds),
             },
             regions=[body],
-            result_types=[linalg.tensor_types(outputs)],
+            result_types=linalg.tensor_types(outputs),
         )
     )
 

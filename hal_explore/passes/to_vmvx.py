@@ -21,7 +21,7 @@ from hal_explore.dialects.hal.executable import Function, has_arguments_or_resul
 from hal_explore.dialects.hal.interface import ConstantLoadOp, SubspanOp, WorkgroupOp
 from hal_explore.dialects.origin import error_at
 from hal_explore.dialects.shapes import integer_bits, is_memref, stored_bits
-from hal_explore.dialects.slices import Slice, dynamic_of, static_of
+from hal_explore.dialects.slices import Slice, dynamic_of, segmented, static_of
 from hal_explore.dialects.syntax import INDEX
 from hal_explore.passes.base import KernelPass, ops_in, replace
 from hal_explore.passes.inline_calls import inline_interface_users
@@ -84,7 +84,8 @@ def _subspan(b: Builder, op: SubspanOp, bindings: SSAValue) -> SSAValue:
     # The cast cannot say what the dynamic dimensions are.
     slice = Slice([0], op.extents, mixed(row_major_strides(extents)))
     return b.insert(
-        stock_memref.ReinterpretCastOp.build(
+        segmented(
+            stock_memref.ReinterpretCastOp,
             operands=[result, *slice.operands],
             properties=slice.properties,
             result_types=[result.type],
@@ -98,7 +99,10 @@ def _byte_range(b: Builder, data: SSAValue, offset: Extent, length: Extent) -> S
         [1], None if dynamic_of(slice.offsets) else static_of(slice.offsets)[0]
     )
     type = MemRefType(i8, static_of(slice.sizes), layout)
-    subview = stock_memref.SubviewOp.build(
-        operands=[data, *slice.operands], properties=slice.properties, result_types=[type]
+    subview = segmented(
+        stock_memref.SubviewOp,
+        operands=[data, *slice.operands],
+        properties=slice.properties,
+        result_types=[type],
     )
     return b.insert(subview).result

@@ -45,7 +45,9 @@ class _Nest:
     def __init__(self, b: Builder, op: linalg.GenericOp, machine: Machine) -> None:
         self.b, self.op, self.maps = b, op, op.maps
         self.extents = loop_extents(b, op)
-        self.plan = schedule.plan(op, schedule.estimate(b, self.extents), machine)
+        self.plan = schedule.plan(
+            op, schedule.estimate(b, self.extents), machine, kernel.SPREAD in op.attributes
+        )
         self.steps = self.plan.steps
         self.varying: dict[int, Steps] = {loop: steps_along(op, loop) or {} for loop in self.steps}
         self.outputs = range(len(op.inputs), len(op.operands))
@@ -103,11 +105,16 @@ class _Nest:
         loop = loops[0]
         extent, step = self.extents[loop], self.steps.get(loop, 1)
 
-        def body(counter: Extent, values: Sequence[Term]) -> Sequence[Term]:
-            self._enter(loop, counter)
-            return self._loops(loops[1:], inner, values)
+        is_deep = loop in self.op.reductions[-1:] and isinstance(extent, int)
+        depth = self.plan.depth if is_deep else 1
 
-        return self.b.loop((0, extent, step), body, carried)
+        def body(counter: Any, values: Sequence[Term]) -> Sequence[Term]:
+            for each in range(depth):
+                self._enter(loop, counter + each)
+                values = self._loops(loops[1:], inner, values)
+            return values
+
+        return self.b.loop((0, extent, step * depth), body, carried)
 
     def _update(self, reductions: Sequence[int]) -> Sequence[Term]:
         """Read the outputs, run the reduction loops on them, and write them back."""

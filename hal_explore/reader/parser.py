@@ -20,6 +20,7 @@ from hal_explore.dialects.registry import OPS
 from hal_explore.dialects.signatures import parse_function
 from hal_explore.dialects.upstream import scf
 from hal_explore.errors import Error, suggest
+from hal_explore.reader import reuse
 from hal_explore.reader.attributes import AttributeReader
 from hal_explore.reader.opaque import read_opaque_op
 from hal_explore.reader.spelling import has_changing_syntax, intended_op, uses_unknown_form
@@ -71,6 +72,26 @@ class Reader(AttributeReader):
         return module
 
     def parse_operation(self) -> Operation:
+        start = self.token.span.start
+        is_executable = self.text.startswith("hal.executable ", start) and not self.ssa_values
+        if (
+            not is_executable
+            or self.source.opaque
+            or not (found := reuse.content_of(self.source, start))
+        ):
+            return self._parse_operation()
+        content, end = found
+        if op := reuse.copy_of(content, self.source, start):
+            self.source.verified.add(op)
+            self.jump_to(end)
+        else:
+            op = self._parse_operation()
+            if self.scanner.previous_end != end or self.forward_ssa_references:
+                return op
+        self.source.contents[op] = content
+        return op
+
+    def _parse_operation(self) -> Operation:
         bound = self._parse_op_result_list()
         count, token = sum(size for _, size in bound), self.token
         if count > MAX_RESULTS or len(self._parents) >= MAX_NESTING:

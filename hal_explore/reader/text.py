@@ -8,6 +8,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Attribute
 from xdsl.utils.exceptions import ParseError
 
+from hal_explore.dialects.collector import collector_paused
 from hal_explore.dialects.origin import Source
 from hal_explore.errors import Error, counted
 from hal_explore.reader.parser import Reader
@@ -118,6 +119,7 @@ def _read_alone(text: str, parse: Callable[[Reader], Attribute]) -> Attribute:
     return found
 
 
+@collector_paused()
 def _read(source: Source, start: int, end: int) -> ModuleOp:
     reader = None
     try:

@@ -6,7 +6,7 @@ from xdsl.ir import Block, Operation, Region, SSAValue
 from xdsl.traits import IsolatedFromAbove, IsTerminator, NoTerminator
 
 from hal_explore.dialects.opaque import is_opaque
-from hal_explore.dialects.origin import error_at, line_of
+from hal_explore.dialects.origin import error_at, line_of, position_of
 from hal_explore.dialects.symbols import ContainerOp
 from hal_explore.errors import Error
 
@@ -18,6 +18,8 @@ def verify(module: ModuleOp) -> None:
 
 
 def _verify_op(op: Operation, visible: set[SSAValue]) -> None:
+    if op.name == "hal.executable" and (at := position_of(op)) and op in at.source.verified:
+        return
     for operand in op.operands:
         if operand not in visible:
             raise _use_before_definition(op, operand)

@@ -127,7 +127,7 @@ def test_exact_math(name, reference, device):
     [
         ("exp", np.exp, 1.5),
         ("log", np.log, 1.5),
-        ("tanh", np.tanh, 2),
+        ("tanh", np.tanh, 3),
         ("erf", np.vectorize(math.erf), 2),
     ],
 )

@@ -122,8 +122,8 @@ def test_descriptors_have_their_real_numbers():
     body = "%a = SUBSPAN(0, 3) : memref<4xf32>\n%b = SUBSPAN(2, 5) : memref<4xf32>\nmemref.copy %a, %b : memref<4xf32> to memref<4xf32>"
     text = disassembled(kernel(body, spelling="2024-08").spirv())
     for set, binding in ((0, 3), (2, 5)):
-        assert f"%set{set}_binding{binding}_f32 DescriptorSet {set}" in text
-        assert f"%set{set}_binding{binding}_f32 Binding {binding}" in text
+        assert f"%set{set}_binding{binding}_f32x4 DescriptorSet {set}" in text
+        assert f"%set{set}_binding{binding}_f32x4 Binding {binding}" in text
     assert "NonWritable" not in text  # With it, NVIDIA's driver reads stale values.
 
 

@@ -120,10 +120,20 @@ class Launch:
         type, unit = self._array(
             part, "PhysicalStorageBuffer" if uses_addresses else "StorageBuffer"
         )
-        if uses_addresses:
-            base = b.op("ConvertUToPtr", self._long(op, BindingWord.ADDRESS), type=type)
-        else:
-            base = b.variable(f"set{op.slot[0]}_binding{op.slot[1]}_{unit}", type, op.slot)
+        name = f"set{op.slot[0]}_binding{op.slot[1]}_{unit}"
+        start = (
+            b.op("ConvertUToPtr", self._long(op, BindingWord.ADDRESS), type=type)
+            if uses_addresses
+            else None
+        )
+
+        def address(index: SSAValue) -> SSAValue:
+            return b.element(start or b.variable(name, type, op.slot), index)
+
+        def quad(index: SSAValue) -> SSAValue:
+            wide, _ = self._array(VectorType(unit, [4]), "StorageBuffer")
+            return b.element(b.variable(f"{name}x4", wide, op.slot), index)
+
         bits, byte = (
             stored_bits(part) or 8,
             b.op("IAdd", self._own_word(op, BindingWord.SHIFT), offset),
@@ -133,7 +143,7 @@ class Launch:
             if bits < 8
             else b.op("ShiftRightLogical", byte, (bits // 8).bit_length() - 1)
         )
-        return Memory(b, element, bits, unit, first, lambda index: b.element(base, index), True)
+        return Memory(b, element, bits, unit, first, address, True, quad)
 
     def private(self, type: Any) -> Memory:
         b, part = self.b, stored_as(type.element_type)

@@ -27,6 +27,13 @@ class Memory:
     """Of the unit with a given index."""
     is_shared: bool
     """Whether another invocation may write the rest of a unit."""
+    quad: Callable[[SSAValue], SSAValue] | None = None
+    """As `address`, with four units as one."""
+
+    def quad_address(self, index: SSAValue) -> SSAValue:
+        """Of the four elements among which this one is."""
+        assert self.quad is not None
+        return self.quad(self.b.op("ShiftRightLogical", self._positions(index)[0], 2))
 
     @property
     def _parts(self) -> int:

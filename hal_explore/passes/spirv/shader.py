@@ -13,6 +13,7 @@ from xdsl.dialects.builtin import (
     StringAttr,
     SymbolRefAttr,
     UnitAttr,
+    VectorType,
     f32,
     i32,
     i64,
@@ -30,6 +31,7 @@ from hal_explore.dialects.origin import placed_at
 from hal_explore.dialects.ranges import Interval, Known, Ranges
 from hal_explore.dialects.shapes import element_of, integer_bits, shape_of, stored_bits
 from hal_explore.dialects.spirv import structure
+from hal_explore.dialects.spirv.instructions import literal
 from hal_explore.dialects.spirv.types import pointer_to
 from hal_explore.dialects.syntax import INDEX
 from hal_explore.dialects.upstream import memref
@@ -39,6 +41,7 @@ from hal_explore.passes.spirv.builder import SpirvBuilder
 from hal_explore.passes.spirv.launch import Launch, is_private
 from hal_explore.passes.spirv.loops import iterations_in
 from hal_explore.passes.spirv.memory import Memory, held_as
+from hal_explore.passes.spirv.quads import Lane, Quads
 from hal_explore.passes.spirv.requirements import requirements_of
 from hal_explore.passes.spirv.scalars import Scalars
 
@@ -131,6 +134,7 @@ class _Converter:
         )
         self.scalars = Scalars(self.b, self.ranges)
         self.memories: dict[SSAValue, Memory] = {}
+        self.quads, self.lanes = Quads(self.ranges), dict[Operation, Lane]()
         self.fuel: SSAValue | None = None
 
     def run(self) -> Converted:
@@ -219,6 +223,8 @@ class _Converter:
         )
 
     def _block(self, block: Block) -> None:
+        if self.options.has_quads and not self.uses_addresses:
+            self.lanes |= self.quads.in_block(block)
         for op in block.ops:
             self.b.location = op.location
             try:
@@ -231,6 +237,8 @@ class _Converter:
         match op:
             case _ if op.name.startswith(("arith.", "math.")):
                 s.convert(op)
+            case _ if op in self.lanes:
+                self._four_at_once(op, self.lanes[op])
             case memref.LoadOp():
                 s.define(op.value, self.memories[op.memref].load(s.get(op.indices[0], i32)))
             case memref.StoreOp():
@@ -259,6 +267,22 @@ class _Converter:
                 pass
             case _:
                 self._interface(op)
+
+    def _four_at_once(self, op: Any, lane: Lane) -> None:
+        b, s, type = self.b, self.scalars, held_as(op.value.type)
+        if not lane.is_due:
+            return
+        address = self.memories[op.memref].quad_address(s.get(op.indices[0], i32))
+        if op.results:
+            loaded = b.load(address)
+            for number, each in enumerate(lane.quad):
+                s.define(
+                    each.value,
+                    b.op("CompositeExtract", loaded, type=type, literals=literal(number)),
+                )
+        else:
+            values = (s.get(each.value, type) for each in lane.quad)
+            b.store(address, b.op("CompositeConstruct", *values, type=VectorType(type, [4])))
 
     def _interface(self, op: Operation) -> None:
         b, s, launch = self.b, self.scalars, self.launch

@@ -14,7 +14,7 @@ from hal_explore.abi.entry_point import SYMBOL
 from hal_explore.abi.machine import Machine
 from hal_explore.runtime.buffer import address_of, zeroed
 from hal_explore.runtime.cpu import native
-from hal_explore.runtime.cpu.jit import Library, compile_library, host_features
+from hal_explore.runtime.cpu.jit import Library, host_features
 from hal_explore.runtime.cpu.job import Job
 from hal_explore.runtime.limits import require_memory, worker_count
 from hal_explore.runtime.steps import Fault, Step
@@ -34,7 +34,7 @@ class CpuDevice:
         bits = 512 if "avx512bw" in features else 256 if "avx2" in features else 128
         self.machine = Machine(bits, 32 if bits == 512 or is_arm else 16, workers=worker_count())
         self.narrow_floats = ("f16",) if is_arm or "f16c" in features else ()
-        self._builtins = own = compile_library(native.TEXT, ("run_job", "help", "fill", "copy"))
+        self._builtins = own = Library(native.TEXT, ("run_job", "help", "fill", "copy"))
         self._run_job: Any = ctypes.CFUNCTYPE(ctypes.c_int64)(own["run_job"])
         self._run_job.argtypes = None  # Arrays then pass as they are, which is the fastest.
         self._help = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int64)(own["help"])
@@ -49,7 +49,7 @@ class CpuDevice:
         self._helpers, self._sleepers = 0, list[Any]()
 
     def load(self, llvm_ir: str) -> Library:
-        return compile_library(llvm_ir, (SYMBOL,))
+        return Library(llvm_ir, (SYMBOL,))
 
     def prepare(self, steps: Sequence[Step], bases: int) -> Job:
         return Job(steps, bases, self._builtins)

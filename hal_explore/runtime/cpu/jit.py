@@ -3,8 +3,10 @@
 # pyright: reportUnknownMemberType=false, reportUnknownVariableType=false
 
 import itertools
+import os
 import threading
-from functools import cache, lru_cache
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 from typing import Any
 
 import llvmlite.binding as llvm
@@ -36,27 +38,55 @@ def _toolchain() -> tuple[Any, Any]:
     return _target_machine(), llvm.create_lljit_compiler(_target_machine(), suppress_errors=True)
 
 
-Library = Any
-"""Gives the address of a symbol, as a mapping does. The code is freed with it."""
+class Library:
+    """Native code, which is freed with this object.
+
+    LLVM makes it on another thread, so Python can lower the next kernel meanwhile.
+    """
+
+    def __init__(self, text: str, symbols: tuple[str, ...]) -> None:
+        self._symbols, begun = symbols, threading.Event()
+        self._linked: Any = None
+        machine, _ = _toolchain()
+        module = _optimized(text, machine)
+
+        def emit() -> bytes:
+            with module:
+                begun.set()
+                return machine.emit_object(module)
+
+        self._code = _backend().submit(emit)
+        begun.wait()  # Or it would wait its turn to run Python.
+
+    def __getitem__(self, symbol: str) -> int:
+        with _lock:
+            if self._linked is None:
+                builder = (
+                    llvm.JITLibraryBuilder()
+                    .add_object_img(self._code.result())
+                    .add_current_process()
+                )
+                for each in self._symbols:
+                    builder.export_symbol(each)
+                try:
+                    self._linked = builder.link(_toolchain()[1], f"kernel{next(_library_numbers)}")
+                except RuntimeError as error:
+                    raise Error(
+                        f"this kernel needs a function that the C library lacks: {error}"
+                    ) from None
+        return self._linked[symbol]
 
 
-@lru_cache(maxsize=256)
-def compile_library(text: str, symbols: tuple[str, ...]) -> Library:
-    with _lock:
-        machine, jit = _toolchain()
-        with _optimized(text, machine) as module:
-            code = machine.emit_object(module)
-        builder = llvm.JITLibraryBuilder().add_object_img(code).add_current_process()
-        for each in symbols:
-            builder.export_symbol(each)
-        try:
-            return builder.link(jit, f"kernel{next(_library_numbers)}")
-        except RuntimeError as error:
-            raise Error(f"this kernel needs a function that the C library lacks: {error}") from None
+@cache
+def _backend() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(1, "hal_explore_llvm")
+
+
+os.register_at_fork(after_in_child=_backend.cache_clear)
 
 
 def listings(text: str) -> tuple[str, str]:
-    """What `compile_library` makes on the way: tidied LLVM IR, and assembly."""
+    """What a `Library` makes on the way: tidied LLVM IR, and assembly."""
     with _lock:
         machine, _ = _toolchain()
         with _optimized(text, machine) as module:

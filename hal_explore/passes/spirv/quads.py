@@ -1,0 +1,99 @@
+"""Finds the loads and stores that a shader can make four at a time."""
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+from xdsl.dialects import scf
+from xdsl.ir import Block, BlockArgument, Operation, SSAValue
+
+from hal_explore.dialects.hal.interface import SubspanOp
+from hal_explore.dialects.ranges import Ranges
+from hal_explore.dialects.shapes import stored_bits
+from hal_explore.dialects.upstream import memref
+
+_Access = memref.LoadOp | memref.StoreOp
+_DEEPEST = 100
+
+
+class Lane(NamedTuple):
+    quad: tuple[Any, ...]
+    """The four accesses, by address."""
+    is_due: bool
+    """Whether it is the first of four loads, or the last of four stores."""
+
+
+class Quads:
+    def __init__(self, ranges: Ranges) -> None:
+        self._ranges = ranges
+        self._sums: dict[SSAValue, tuple[frozenset[tuple[SSAValue, int]], int]] = {}
+
+    def _sum(self, value: SSAValue, depth: int = 0) -> tuple[frozenset[tuple[SSAValue, int]], int]:
+        """The value as terms, each with its factor, and a constant."""
+        if value not in self._sums:
+            op, known = value.owner, self._ranges.exact(value)
+            name = op.name if isinstance(op, Operation) and depth < _DEEPEST else ""
+            terms, constant = ({value: 1}, 0) if known is None else ({}, known)
+            if known is None and name in ("arith.addi", "arith.muli"):
+                (a, x), (b, y) = (self._sum(each, depth + 1) for each in op.operands)  # pyright: ignore
+                if name == "arith.addi":
+                    terms, constant = dict(a), x + y
+                    terms |= {term: factor + terms.get(term, 0) for term, factor in b}
+                elif not b:
+                    terms, constant = {term: factor * y for term, factor in a}, x * y
+            self._sums[value] = frozenset(terms.items()), constant
+        return self._sums[value]
+
+    def _divisor(self, value: SSAValue) -> int:
+        """Something that it is always a multiple of."""
+        terms, constant = self._sum(value)
+        return math.gcd(constant, *(factor * self._of_counter(term) for term, factor in terms))
+
+    def _of_counter(self, value: SSAValue) -> int:
+        loop = (
+            value.block.parent_op()
+            if isinstance(value, BlockArgument) and not value.index
+            else None
+        )
+        return (
+            math.gcd(self._divisor(loop.lb), self._divisor(loop.step))
+            if isinstance(loop, scf.ForOp)
+            else 1
+        )
+
+    def in_block(self, block: Block) -> dict[Operation, Lane]:
+        found: dict[Operation, Lane] = {}
+        for run in _runs(block):
+            places = [(op.memref, *self._sum(op.indices[0])) for op in run]
+            at, order = dict(zip(places, run, strict=True)), {op: n for n, op in enumerate(run)}
+            # Two stores to one place, or to places that may be one, must keep their order.
+            if not run[0].results and (len(at) < len(run) or len({x[:2] for x in places}) > 1):
+                continue
+            for (source, terms, start), op in at.items():
+                quad: Any = tuple(at.get((source, terms, start + lane)) for lane in range(4))
+                if all(quad) and _has_words(source) and self._divisor(op.indices[0]) % 4 == 0:
+                    due = (min if op.results else max)(quad, key=order.__getitem__)
+                    found |= {each: Lane(quad, each is due) for each in quad}
+        return found
+
+
+def _has_words(source: SSAValue) -> bool:
+    return isinstance(source.owner, SubspanOp) and stored_bits(source.type) == 32
+
+
+def _runs(block: Block) -> Iterator[Sequence[_Access]]:
+    """Loads with no store between them, and stores to one memref with no load between them."""
+    run: list[_Access] = []
+    for op in block.ops:
+        is_access = isinstance(op, _Access)
+        is_other = (
+            is_access
+            and run
+            and (op.name != run[0].name or (not op.results and op.memref is not run[0].memref))
+        )
+        if run and (is_other or op.regions or op.name == "kernel.check"):
+            yield run
+            run = []
+        if is_access:
+            run.append(op)
+    yield from [run] * bool(run)
