@@ -1,7 +1,7 @@
 """How a launch talks to one of our shaders: a storage buffer of 32-bit words.
 
-Each workgroup of the HAL is one invocation. The record says which workgroups a batch of invocations
-stands for and where each binding lies, and carries a failed check back.
+Each workgroup of the HAL is one invocation. The record says which workgroup an invocation stands for
+and where each binding lies, and carries a failed check back.
 """
 
 from enum import IntEnum
@@ -30,11 +30,11 @@ class Word(IntEnum):
     """Zero, until a check fails. Then its number, from 1."""
     FAULT_VALUES = 1
     """Two words each, low first."""
-    FIRST = 1 + 2 * entry_point.FAULT_VALUES
-    """The workgroup that the batch's first invocation stands for."""
-    END = FIRST + 1
-    COUNT = END + 1
+    TOTAL = 1 + 2 * entry_point.FAULT_VALUES
+    """How many workgroups there are."""
+    COUNT = TOTAL + 1
     BATCH = COUNT + 3
+    """How many of them one dispatch takes. An invocation's y says which dispatch it is in."""
     FUEL = BATCH + 1
     TWO = FUEL + 1
     """A bound that the driver's compiler cannot see through."""

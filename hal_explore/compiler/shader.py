@@ -96,7 +96,7 @@ class ShaderKernel:
 
     def _batches(
         self, constants: Sequence[int], count: Triple
-    ) -> tuple[Triple, list[tuple[int, int]], Sequence[int], int]:
+    ) -> tuple[Triple, list[int], Sequence[int], int]:
         """The count, each dispatch's workgroups, each allocation's first word, and the scratch's size."""
         tiles: list[int] = []
         allocations, phases = self.converted.allocations, phases_of(self.converted.source)
@@ -113,7 +113,7 @@ class ShaderKernel:
         at_once = _MOST_GROUPS * INVOCATIONS
         if phases:
             width = min(count[0], at_once)
-            batches = [(i * width, i * width + min(each, width)) for i, each in enumerate(tiles)]
+            batches = [min(each, width) for each in tiles]
             return (width, count[1], count[2]), batches, starts, 4 * words
         batch = max(
             min(math.prod(count), at_once, min(limit, _SCRATCH_WANTED) // max(4 * words, 1)), 1
@@ -129,7 +129,7 @@ class ShaderKernel:
         total = math.prod(count)
         return (
             count,
-            [(n, min(n + batch, total)) for n in range(0, total, batch)],
+            [min(batch, total - n) for n in range(0, total, batch)],
             starts,
             4 * words * batch,
         )

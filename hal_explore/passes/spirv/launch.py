@@ -52,9 +52,14 @@ class Launch:
         ids = b.variable(
             "invocation", pointer_to(VectorType(i32, [3]), "Input"), built_in="GlobalInvocationId"
         )
-        self._invocation = b.op("CompositeExtract", b.load(ids), type=i32, literals=literal(0))
-        self.workgroup = b.op("IAdd", self.word(Word.FIRST), self._invocation)
-        b.branch(b.op("UGreaterThanEqual", self.workgroup, self.word(Word.END)), b.leave)
+        self._invocation, number = (
+            b.op("CompositeExtract", b.load(ids), type=i32, literals=literal(axis))
+            for axis in (0, 1)
+        )
+        batch = self.word(Word.BATCH)
+        self.workgroup = b.op("IAdd", b.op("IMul", number, batch), self._invocation)
+        for position, end in ((self._invocation, batch), (self.workgroup, self.word(Word.TOTAL))):
+            b.branch(b.op("UGreaterThanEqual", position, end), b.leave)
 
     def _array(
         self, element: Attribute, storage: str, count: int = DYNAMIC_INDEX

@@ -4,6 +4,7 @@ import ctypes
 import itertools
 from collections.abc import Callable, Generator
 from contextlib import ExitStack, contextmanager
+from enum import Enum
 from functools import cached_property
 from typing import Any
 
@@ -17,12 +18,22 @@ from hal_explore.runtime.vulkan.api import array, output, vk
 
 _NANOSECONDS_BETWEEN_INTERRUPTS = 20_000_000
 _HOST = vk.VK_MEMORY_PROPERTY_HOST_VISIBLE_BIT | vk.VK_MEMORY_PROPERTY_HOST_COHERENT_BIT
+_LOCAL = vk.VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT
 _USAGE = (
     vk.VK_BUFFER_USAGE_STORAGE_BUFFER_BIT
     | vk.VK_BUFFER_USAGE_TRANSFER_SRC_BIT
     | vk.VK_BUFFER_USAGE_TRANSFER_DST_BIT
 )
 _serials = itertools.count(1)
+
+
+class Home(Enum):
+    """Where memory is: the properties that it should have, best first."""
+
+    DEVICE = _LOCAL, 0
+    HOST = _HOST | vk.VK_MEMORY_PROPERTY_HOST_CACHED_BIT, _HOST
+    BOTH = _HOST | _LOCAL, _HOST
+    """For the few words that the host writes before each run, and that every invocation reads."""
 
 
 class Owner:
@@ -54,7 +65,7 @@ class Owner:
 class Memory(Owner):
     """A buffer with an allocation of its own, on the device or where the host can map it."""
 
-    def __init__(self, context: "Context", size: int, on_host: bool = False) -> None:
+    def __init__(self, context: "Context", size: int, home: Home = Home.DEVICE) -> None:
         super().__init__(context)
         self.size, self.serial = size, next(_serials)
         reported = context.adapter.reported
@@ -64,10 +75,10 @@ class Memory(Owner):
                 f"the Vulkan device is out of memory: this needs {size:,} bytes in one piece, "
                 f"and it allocates at most {reported['maxMemoryAllocationSize']:,}"
             )
-        addressable = bool(reported["bufferDeviceAddress"]) and not on_host
+        addressable = bool(reported["bufferDeviceAddress"]) and home is Home.DEVICE
         usage = _USAGE | vk.VK_BUFFER_USAGE_SHADER_DEVICE_ADDRESS_BIT * addressable
         with self.building():
-            if on_host or context.adapter.kind == "CPU":
+            if home is Home.HOST or context.adapter.kind == "CPU":
                 require_memory(size, "a Vulkan buffer")
             info = vk.VkBufferCreateInfo(size=size, usage=usage)
             self.buffer = self.make(vk.vkCreateBuffer, vk.vkDestroyBuffer, info)
@@ -78,7 +89,7 @@ class Memory(Owner):
             info = vk.VkMemoryAllocateInfo(
                 pNext=flags if addressable else None,
                 allocationSize=needs.size,
-                memoryTypeIndex=context.memory_type(needs.memoryTypeBits, on_host),
+                memoryTypeIndex=context.memory_type(needs.memoryTypeBits, home),
             )
             self._memory = self.make(vk.vkAllocateMemory, vk.vkFreeMemory, info)
             vk.vkBindBufferMemory(context.device, self.buffer, self._memory, 0)
@@ -109,16 +120,19 @@ class Commands(Owner):
                 commandBufferCount=1, pCommandBuffers=array([self._handle], ctypes.c_void_p)
             )
             vk.vkBeginCommandBuffer(self._handle, vk.VkCommandBufferBeginInfo())
-            self.barrier()
             yield self._handle
             self.barrier(to_host=True)
             vk.vkEndCommandBuffer(self._handle)
 
-    def barrier(self, to_host: bool = False) -> None:
+    def barrier(self, to_host: bool = False, between_dispatches: bool = False) -> None:
         """All that follows sees all that came before."""
-        stages = vk.VK_PIPELINE_STAGE_TRANSFER_BIT | vk.VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT
-        writes = vk.VK_ACCESS_MEMORY_WRITE_BIT
-        then = vk.VK_ACCESS_HOST_READ_BIT if to_host else vk.VK_ACCESS_MEMORY_READ_BIT | writes
+        stages = vk.VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT
+        writes, reads = vk.VK_ACCESS_SHADER_WRITE_BIT, vk.VK_ACCESS_SHADER_READ_BIT
+        if not between_dispatches:
+            stages |= vk.VK_PIPELINE_STAGE_TRANSFER_BIT
+            writes |= vk.VK_ACCESS_TRANSFER_WRITE_BIT
+            reads |= vk.VK_ACCESS_TRANSFER_READ_BIT
+        then = vk.VK_ACCESS_HOST_READ_BIT if to_host else reads | writes
         memory = vk.VkMemoryBarrier(srcAccessMask=writes, dstAccessMask=then)
         later = vk.VK_PIPELINE_STAGE_HOST_BIT if to_host else stages
         vk.vkCmdPipelineBarrier(self._handle, stages, later, 0, 1, memory, 0, None, 0, None)
@@ -150,18 +164,14 @@ class Context:
         is_apart = len(heaps) > 1 and self.adapter.kind != "CPU"
         return max((each.size for each in heaps if each.flags & 1), default=0) if is_apart else 0
 
-    def memory_type(self, allowed: int, on_host: bool) -> int:
+    def memory_type(self, allowed: int, home: Home) -> int:
         """Drivers list the faster of two otherwise equal types first."""
         properties = vk.VkPhysicalDeviceMemoryProperties()
         vk.vkGetPhysicalDeviceMemoryProperties(self.adapter.handle, properties)
         types = properties.memoryTypes[: properties.memoryTypeCount]
-        cached, local = (
-            vk.VK_MEMORY_PROPERTY_HOST_CACHED_BIT,
-            vk.VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT,
-        )
         return next(
             index
-            for wanted in ((_HOST | cached, _HOST) if on_host else (local, 0))
+            for wanted in home.value
             for index, each in enumerate(types)
             if allowed >> index & 1 and each.propertyFlags & wanted == wanted
         )

@@ -12,7 +12,7 @@ from hal_explore.errors import Error
 from hal_explore.runtime.buffer import Resident, zeroed
 from hal_explore.runtime.vulkan.adapter import Adapter
 from hal_explore.runtime.vulkan.api import DriverError, vk
-from hal_explore.runtime.vulkan.context import Commands, Context, Memory, Owner
+from hal_explore.runtime.vulkan.context import Commands, Context, Home, Memory, Owner
 from hal_explore.runtime.vulkan.pipeline import Pipeline, Shader
 from hal_explore.runtime.vulkan.placement import aligned
 
@@ -20,6 +20,7 @@ _PIPELINES_KEPT, _COMMANDS_KEPT, _SPARES_KEPT = 1024, 128, 16
 _BYTES_KEPT = 1 << 28
 """Of each working buffer, and of the spare buffers together; or else an eighth of a GPU's own memory."""
 _TRANSFER_BYTES = 1 << 26
+_HOMES = {"staging": Home.HOST, "records": Home.BOTH, "arena": Home.DEVICE, "scratch": Home.DEVICE}
 
 
 class DeviceBytes:
@@ -106,27 +107,27 @@ class VulkanDevice:
         for name in [
             name
             for name, each in self._working.items()
-            if each.size > (_BYTES_KEPT if name == "staging" else kept)
+            if each.size > (kept if _HOMES[name] is Home.DEVICE else _BYTES_KEPT)
         ]:
             self._working.pop(name).close()
 
-    def _allocate(self, context: Context, size: int, on_host: bool = False) -> Memory:
+    def _allocate(self, context: Context, size: int, home: Home = Home.DEVICE) -> Memory:
         try:
-            return Memory(context, size, on_host)
+            return Memory(context, size, home)
         except DriverError as error:
             if not (error.is_out_of_memory and self._spares):
                 raise
         while self._spares:
             self._spares.pop().close()
-        return Memory(context, size, on_host)
+        return Memory(context, size, home)
 
     def working(self, context: Context, name: str, size: int) -> Memory:
-        """The "staging" buffer, the "arena" or the "scratch" buffer, with at least this size."""
+        """One of the buffers in `_HOMES`, with at least this size."""
         if name in self._working and self._working[name].size < size:
             self._working.pop(name).close()
         if name not in self._working:
             roomy = max(size, min(1 << max(size - 1, 1 << 16).bit_length(), _BYTES_KEPT))
-            self._working[name] = self._allocate(context, roomy, name == "staging")
+            self._working[name] = self._allocate(context, roomy, _HOMES[name])
         return self._working[name]
 
     def pipeline(self, context: Context, shader: Shader) -> Pipeline:

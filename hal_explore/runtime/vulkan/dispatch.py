@@ -1,6 +1,6 @@
 """A list of steps as one command buffer: copy in, run each step, copy out."""
 
-import ctypes
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -13,7 +13,7 @@ from hal_explore.errors import Error
 from hal_explore.runtime.buffer import Resident, on_host
 from hal_explore.runtime.launch import Bound, Triple, Usage
 from hal_explore.runtime.steps import Copy, Fault, Fill, Place, Run, Step
-from hal_explore.runtime.vulkan.api import array, vk
+from hal_explore.runtime.vulkan.api import vk
 from hal_explore.runtime.vulkan.context import Commands, Context, Memory
 from hal_explore.runtime.vulkan.device import VulkanDevice
 from hal_explore.runtime.vulkan.pipeline import Range, Shader
@@ -25,7 +25,7 @@ from hal_explore.runtime.vulkan.placement import (
     place_in_arena,
 )
 
-_FAULT_BYTES, _PATTERN_BYTES = 4 * Word.FIRST, 256
+_FAULT_BYTES, _PATTERN_BYTES = 4 * Word.TOTAL, 256
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,8 +36,8 @@ class ShaderLaunch:
     uses_addresses: bool
     constants: tuple[int, ...]
     count: Triple
-    batches: Sequence[tuple[int, int]]
-    """The first workgroup and the end of each dispatch. Those of one share the scratch buffer."""
+    batches: Sequence[int]
+    """How many workgroups of each dispatch have work. Those of one share the scratch buffer."""
     scratch_bytes: int
     fuel: int
     most_binding_bytes: int
@@ -48,7 +48,7 @@ class ShaderLaunch:
 
 
 def _own_bytes(step: Step) -> int:
-    """What a step needs at the start of the arena: a launch record or a pattern."""
+    """What a step needs in the records buffer: a launch record or a pattern."""
     if isinstance(step, Run):
         return 4 * binding_word(step.launch.bindings) + len(step.launch.ending)
     return _PATTERN_BYTES if isinstance(step, Fill) else 0
@@ -94,13 +94,14 @@ class Runner:
     def run(self, job: Job, bound: Sequence[Bound]) -> Fault | None:
         """A base that is `Resident` must be on this device. One that is blank is not copied in."""
         device = self.device
-        transfers, size = place_in_arena(bound, job.usages, job.starts[-1])
+        transfers, size = place_in_arena(bound, job.usages)
         with device.exclusive() as context:
             staging, arena = (
                 device.working(context, "staging", size),
                 device.working(context, "arena", size),
             )
             scratch = device.working(context, "scratch", job.scratch_bytes)
+            records = device.working(context, "records", job.starts[-1])
             places = {each.base: (arena, each.offset) for each in transfers}
             for base, *_ in job.usages:
                 if isinstance(data := bound[base].data, Resident):
@@ -111,17 +112,18 @@ class Runner:
                 staging.serial,
                 arena.serial,
                 scratch.serial,
+                records.serial,
                 transfers,
                 *((m.serial, n) for m, n in places.values()),
             )
             commands: _Recorded = device.commands(
                 key,
                 lambda: _Recorded(
-                    device, context, job, places, transfers, (staging, arena, scratch)
+                    device, context, job, places, transfers, (staging, arena, scratch, records)
                 ),
             )
             mapped = staging.mapped
-            mapped[: job.starts[-1]] = commands.records
+            records.mapped[: job.starts[-1]] = commands.records
             for each in transfers:
                 if not each.is_blank:
                     mapped[each.offset : each.offset + each.size] = on_host(bound[each.base].data)
@@ -131,7 +133,7 @@ class Runner:
                     target: Any = bound[each.base].data
                     target[:] = mapped[each.offset : each.offset + each.size]
             for step in job.may_fail:
-                fault = mapped[job.starts[step] :][:_FAULT_BYTES]
+                fault = records.mapped[job.starts[step] :][:_FAULT_BYTES]
                 if check := int(fault[:4].view(np.uint32)[0]):
                     return Fault(step, check - 1, fault[4:].view(np.int64).tolist())
         return None
@@ -145,10 +147,10 @@ class _Recorded(Commands):
         job: Job,
         places: dict[int, tuple[Memory, int]],
         transfers: Sequence[Transfer],
-        working: tuple[Memory, Memory, Memory],
+        working: tuple[Memory, ...],
     ) -> None:
         super().__init__(context)
-        (staging, self._arena, self._scratch), self._places = working, places
+        (staging, arena, self._scratch, self._records), self._places = working, places
         self.records = np.zeros(job.starts[-1], np.uint8)
         self.pipelines = {
             x.launch.shader: device.pipeline(context, x.launch.shader)
@@ -156,13 +158,12 @@ class _Recorded(Commands):
             if isinstance(x, Run)
         }
         with self.recording() as handle:
-            for offset, size in (
-                (0, self.records.size),
-                *merged([x for x in transfers if not x.is_blank]),
-            ):
-                self.copy(staging, offset, self._arena, offset, size)
-            for step, start in zip(job.steps, job.starts, strict=False):
-                self.barrier()
+            for offset, size in (uploads := merged([x for x in transfers if not x.is_blank])):
+                self.copy(staging, offset, arena, offset, size)
+            for number, (step, start) in enumerate(zip(job.steps, job.starts, strict=False)):
+                if number or uploads:
+                    both = (step, job.steps[number - 1] if number else None)
+                    self.barrier(between_dispatches=all(isinstance(x, Run) for x in both))
                 if isinstance(step, Run):
                     self._dispatch(handle, step.launch, step.bindings, start)
                 elif isinstance(step, Fill):
@@ -175,10 +176,10 @@ class _Recorded(Commands):
                     self.copy(
                         *self._where(step.source), *self._where(step.target), step.target.size
                     )
-            self.barrier()
-            faults = ((job.starts[each], _FAULT_BYTES) for each in job.may_fail)
-            for offset, size in (*faults, *merged([x for x in transfers if x.is_written])):
-                self.copy(self._arena, offset, staging, offset, size)
+            if downloads := merged([x for x in transfers if x.is_written]):
+                self.barrier()
+            for offset, size in downloads:
+                self.copy(arena, offset, staging, offset, size)
 
     def _where(self, place: Place) -> tuple[Memory, int]:
         memory, offset = self._places[place.base]
@@ -192,8 +193,8 @@ class _Recorded(Commands):
         words, done = pattern.view(np.uint32), min(size, _PATTERN_BYTES)
         if words[0] == words[1] and not offset % 4 and size > 3:
             vk.vkCmdFillBuffer(handle, memory.buffer, offset, size - size % 4, int(words[0]))
-            return self.copy(self._arena, start, memory, offset + size - size % 4, size % 4)
-        self.copy(self._arena, start, memory, offset, done)
+            return self.copy(self._records, start, memory, offset + size - size % 4, size % 4)
+        self.copy(self._records, start, memory, offset, done)
         while done < size:
             self.barrier()
             self.copy(memory, offset, memory, offset + done, min(done, size - done))
@@ -205,19 +206,16 @@ class _Recorded(Commands):
     ) -> None:
         record = self.records[start:][: 4 * binding_word(launch.bindings) + len(launch.ending)]
         record[record.size - len(launch.ending) :] = np.frombuffer(launch.ending, np.uint8)
-        words, widest = (
-            record.view(np.uint32),
-            max((end - first for first, end in launch.batches), default=1),
-        )
-        words[Word.FIRST : Word.BINDINGS] = (
-            *[*launch.batches, (0, 0)][0],
+        words, batch = record.view(np.uint32), max(launch.batches, default=1)
+        words[Word.TOTAL : Word.BINDINGS] = (
+            math.prod(launch.count),
             *launch.count,
-            widest,
+            batch,
             launch.fuel,
             2,
         )
         ranges: dict[Slot, Range] = {
-            launch.own_slots[0]: (self._arena, start, record.size),
+            launch.own_slots[0]: (self._records, start, record.size),
             launch.own_slots[1]: (self._scratch, 0, launch.scratch_bytes),
         }
         for index, slot, _ in launch.usages:
@@ -232,10 +230,7 @@ class _Recorded(Commands):
                 address,
             )
         self.pipelines[launch.shader].bind(self, handle, ranges, launch.constants)
-        for number, (first, end) in enumerate(launch.batches):
+        for number, size in enumerate(launch.batches):
             if number:
-                self.barrier()
-                bounds = array([first, end], ctypes.c_uint32)
-                vk.vkCmdUpdateBuffer(handle, self._arena.buffer, start + 4 * Word.FIRST, 8, bounds)
-                self.barrier()
-            vk.vkCmdDispatch(handle, -(-(end - first) // INVOCATIONS), 1, 1)
+                self.barrier(between_dispatches=True)
+            vk.vkCmdDispatchBase(handle, 0, number, 0, -(-size // INVOCATIONS), 1, 1)

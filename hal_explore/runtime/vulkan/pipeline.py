@@ -45,7 +45,9 @@ class Pipeline(Owner):
             stage = vk.VkPipelineShaderStageCreateInfo(
                 stage=_COMPUTE, module=module, pName=shader.entry.encode()
             )
-            info = vk.VkComputePipelineCreateInfo(stage=stage, layout=self._layout)
+            info = vk.VkComputePipelineCreateInfo(
+                flags=vk.VK_PIPELINE_CREATE_DISPATCH_BASE_BIT, stage=stage, layout=self._layout
+            )
             self._handle = self.make(vk.vkCreateComputePipelines, vk.vkDestroyPipeline, 0, 1, info)
 
     def _set_layout(self, set: int) -> int:

@@ -26,7 +26,7 @@ class Transfer(NamedTuple):
 
 
 def place_in_arena(
-    bound: Sequence[Bound], usages: Sequence[Usage], first: int
+    bound: Sequence[Bound], usages: Sequence[Usage]
 ) -> tuple[tuple[Transfer, ...], int]:
     """The transfers and the arena's size. Bindings keep their alignment, and the bytes they share."""
     hosted = [
@@ -35,7 +35,7 @@ def place_in_arena(
         if not isinstance(data := bound[each.flat_index].data, Resident)
     ]
     transfers: list[Transfer] = []
-    host_end, displacement, end = 0, 0, first
+    host_end, displacement, end = 0, 0, 0
     for address, data, usage in sorted(hosted, key=lambda each: each[0]):
         is_blank = bound[usage.flat_index].is_blank
         if address >= host_end:
