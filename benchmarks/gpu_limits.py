@@ -47,11 +47,17 @@ def sources(name):
     return kept(text, [*FLAG_SETS["vulkan"][0], "--compile-to=executable-sources"])
 
 
+def warm(work):
+    """An idle GPU lowers its clock, and takes a while to raise it."""
+    milliseconds(work, 1)
+    return milliseconds(work)
+
+
 def main(names):
     import torch
 
     def on_cuda(work):
-        return milliseconds(lambda: (work(), torch.cuda.synchronize()))
+        return warm(lambda: (work(), torch.cuda.synchronize()))
 
     torch.backends.cuda.matmul.allow_tf32 = False
     large, small = (torch.rand(each, each, device="cuda") for each in (SIDE, 4096))
@@ -72,7 +78,7 @@ def main(names):
         np.testing.assert_allclose(
             *(np.atleast_1d(each)[::61] for each in (result, expected)), 1e-4
         )
-        time = milliseconds(lambda f=function, x=inputs: f(*x, device=gpu))
+        time = warm(lambda f=function, x=inputs: f(*x, device=gpu))
         moved = result.nbytes + sum(each.byte_length for each in inputs)
         print_row(name, time, f"{cublas / time if name == 'matmul' else moved / time / copy:.0%}")
 

@@ -9,7 +9,7 @@ from enum import IntEnum
 from hal_explore.abi import entry_point
 from hal_explore.abi.layout import PipelineLayout, Slot
 
-INVOCATIONS = 64
+INVOCATIONS = 128
 """In each of Vulkan's workgroups."""
 MAX_WORKGROUPS = 2**31 - 1
 """In all, so that their number fits in a word."""

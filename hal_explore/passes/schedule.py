@@ -27,7 +27,7 @@ _REUSE_WORTH_PACKING = 16
 _WORK_WORTH_SHARING = 1 << 15
 """Operations under which a workgroup costs more to hand out than to run."""
 _TILES_PER_WORKER = 4
-_MOST_TURNED, _LONG_SUM = 16, 256
+_MOST_TURNED, _LONG_SUM, _MOST_ROWS, _MOST_DEPTH = 16, 256, 8, 8
 
 
 @dataclass(frozen=True)
@@ -146,14 +146,13 @@ def _plan_sums_on_gpu(
     if unrolled is None or across in op.reductions:
         return Plan(across, min(native, wanted))
     sums = math.prod(n for loop, n in enumerate(extents) if loop not in op.reductions)
-    most = machine.registers * 3 // 4 * native // len(op.outputs)
+    most = machine.registers * 2 // 3 * native // len(op.outputs)
     size = min(sums // machine.workers if is_whole else sums if sums <= most else native**2, most)
-    lanes = min(2 * native if size >= 4 * native**2 else native, wanted)
-    limit = max(min(size // lanes, 16), 1 + 3 * (sums * 8 >= machine.workers or not is_whole))
-    rows = max(range(1, limit + 1), key=lambda n: _efficiency(extents[unrolled], n, 1))
-    last = extents[op.reductions[-1]]
-    depth = 4 if rows >= 4 and last >= _LONG_SUM and last % 4 == 0 else 1
-    return Plan(across, lanes, unrolled, rows, depth) if rows > 1 else Plan(across, lanes)
+    lanes = min(2 * native if size >= 2 * native**2 else native, wanted)
+    rows = 1 << max(min(size // lanes, extents[unrolled], _MOST_ROWS), 1).bit_length() - 1
+    is_long = math.prod(extents[loop] for loop in op.reductions) >= _LONG_SUM
+    depth = math.gcd(extents[op.reductions[-1]], max(_MOST_DEPTH // rows, native) if is_long else 1)
+    return Plan(across, lanes, unrolled if rows > 1 else None, rows, depth)
 
 
 def _loop_to_turn(op: linalg.GenericOp, extents: Sequence[int], across: int) -> int | None:

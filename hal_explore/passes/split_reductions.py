@@ -32,7 +32,7 @@ _LONG = 1 << 15
 """Elements that are too many for one sum."""
 _WHOLE_VECTORS = 64
 _MOST_OUTPUTS = 1 << 14
-_BUSY = 1 << 19
+_BUSY = 1 << 20
 """This many sums at once keep a GPU's memory busy."""
 _LINE, _SHORTEST_SUM, _LEAST_WORK = 32, 8, 1 << 15
 _MOST_KEPT = 1 << 23

@@ -27,6 +27,7 @@ class Quads:
     def __init__(self, ranges: Ranges) -> None:
         self._ranges = ranges
         self._sums: dict[SSAValue, tuple[frozenset[tuple[SSAValue, int]], int]] = {}
+        self._firsts: dict[Any, SSAValue] = {}
 
     def _sum(self, value: SSAValue, depth: int = 0) -> tuple[frozenset[tuple[SSAValue, int]], int]:
         """The value as terms, each with its factor, and a constant."""
@@ -41,6 +42,12 @@ class Quads:
                     terms |= {term: factor + terms.get(term, 0) for term, factor in b}
                 elif not b:
                     terms, constant = {term: factor * y for term, factor in a}, x * y
+                elif not a:
+                    terms, constant = {term: factor * x for term, factor in b}, x * y
+            elif known is None and name in ("arith.subi", "arith.minsi"):
+                # Each step of an unrolled loop works these out anew.
+                same = name, *(self._sum(each, depth + 1) for each in op.operands)  # pyright: ignore
+                terms = {self._firsts.setdefault(same, value): 1}
             self._sums[value] = frozenset(terms.items()), constant
         return self._sums[value]
 

@@ -2,6 +2,7 @@
 
 import ctypes
 import itertools
+import time
 from collections.abc import Callable, Generator
 from contextlib import ExitStack, contextmanager
 from enum import Enum
@@ -17,6 +18,8 @@ from hal_explore.runtime.vulkan.adapter import Adapter
 from hal_explore.runtime.vulkan.api import array, output, vk
 
 _NANOSECONDS_BETWEEN_INTERRUPTS = 20_000_000
+_SECONDS_POLLED = 0.01
+"""Waking a thread that waits for a GPU takes as long as a small kernel."""
 _HOST = vk.VK_MEMORY_PROPERTY_HOST_VISIBLE_BIT | vk.VK_MEMORY_PROPERTY_HOST_COHERENT_BIT
 _LOCAL = vk.VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT
 _USAGE = (
@@ -192,10 +195,10 @@ class Context:
 
     def wait(self) -> None:
         """An interrupt ends the wait but not the work, so wait again before touching anything."""
+        polls_until = time.monotonic() + _SECONDS_POLLED * (self.adapter.kind != "CPU")
         while self._is_busy:
-            status = vk.vkWaitForFences(
-                self.device, 1, self._fences, 1, _NANOSECONDS_BETWEEN_INTERRUPTS
-            )
+            timeout = _NANOSECONDS_BETWEEN_INTERRUPTS * (time.monotonic() >= polls_until)
+            status = vk.vkWaitForFences(self.device, 1, self._fences, 1, timeout)
             self._is_busy = status == vk.VK_TIMEOUT
 
     def close(self) -> None:
