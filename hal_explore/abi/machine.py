@@ -18,5 +18,5 @@ class Machine:
         return not self.cache_bytes
 
 
-GPU = Machine(vector_bits=128, registers=24, cache_bytes=0, workers=1 << 16)
+GPU = Machine(vector_bits=128, registers=32, cache_bytes=0, workers=1 << 16)
 """One invocation of a shader."""

@@ -34,7 +34,7 @@ from hal_explore.passes.structured import (
     map_of,
 )
 
-_MAX_WORKGROUPS_PER_WORKER, _BLOCK = 64, (8, 8)
+_MAX_WORKGROUPS_PER_WORKER, _BLOCK = 64, 8
 Window = tuple[Extent, Extent]
 """An offset and a size."""
 
@@ -149,11 +149,7 @@ class _Tiling:
         is_square = (
             machine.is_gpu and len(in_plane) == 2 and all(isinstance(n, int) for n in self.counts)
         )
-        self.blocks = {
-            axis: math.gcd(self.counts[axis], side)
-            for axis, side in zip(in_plane, _BLOCK, strict=False)
-            if is_square
-        }
+        self.blocks = {axis: math.gcd(self.counts[axis], _BLOCK) for axis in in_plane if is_square}
         self.tiles: dict[SSAValue, SSAValue] = {}
         self.windows: dict[linalg.GenericOp, list[Window]] = {}
 

@@ -27,7 +27,7 @@ _REUSE_WORTH_PACKING = 16
 _WORK_WORTH_SHARING = 1 << 15
 """Operations under which a workgroup costs more to hand out than to run."""
 _TILES_PER_WORKER = 4
-_MOST_TURNED, _LONG_SUM, _MOST_ROWS, _MOST_DEPTH = 16, 256, 8, 8
+_MOST_TURNED, _LONG_SUM, _MOST_ROWS, _MOST_DEPTH = 16, 256, 16, 8
 
 
 @dataclass(frozen=True)
@@ -146,7 +146,7 @@ def _plan_sums_on_gpu(
     if unrolled is None or across in op.reductions:
         return Plan(across, min(native, wanted))
     sums = math.prod(n for loop, n in enumerate(extents) if loop not in op.reductions)
-    most = machine.registers * 2 // 3 * native // len(op.outputs)
+    most = machine.registers * native // len(op.outputs)
     size = min(sums // machine.workers if is_whole else sums if sums <= most else native**2, most)
     lanes = min(2 * native if size >= 2 * native**2 else native, wanted)
     rows = 1 << max(min(size // lanes, extents[unrolled], _MOST_ROWS), 1).bit_length() - 1

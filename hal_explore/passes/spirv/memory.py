@@ -30,10 +30,9 @@ class Memory:
     quad: Callable[[SSAValue], SSAValue] | None = None
     """As `address`, with four units as one."""
 
-    def quad_address(self, index: SSAValue) -> SSAValue:
+    def quad_number(self, index: SSAValue) -> SSAValue:
         """Of the four elements among which this one is."""
-        assert self.quad is not None
-        return self.quad(self.b.op("ShiftRightLogical", self._positions(index)[0], 2))
+        return self.b.op("ShiftRightLogical", self._positions(index)[0], 2)
 
     @property
     def _parts(self) -> int:

@@ -1,7 +1,7 @@
 """Finds the loads and stores that a shader can make four at a time."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from xdsl.dialects import scf
@@ -21,6 +21,10 @@ class Lane(NamedTuple):
     """The four accesses, by address."""
     is_due: bool
     """Whether it is the first of four loads, or the last of four stores."""
+    base: Hashable
+    """The same for those accesses of a run whose addresses are constants apart."""
+    distance: int
+    """From the base, in quads."""
 
 
 class Quads:
@@ -80,7 +84,10 @@ class Quads:
                 quad: Any = tuple(at.get((source, terms, start + lane)) for lane in range(4))
                 if all(quad) and _has_words(source) and self._divisor(op.indices[0]) % 4 == 0:
                     due = (min if op.results else max)(quad, key=order.__getitem__)
-                    found |= {each: Lane(quad, each is due) for each in quad}
+                    found |= {
+                        each: Lane(quad, each is due, (run[0], source, terms), start // 4)
+                        for each in quad
+                    }
         return found
 
 

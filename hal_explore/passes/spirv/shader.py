@@ -135,6 +135,7 @@ class _Converter:
         self.scalars = Scalars(self.b, self.ranges)
         self.memories: dict[SSAValue, Memory] = {}
         self.quads, self.lanes = Quads(self.ranges), dict[Operation, Lane]()
+        self.anchors: dict[Any, tuple[SSAValue, int]] = {}
         self.fuel: SSAValue | None = None
 
     def run(self) -> Converted:
@@ -272,7 +273,13 @@ class _Converter:
         b, s, type = self.b, self.scalars, held_as(op.value.type)
         if not lane.is_due:
             return
-        address = self.memories[op.memref].quad_address(s.get(op.indices[0], i32))
+        memory = self.memories[op.memref]
+        assert memory.quad is not None
+        # Drivers put a constant distance in the instruction, which saves working out an address.
+        if lane.base not in self.anchors:
+            self.anchors[lane.base] = memory.quad_number(s.get(op.indices[0], i32)), lane.distance
+        number, distance = self.anchors[lane.base]
+        address = memory.quad(self.b.op("IAdd", number, (lane.distance - distance) % 2**32))
         if op.results:
             loaded = b.load(address)
             for number, each in enumerate(lane.quad):
