@@ -44,6 +44,23 @@ def kept(text: str, flags: list[str]) -> bytes | None:
     return path.read_bytes() or None
 
 
+def on_host(array, driver: str) -> np.ndarray:
+    """IREE's `to_host` imports NumPy's memory, which Vulkan drivers refuse unless it is whole pages."""
+    if driver != "vulkan":
+        return array.to_host()
+    device, source = config(driver).device, array._buffer_view.get_buffer()
+    target = device.allocator.allocate_buffer(
+        int(runtime.MemoryType.HOST_LOCAL | runtime.MemoryType.DEVICE_VISIBLE),
+        int(runtime.BufferUsage.TRANSFER_TARGET | runtime.BufferUsage.MAPPING_SCOPED),
+        source.byte_length(),
+    )
+    semaphore = device.create_semaphore(0)
+    before, after = (runtime.HalFence.create_at(semaphore, each) for each in (0, 1))
+    device.queue_copy(source, target, wait_semaphores=before, signal_semaphores=after)
+    after.wait()
+    return target.map().asarray(array._buffer_view.shape, np.dtype(array.dtype)).copy()
+
+
 @dataclass
 class Program:
     path: Path
@@ -100,7 +117,7 @@ class Program:
             for driver in DRIVERS[self.device]:
                 try:
                     call = self.loaded(binary, driver)
-                    found += [call] * self.is_right(call().to_host())
+                    found += [call] * self.is_right(on_host(call(), driver))
                 except (RuntimeError, ValueError):  # The device lacks what the flags assume.
                     continue
         return found
@@ -109,4 +126,5 @@ class Program:
         binary = compiled(
             sources, [*FLAG_SETS[self.device][0], "--compile-from=executable-sources"]
         )
-        self.loaded(binary, DRIVERS[self.device][0])().to_host()
+        driver = DRIVERS[self.device][0]
+        on_host(self.loaded(binary, driver)(), driver)
