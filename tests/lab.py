@@ -101,6 +101,18 @@ class Notebook:
             [name, arguments],
         )
 
+    def run(self, source):
+        """Starts a new last cell, and does not wait for it."""
+        self.page.evaluate(
+            """(source) => {
+                const notebook = window.jupyterapp.shell.currentWidget.content;
+                notebook.model.sharedModel.addCell({cell_type: "code", source});
+                notebook.activeCellIndex = notebook.widgets.length - 1;
+                window.jupyterapp.commands.execute("notebook:run-cell");
+            }""",
+            source,
+        )
+
     def output(self, source):
         """The output of the last cell that contains this text."""
         cells = self.page.locator(".jp-NotebookPanel:visible .jp-CodeCell")

@@ -16,6 +16,7 @@ from hal_explore.abi.encoding import Encoding, ViewType, integers
 from hal_explore.abi.memory import BufferUsage, MemoryType
 from hal_explore.api.display import Shown
 from hal_explore.errors import Error
+from hal_explore.progress import working
 from hal_explore.runtime import files
 from hal_explore.runtime.buffer import ANY_USAGE, HOST_MEMORY, Allocator, Buffer, Resident, View
 from hal_explore.runtime.limits import require_memory
@@ -123,6 +124,7 @@ class BufferView(Shown):
         return cls.of(Allocator().allocate(type.byte_length, memory_type, usage), type)
 
     @classmethod
+    @working("Reading a view")
     def parse(cls, text: str) -> "BufferView":
         """Read `iree-run-module`'s text: `2x2xf32=[1 2][3 4]`, `4xi32=0`, `@a.npy`, `4xf32=@a.bin`."""
         if not isinstance(text, str):  # pyright: ignore[reportUnnecessaryIsInstance]
@@ -222,6 +224,7 @@ class BufferView(Shown):
     def __bytes__(self) -> bytes:
         return self.buffer.read()[: self.byte_length].tobytes()
 
+    @working("Printing a view")
     def __str__(self) -> str:
         require_memory(
             min(self.type.count, 8 * self.byte_length) * _TEXT_BYTES_PER_ELEMENT,

@@ -16,6 +16,7 @@ from hal_explore.api.run_module import difference, results_of
 from hal_explore.api.trace_items import Node, Reader, item_of
 from hal_explore.dialects.hal import executable
 from hal_explore.errors import Error, counted, suggest
+from hal_explore.progress import working
 from hal_explore.reader.printer import print_ir
 from hal_explore.reader.text import read_file_text
 from hal_explore.runtime.buffer import View
@@ -40,6 +41,7 @@ class Call(NamedTuple):
         return f"{self.function}({given}) -> ({results}){', as the trace says' * self.is_checked}"
 
 
+@working("Replaying")
 def replay(path: str | os.PathLike[str], device: str | Device = "cpu") -> list[Call]:
     """Run the calls of a YAML trace, and raise `hx.Error` at the first whose `results` differ.
 

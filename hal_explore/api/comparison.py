@@ -21,6 +21,7 @@ from hal_explore.api.recorder import Recorder
 from hal_explore.api.recording import Recording
 from hal_explore.errors import Error
 from hal_explore.host.commands import Command, Dispatch
+from hal_explore.progress import working
 from hal_explore.runtime.buffer import Allocator, Buffer
 
 if TYPE_CHECKING:
@@ -136,6 +137,7 @@ def _values(binding: Buffer, subspan: Subspan) -> Any:
     return unpack(binding.subspan(subspan.offset or 0, type.byte_length).data, type).copy()
 
 
+@working("Comparing")
 def compare(
     function: Function,
     *arguments: Any,

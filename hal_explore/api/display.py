@@ -3,6 +3,8 @@
 from abc import ABC, abstractmethod
 from typing import TYPE_CHECKING, Any
 
+from hal_explore.progress import working
+
 if TYPE_CHECKING:
     from hal_explore.views.panel import Explorer
 
@@ -19,6 +21,7 @@ class Shown(ABC):
     @abstractmethod
     def explore(self) -> "Explorer": ...
 
+    @working("Drawing")
     def _repr_html_(self) -> str:
         return str(self._html())
 

@@ -11,6 +11,7 @@ from hal_explore.api.device import Device, as_device
 from hal_explore.api.display import Shown
 from hal_explore.api.layout import Layout
 from hal_explore.api.subspans import Subspans
+from hal_explore.progress import working
 
 if TYPE_CHECKING:
     from hal_explore.api.checked_run import CheckedRun
@@ -134,6 +135,7 @@ class Export(Shown):
 
         return lower(f"@{self.name}", isolate(self.facts.op), passes)
 
+    @working("Checking each access")
     def inspect(
         self,
         *inputs: Any,

@@ -9,6 +9,7 @@ from hal_explore.api.device import Device, as_device
 from hal_explore.api.display import Shown
 from hal_explore.api.replay import Replay, signature
 from hal_explore.dialects.hal import executable
+from hal_explore.progress import working
 from hal_explore.reader.printer import print_ir
 
 if TYPE_CHECKING:
@@ -54,6 +55,7 @@ class Function(Shown):
             return self._call_anew(arguments, as_device(device), device)
         return replay(arguments)
 
+    @working("Calling")
     def _call_anew(self, arguments: Sequence[Any], device: Device, name: Any) -> Any:
         """Plan it, if its arguments are new in more than their form."""
         from hal_explore.api.host_values import as_passed, fetched, from_host, is_resident
@@ -81,6 +83,7 @@ class Function(Shown):
         results = tuple(map(from_host, values, self._op.function_type.outputs))
         return results if len(results) > 1 else next(iter(results), None)
 
+    @working("Recording")
     def record(self, *arguments: Any) -> "Recording":
         """The commands of a call, with the bytes that each touches. An argument may be a shape: "4x32xf32".
 

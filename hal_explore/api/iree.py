@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from hal_explore.api.module import Module, parse
 from hal_explore.errors import Error
+from hal_explore.progress import working
 
 if TYPE_CHECKING:
     from hal_explore.api.trace import Trace
@@ -41,6 +42,7 @@ def _refusal(diagnostics: str) -> Error:
     return Error(f"IREE refused this program:\n{diagnostics.strip()}")
 
 
+@working("IREE is compiling")
 def sources(text: str | bytes, flags: Sequence[str] = ()) -> Module:
     """Compile StableHLO, TOSA, Torch or linalg as far as executable sources.
 
@@ -54,6 +56,7 @@ def sources(text: str | bytes, flags: Sequence[str] = ()) -> Module:
     return parse(done.stdout, name="<executable sources>")
 
 
+@working("IREE is compiling")
 def trace(text: str | bytes, flags: Sequence[str] = ()) -> "Trace":
     """Compile a program all the way, and give IREE's passes as a `Trace`. `flags` are as for `sources`.
 

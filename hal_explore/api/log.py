@@ -18,10 +18,12 @@ from hal_explore.dialects.hal.interface import LayoutUser
 from hal_explore.dialects.registry import OPS
 from hal_explore.dialects.syntax import INDEX, index_attr
 from hal_explore.errors import Error
+from hal_explore.progress import working
 from hal_explore.reader.log import Dump, read_log_at
 from hal_explore.reader.text import read_attribute, read_leniently
 
 
+@working("Reading the log")
 def read_log(path: str | os.PathLike[str]) -> Trace:
     """Read what `--mlir-print-ir-after-all`, `-before-all`, `-after-change` or `-after-failure` printed.
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -19,8 +20,10 @@ from hal_explore.api.run_module import results_of
 from hal_explore.api.trace import Stage, Trace
 from hal_explore.compiler.pipelines import cpu_pipeline, parse_passes, vulkan_pipeline
 from hal_explore.compiler.tracing import Step, traced
+from hal_explore.dialects.collector import collector_paused
 from hal_explore.dialects.hal.executable import exports_in, is_entry_point
 from hal_explore.errors import Error, counted, listed
+from hal_explore.progress import working
 from hal_explore.reader.dump import Part, root_of
 from hal_explore.reader.log import Dump
 from hal_explore.reader.printer import print_ir
@@ -69,8 +72,11 @@ def _pipeline(device: Device | Profile) -> list[ModulePass]:
     )
 
 
-def _dump(step: Step) -> Dump:
-    text = "\n" + (step.result if isinstance(step.result, str) else str(print_ir(step.result)))
+def _text_of(result: ModuleOp | str) -> str:
+    return f"\n{result if isinstance(result, str) else print_ir(result)}"
+
+
+def _dump(step: Step, text: str) -> Dump:
     root = root_of(text)[0] if step.language == "mlir" else Part("", "", 1, len(text), 0)
     diagnostics = str(step.error or "")
     return Dump(
@@ -103,8 +109,11 @@ class _Lowering:
             isinstance(self.device, Device) and not self.device.driver,
         )
         assert isinstance(last, ModuleOp)
-        steps = [*self.steps, *traced(last, self.passes[len(self.steps) - 1 :], is_native)]
-        return Trace(self.name, [*map(_dump, steps)], replace(self, steps=steps), steps[-1].error)
+        with working("Lowering"), collector_paused():
+            steps = [*self.steps, *traced(last, self.passes[len(self.steps) - 1 :], is_native)]
+            text_of = cache(_text_of)
+            dumps = [_dump(each, text_of(each.result)) for each in steps]
+        return Trace(self.name, dumps, replace(self, steps=steps), steps[-1].error)
 
     def module(self, stages: Stages | None, number: int) -> Module:
         """Past MLIR, it is the last MLIR that there was."""
@@ -143,6 +152,7 @@ class _Lowering:
             return one_or_tuple(own.call_as(first[name], inputs, **options))
         return own(*inputs, **options)
 
+    @working("Checking each stage")
     def check(self, trace: Trace, inputs: Sequence[Any], options: dict[str, Any]) -> Check:
         tolerances = options.pop("rtol", None), options.pop("atol", None)
         expected, checked = results_of(self.run(trace[0], inputs, options)), [trace[0]]

@@ -15,6 +15,7 @@ from hal_explore.api.export import Export
 from hal_explore.api.function import Function
 from hal_explore.dialects.origin import position_of
 from hal_explore.errors import Error, UnknownName, listed, suggest
+from hal_explore.progress import working
 from hal_explore.reader import reuse
 from hal_explore.reader.printer import print_ir
 from hal_explore.reader.text import decode, read_file, read_text
@@ -31,6 +32,7 @@ if TYPE_CHECKING:
 _Item = TypeVar("_Item")
 
 
+@working("Reading IR")
 def load(path: str | os.PathLike[str], part: int | None = None) -> "Module":
     """Read a file of MLIR text. `part` picks one, from 0, of the parts that `// -----` splits."""
     if not isinstance(path, str | os.PathLike):  # pyright: ignore[reportUnnecessaryIsInstance]
@@ -38,6 +40,7 @@ def load(path: str | os.PathLike[str], part: int | None = None) -> "Module":
     return _remembered(read_file(Path(path).expanduser(), part))
 
 
+@working("Reading IR")
 def parse(text: str | bytes, part: int | None = None, name: str = "<text>") -> "Module":
     """Read MLIR text. Errors call it `name`."""
     if not isinstance(text, str | bytes):  # pyright: ignore[reportUnnecessaryIsInstance]
@@ -161,6 +164,7 @@ class Module(Shown):
     def _ipython_key_completions_(self) -> list[str]:
         return list(self)
 
+    @working("Running passes")
     def apply(self, passes: str | ModulePass | Iterable[str | ModulePass]) -> "Module":
         """The module after some passes: ours, xDSL's or your own, as in "hal-attach-layouts,cse"."""
         from hal_explore.compiler.pipelines import parse_passes, run_passes
@@ -192,6 +196,7 @@ class Module(Shown):
 
         return Fit(self._op, as_offer(device))
 
+    @working("Printing IR")
     def __str__(self) -> str:
         return str(print_ir(self._op))
 

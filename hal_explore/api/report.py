@@ -8,6 +8,7 @@ from markupsafe import Markup
 from hal_explore.api.log import trace_of
 from hal_explore.api.module import Module, load
 from hal_explore.errors import Error, counted
+from hal_explore.progress import working
 from hal_explore.reader.log import read_log_at
 from hal_explore.views.html import Child, page, section
 from hal_explore.views.trace import whole_trace_html
@@ -31,6 +32,7 @@ def _of_module(module: Module) -> Iterator[Child]:
         yield f"and {counted(more, 'more export')}"
 
 
+@working("Writing the report")
 def write_report(source: Path, target: Path) -> None:
     if target.resolve() == source.resolve():
         raise Error(f"the report would overwrite {source}", hint="choose another file with -o")

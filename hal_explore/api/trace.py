@@ -9,6 +9,7 @@ from hal_explore.analysis.history import Event, subspan_history, text_history
 from hal_explore.analysis.stages import Stages
 from hal_explore.api.display import Shown
 from hal_explore.errors import Error, UnknownName, counted, suggest
+from hal_explore.progress import working
 from hal_explore.reader.log import Dump
 
 if TYPE_CHECKING:
@@ -207,12 +208,14 @@ class Trace(Shown, Sequence[Stage]):
     def _ipython_key_completions_(self) -> list[str]:
         return list(dict.fromkeys(each.name for each in self.stages.dumps))
 
+    @working("Searching the stages")
     def history(self, export: Any, binding: int, set: int = 0) -> History:
         """The stages that gave a subspan a new form. `export` names an export or an executable."""
         name = str(getattr(export, "name", export))
         subject = f"{f'set {set}, ' * bool(set)}binding {binding} of {name}"
         return History(self, subject, subspan_history(self.stages, name, set, binding))
 
+    @working("Searching the stages")
     def find(self, text: str) -> History:
         """The stages at which an op's name, or any text, appears in a function or goes from it."""
         if not text.strip():

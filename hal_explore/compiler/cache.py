@@ -7,6 +7,7 @@ from typing import Any
 from hal_explore.dialects.collector import collector_paused
 from hal_explore.dialects.hal.executable import ExportOp
 from hal_explore.dialects.origin import position_of
+from hal_explore.progress import working
 from hal_explore.reader import reuse
 
 _KERNELS_KEPT, _LONGEST_SOURCE = 256, 1 << 24
@@ -37,7 +38,7 @@ def kernel_for(export: ExportOp, options: Hashable, compile: Callable[[], Any]) 
     if content and (known := _kernels.pop(key, None)):
         _kernels[key] = known
         return Borrowed(known, compile)
-    with collector_paused():
+    with working(f"Compiling @{export.sym_name.data}"), collector_paused():
         kernel = compile()
     if content and position and len(position.source.text) <= _LONGEST_SOURCE:
         _kernels[key] = kernel

@@ -12,6 +12,7 @@ from hal_explore.compiler.pipelines import run_passes
 from hal_explore.dialects.hal.executable import exports_in
 from hal_explore.emit.llvm import emit_llvm
 from hal_explore.errors import Error
+from hal_explore.progress import working
 from hal_explore.reader.verify import verify
 
 
@@ -34,15 +35,30 @@ def explanation_of(kind: type[ModulePass]) -> str:
     return "" if text.startswith(f"{kind.__name__}(") else text
 
 
+def _contents(module: ModuleOp) -> list[object]:
+    """All that a pass can change. Comparing this costs far less than printing."""
+    found: list[object] = []
+    for op in module.walk():
+        blocks = [block for region in op.regions for block in region.blocks]
+        values = (*op.results, *(each for block in blocks for each in block.args))
+        found += op, op.parent, op.location, *op.operands, *op.successors, *blocks
+        found += *op.properties.items(), None, *op.attributes.items()
+        found += ((each, each.type, each.name_hint) for each in values)
+    return found
+
+
 def traced(module: ModuleOp, passes: Sequence[ModulePass], to_native: bool) -> Iterator[Step]:
-    """It stops after a step that has an error."""
-    for each in passes:
-        after, start, error = module.clone(), time.perf_counter(), None
+    """It stops after a step that has an error. A pass that changes nothing has the last one's result."""
+    work = module.clone()
+    for number, each in enumerate(passes, 1):
+        before, start, error = _contents(work), time.perf_counter(), None
         try:
-            run_passes(after, [each])
-            seconds = time.perf_counter() - start
-            verify(after)
-            module = after
+            with working(f"pass {number} of {len(passes)}, {each.name}"):
+                run_passes(work, [each])
+                seconds = time.perf_counter() - start
+                if _contents(work) != before:
+                    verify(work)
+                    module = work.clone()
         except Error as failure:
             seconds, error = 0.0, failure
         options = str(each.spec()).removeprefix(each.name).strip("{}")
@@ -67,7 +83,8 @@ def _native(module: ModuleOp) -> Iterator[Step]:
         except Error as error:
             yield Step("emit-llvm", "", module, scope=scope, error=error)
             return
-        tidied, assembly = listings(text)
+        with working(f"LLVM on {scope}"):
+            tidied, assembly = listings(text)
         yield Step(
             "emit-llvm",
             "The entry point is LLVM IR, with each row of a vector a value of its own.",

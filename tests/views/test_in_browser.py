@@ -186,3 +186,16 @@ def test_a_trace_steps_filters_and_follows_a_subspan(open_notebook):
         output.get_by_placeholder(placeholder).press("Enter")
         expect(output).to_contain_text(shown)
     expect(output.locator("[data-diff]")).to_have_count(1)
+
+
+def test_slow_work_says_what_it_is_doing_and_then_leaves_nothing(tour):
+    tour.run(
+        """import threading, dataclasses, xdsl.passes
+@dataclasses.dataclass(frozen=True)
+class Slow(xdsl.passes.ModulePass):
+    name = "ponder"
+    def apply(self, ctx, op): threading.Event().wait(3)
+len(hx.example("mlp").lower(Slow()))"""
+    )
+    expect(tour.output("ponder")).to_contain_text("s  Lowering: pass 1 of 1, ponder…")
+    expect(tour.output("ponder")).to_have_text(re.compile(r"^\[\d+\]:\s*2\s*$"))

@@ -12,6 +12,7 @@ from typing import Any
 
 from hal_explore.abi.entry_point import SYMBOL
 from hal_explore.abi.machine import Machine
+from hal_explore.progress import working
 from hal_explore.runtime.buffer import address_of, zeroed
 from hal_explore.runtime.cpu import native
 from hal_explore.runtime.cpu.jit import Library, host_features
@@ -106,6 +107,7 @@ class CpuDevice:
                 sleepers.append(woken := threading.Event())
                 woken.wait()
 
+    @working("Running on the CPU")
     def _run_long(self, job: Job) -> int:
         with ThreadPoolExecutor(1, "hal_explore") as stand_in:
             work = stand_in.submit(self._run_job, self._pool, job.words)

@@ -13,6 +13,7 @@ import numpy as np
 
 from hal_explore.abi.packing import Bytes
 from hal_explore.errors import Error
+from hal_explore.progress import working
 from hal_explore.runtime.limits import require_memory
 from hal_explore.runtime.vulkan.adapter import Adapter
 from hal_explore.runtime.vulkan.api import array, output, vk
@@ -196,10 +197,17 @@ class Context:
     def wait(self) -> None:
         """An interrupt ends the wait but not the work, so wait again before touching anything."""
         polls_until = time.monotonic() + _SECONDS_POLLED * (self.adapter.kind != "CPU")
-        while self._is_busy:
-            timeout = _NANOSECONDS_BETWEEN_INTERRUPTS * (time.monotonic() >= polls_until)
-            status = vk.vkWaitForFences(self.device, 1, self._fences, 1, timeout)
-            self._is_busy = status == vk.VK_TIMEOUT
+        while self._is_busy and time.monotonic() < polls_until:
+            self._wait_for(0)
+        if self._is_busy and not self._wait_for(_NANOSECONDS_BETWEEN_INTERRUPTS):
+            with working("Running on Vulkan"):
+                while not self._wait_for(_NANOSECONDS_BETWEEN_INTERRUPTS):
+                    pass
+
+    def _wait_for(self, nanoseconds: int) -> bool:
+        status = vk.vkWaitForFences(self.device, 1, self._fences, 1, nanoseconds)
+        self._is_busy = status == vk.VK_TIMEOUT
+        return not self._is_busy
 
     def close(self) -> None:
         self.is_open = False

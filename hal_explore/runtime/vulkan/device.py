@@ -9,6 +9,7 @@ from typing import Any
 
 from hal_explore.abi.packing import Bytes
 from hal_explore.errors import Error
+from hal_explore.progress import working
 from hal_explore.runtime.buffer import Resident, zeroed
 from hal_explore.runtime.vulkan.adapter import Adapter
 from hal_explore.runtime.vulkan.api import DriverError, vk
@@ -132,7 +133,8 @@ class VulkanDevice:
 
     def pipeline(self, context: Context, shader: Shader) -> Pipeline:
         if shader not in self._pipelines:
-            self._pipelines[shader] = Pipeline(context, shader)
+            with working(f"The driver is compiling @{shader.entry}"):
+                self._pipelines[shader] = Pipeline(context, shader)
         self._pipelines.move_to_end(shader)
         return self._pipelines[shader]
 
