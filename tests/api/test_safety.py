@@ -221,3 +221,15 @@ def test_an_interrupt_stops_an_endless_dispatch(name):
     with pytest.raises(KeyboardInterrupt):
         export.dispatch({0: np.zeros(4, np.int32)}, workgroups=workgroups)
     np.testing.assert_array_equal(kernel(COPY)(X, constants=(0, 4)), X)
+
+
+def test_zeroing_a_result_at_an_offset_stays_inside_it(device, monkeypatch):
+    body = """%offset = arith.constant 512 : index
+%out = SUBSPAN(0) offset(%offset) : memref<16xi8>
+%c1 = arith.constant 1 : index
+%seven = arith.constant 7 : i8
+memref.store %seven, %out[%c1] : memref<16xi8>"""
+    memory = np.full(2048, 9, np.uint8)
+    monkeypatch.setattr("hal_explore.api.bindings.take", lambda size, _: (memory[1024:][:size], 0))
+    kernel(body)(device=device)
+    assert memory.tolist() == [9] * 1024 + [0, 7] + [0] * 14 + [9] * 1008

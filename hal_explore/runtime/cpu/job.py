@@ -35,7 +35,8 @@ def _as_run(step: Step, builtins: Library) -> Run:
     else:
         name, places, words = "copy", [target, step.source], list[int]()
         count = 1 if step.overlaps else count
-    steps = target.size // _BYTES_PER_STEP
+    # Only a kernel counts from before a place's first byte.
+    places, steps = [each._replace(start=0) for each in places], target.size // _BYTES_PER_STEP
     return Run(Launch(builtins, name, tuple(words), (count, 1, 1), (1, 1, 1), 0, steps), places)
 
 
