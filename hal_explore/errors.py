@@ -60,6 +60,7 @@ class Error(Exception):
 
     @property
     def line(self) -> int | None:
+        """The line of the text that is at fault, from 1."""
         return self.place.line if self.place else None
 
     def __str__(self) -> str:

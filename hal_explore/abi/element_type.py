@@ -169,10 +169,12 @@ class ElementType:
 
     @property
     def is_integer(self) -> bool:
+        """Whether it is an integer, with a sign or without."""
         return self.kind in _INTEGER_KINDS
 
     @property
     def is_float(self) -> bool:
+        """Whether it is a real floating-point type."""
         return self.kind >= Kind.FLOAT and self.kind != Kind.COMPLEX
 
     @property

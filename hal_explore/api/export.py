@@ -10,6 +10,7 @@ from hal_explore.api.buffer_view import BufferView, as_view, one_or_tuple
 from hal_explore.api.device import Device, as_device
 from hal_explore.api.display import Shown
 from hal_explore.api.layout import Layout
+from hal_explore.api.profile import Profile
 from hal_explore.api.subspans import Subspans
 from hal_explore.progress import working
 
@@ -84,11 +85,14 @@ class Export(Shown):
         words = constant_words(constants, self.facts.layout.constants)
         return self._selector.launcher(device, words, workload).prepare(words, workload, workgroups)
 
-    def spirv(self, device: str | Device = "vulkan") -> "Spirv":
-        """The SPIR-V that this export runs as on a device. `bytes()` of it is the binary."""
+    def spirv(self, device: str | Device | Profile = "vulkan") -> "Spirv":
+        """The SPIR-V that this export runs as on a device or a profile. `bytes()` of it is the binary."""
         from hal_explore.api.spirv import spirv_of
 
-        return spirv_of(self._selector.launcher_of(self.facts.op), as_device(device))
+        return spirv_of(
+            self._selector.launcher_of(self.facts.op),
+            device if isinstance(device, Profile) else as_device(device),
+        )
 
     def __call__(
         self,

@@ -8,6 +8,7 @@ from xdsl.dialects.builtin import MemRefType
 from hal_explore.abi import spirv_grammar
 from hal_explore.api.device import Device
 from hal_explore.api.display import Shown
+from hal_explore.api.profile import Profile
 from hal_explore.dialects.spirv import structure
 from hal_explore.dialects.spirv.conversion import convert_memref, storage_class
 from hal_explore.dialects.spirv.environment import Requirements
@@ -59,9 +60,15 @@ class Spirv(Shown):
         return live.explore_ir(self._picture, heading, listing.Listing(self._module))
 
 
-def spirv_of(launcher: Any, device: Device) -> Spirv:
+def spirv_of(launcher: Any, device: Device | Profile) -> Spirv:
     if hasattr(launcher, "module"):
         return Spirv(launcher.export.name, launcher.module)
+    if isinstance(device, Profile):
+        from hal_explore.compiler.pipelines import spirv_conversion
+        from hal_explore.compiler.shader import convert
+
+        _, converted = convert(launcher.export.op, spirv_conversion(device.offer, None))
+        return Spirv(launcher.export.name, converted.module)
     if device.driver is None:
         raise Error(f"the device {device.name} runs no SPIR-V", hint='use "vulkan"')
     return Spirv(launcher.export.name, launcher.kernel(device).converted.module)

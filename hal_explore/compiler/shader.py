@@ -32,6 +32,7 @@ from hal_explore.errors import Error
 from hal_explore.passes.base import ops_in
 from hal_explore.passes.spirv.loops import iterations_in
 from hal_explore.passes.spirv.shader import Converted, grid, phases_of
+from hal_explore.passes.to_spirv import ToSpirv
 from hal_explore.runtime.launch import Triple, Usage
 from hal_explore.runtime.steps import Fault
 from hal_explore.runtime.vulkan import dispatch
@@ -190,13 +191,18 @@ def shader_of(module: structure.ModuleOp, export: ExportOp, offer: Offer) -> Sha
     return Shader(serialize(module), export.sym_name.data, slots, constants)
 
 
+def convert(export: ExportOp, last: ToSpirv) -> tuple[ExportOp, Converted]:
+    run_passes(module := isolate(export), last.preparation())
+    (lowered,) = exports_in(module)
+    return lowered, last.convert(lowered)
+
+
 def compile_for_vulkan(
     export: ExportOp, device: VulkanDevice, offer: Offer, overlapping: bool, alignment: Alignment
 ) -> ShaderKernel:
-    last = spirv_conversion(offer, device.adapter, overlapping, alignment)
-    run_passes(module := isolate(export), last.preparation())
-    (lowered,) = exports_in(module)
-    converted = last.convert(lowered)
+    lowered, converted = convert(
+        export, spirv_conversion(offer, device.adapter, overlapping, alignment)
+    )
     is_scheduled = kernel.SCHEDULED in converted.source.attributes
     return ShaderKernel(
         offer, lowered, is_scheduled, converted, shader_of(converted.module, lowered, offer)

@@ -21,13 +21,25 @@ def _cgroup_numbers(name: str) -> list[int]:
         return []
 
 
+def _hub_limit(name: str) -> list[float]:
+    """JupyterHub states a user's limits, which some spawners keep in a control group out of our sight."""
+    try:
+        return [each for each in [float(os.environ[name])] if 0 < each < math.inf]
+    except (KeyError, ValueError):
+        return []
+
+
 @cache
 def worker_count() -> int:
     cores = (
         len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     )
-    quota = _cgroup_numbers("cpu.max")
-    return min(cores, math.ceil(quota[0] / quota[1])) if quota else cores
+    quota = _cgroup_numbers("cpu.max") or [
+        *_cgroup_numbers("cpu/cpu.cfs_quota_us"),
+        *_cgroup_numbers("cpu/cpu.cfs_period_us"),
+    ]
+    shares = [quota[0] / quota[1]] if len(quota) == 2 and quota[0] > 0 else []
+    return min([cores, *map(math.ceil, shares + _hub_limit("CPU_LIMIT"))])
 
 
 def require_memory(size: int, purpose: str) -> None:
@@ -35,7 +47,8 @@ def require_memory(size: int, purpose: str) -> None:
     if size <= _ALWAYS_AVAILABLE:
         return
     free = psutil.virtual_memory().available
-    for limit in _cgroup_numbers("memory.max"):
-        free = min(free, limit - psutil.Process().memory_info().rss)
+    limits = _cgroup_numbers("memory.max") + _cgroup_numbers("memory/memory.limit_in_bytes")
+    for limit in (*limits, *_hub_limit("MEM_LIMIT")):
+        free = min(free, int(limit) - psutil.Process().memory_info().rss)
     if size > free:
         raise Error(f"{purpose} needs {size:,} bytes, but only {max(free, 0):,} are available")

@@ -82,7 +82,7 @@ def test_a_slider_moves_an_interval(tour):
 
 @pytest.fixture(scope="module")
 def views(open_notebook):
-    return open_notebook("/lab/workspaces/views/tree/02-buffer-views.ipynb")
+    return open_notebook("/lab/workspaces/views/tree/04-buffer-views.ipynb")
 
 
 def cell(output, index):
@@ -111,7 +111,7 @@ def test_a_large_view_pages_to_its_last_row(views):
 
 
 def test_a_capability_and_a_storage_class_change_the_type(open_notebook):
-    output = open_notebook("/lab/workspaces/types/tree/03-explicit-layout.ipynb").output(
+    output = open_notebook("/lab/workspaces/types/tree/06-explicit-layout.ipynb").output(
         "memref<?xi8"
     )
     output.get_by_label("StorageBuffer8BitAccess", exact=True).check()
@@ -121,7 +121,7 @@ def test_a_capability_and_a_storage_class_change_the_type(open_notebook):
 
 
 def test_features_move_the_chosen_variant_and_addresses_replace_descriptors(open_notebook):
-    notebook = open_notebook("/lab/workspaces/variants/tree/04-devices-and-variants.ipynb")
+    notebook = open_notebook("/lab/workspaces/variants/tree/07-devices-and-variants.ipynb")
     output = notebook.output("fit(phone).explore()")
     for features, chosen in (
         ([], "plain"),
@@ -137,7 +137,7 @@ def test_features_move_the_chosen_variant_and_addresses_replace_descriptors(open
 
 
 def test_a_command_shows_its_kernel(open_notebook):
-    output = open_notebook("/lab/workspaces/memory/tree/05-a-models-memory.ipynb").output(
+    output = open_notebook("/lab/workspaces/memory/tree/08-a-models-memory.ipynb").output(
         "recording.explore()"
     )
     output.locator('[data-link="command-1"]').click()
@@ -146,7 +146,7 @@ def test_a_command_shows_its_kernel(open_notebook):
 
 
 def test_a_recording_takes_other_shapes_and_shows_a_commands_constants(open_notebook):
-    output = open_notebook("/lab/workspaces/shapes/tree/05-a-models-memory.ipynb").output(
+    output = open_notebook("/lab/workspaces/shapes/tree/08-a-models-memory.ipynb").output(
         "dynamic.explore()"
     )
     box = output.get_by_label("argument 0")
@@ -162,7 +162,7 @@ def test_a_recording_takes_other_shapes_and_shows_a_commands_constants(open_note
 
 
 def test_a_checked_run_steps_through_its_workgroups(open_notebook):
-    output = open_notebook("/lab/workspaces/bug/tree/06-hunting-a-bug.ipynb").output(
+    output = open_notebook("/lab/workspaces/bug/tree/09-hunting-a-bug.ipynb").output(
         "run.explore()"
     )
     expect(output.locator("[data-line]", has_text="memref.store").last).to_contain_text("race")
@@ -171,7 +171,7 @@ def test_a_checked_run_steps_through_its_workgroups(open_notebook):
 
 
 def test_a_trace_steps_filters_and_follows_a_subspan(open_notebook):
-    output = open_notebook("/lab/workspaces/log/tree/08-reading-irees-log.ipynb").output(
+    output = open_notebook("/lab/workspaces/log/tree/10-reading-irees-log.ipynb").output(
         "trace.explore()"
     )
     output.get_by_role("button", name="Next change").click()

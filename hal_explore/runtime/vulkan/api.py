@@ -9,6 +9,7 @@ from importlib.resources import files
 from typing import Any
 
 from hal_explore.errors import Error
+from hal_explore.runtime.limits import worker_count
 from hal_explore.runtime.vulkan.install import driver_folder
 
 INSTALL_HINT = "run `hal-explore devices --install` to fetch lavapipe, a driver for the CPU"
@@ -90,6 +91,8 @@ def array(items: Sequence[Any], type: Any = ctypes.c_uint64) -> Any:
 @cache
 def _loader() -> ctypes.CDLL:
     folder = driver_folder()
+    # Lavapipe would start a thread for each of the host's cores, whatever the container's share.
+    os.environ.setdefault("LP_NUM_THREADS", str(worker_count()))
     if fetched := [str(each) for each in folder.glob("share/vulkan/icd.d/*.json")]:
         others = filter(None, [os.environ.get("VK_ADD_DRIVER_FILES")])
         os.environ["VK_ADD_DRIVER_FILES"] = os.pathsep.join((*fetched, *others))
