@@ -1,10 +1,8 @@
-import subprocess
-from functools import cache
-
 import kernels
 import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
+from khronos import validate
 
 import hal_explore as hx
 from hal_explore.compiler import shader
@@ -35,15 +33,6 @@ def pytest_generate_tests(metafunc):
 @pytest.fixture
 def rng():
     return np.random.default_rng(0)
-
-
-@cache
-def validate(code):
-    result = subprocess.run(
-        ["spirv-val", "--target-env", "vulkan1.2", "-"], input=code, capture_output=True
-    )
-    assert result.returncode == 0, result.stderr.decode()
-    return code
 
 
 @pytest.fixture(autouse=True)

@@ -12,7 +12,7 @@ from hal_explore.abi.features import Feature, bits_of, features_in
 from hal_explore.abi.layout import CONSTANT_BYTES
 from hal_explore.abi.offer import Offer
 from hal_explore.analysis.outline import ExportFacts, symbol_of
-from hal_explore.dialects.hal.executable import ConditionOp, ExportOp, VariantOp
+from hal_explore.dialects.hal.executable import ConditionOp, ExportOp
 from hal_explore.dialects.spirv import environment
 from hal_explore.errors import listed
 from hal_explore.host.interpreter import holds
@@ -62,14 +62,6 @@ def chosen_of(verdicts: Sequence[Verdict]) -> Verdict | None:
     return next(
         (each for each in (*filter(lambda v: v.ok, verdicts), *verdicts) if each.can_run), None
     )
-
-
-def variants_in(root: Operation) -> Iterator[VariantOp]:
-    for op in (op for region in root.regions for op in region.ops):
-        if isinstance(op, VariantOp):
-            yield op
-        elif op.name in ("builtin.module", "hal.executable"):
-            yield from variants_in(op)
 
 
 def judge(variant: Operation, offer: Offer) -> Verdict:

@@ -16,10 +16,10 @@ from hal_explore.abi.encoding import Encoding, ViewType, integers
 from hal_explore.abi.memory import BufferUsage, MemoryType
 from hal_explore.api.display import Shown
 from hal_explore.errors import Error
+from hal_explore.limits import require_memory
 from hal_explore.progress import working
 from hal_explore.runtime import files
 from hal_explore.runtime.buffer import ANY_USAGE, HOST_MEMORY, Allocator, Buffer, Resident, View
-from hal_explore.runtime.limits import require_memory
 
 if TYPE_CHECKING:
     from hal_explore.views.panel import Explorer

@@ -81,8 +81,10 @@ class _Lockstep(Recorder):
     def submit(self, command: Command, op: Operation, after: int) -> int:
         if not isinstance(command, Dispatch):
             return self._record(command, op, after)
-        twin = _on_copies(command)
         facts = export_for(self._exports, command).facts
+        twin = _on_copies(
+            command, [facts.layout.flat_index(*x.slot) for x in facts.subspans if x.writes]
+        )
         subspans = placed(
             facts.subspans, launch_ranges([each % 2**32 for each in command.constants])
         )
@@ -114,18 +116,14 @@ class _Lockstep(Recorder):
         return done
 
 
-def _on_copies(command: Dispatch) -> Dispatch:
-    """Bindings that share an allocation share its copy."""
-    wholes = {id(span.resource.allocation): span.resource.allocation for span in command.bindings}
-    copies = {
-        key: Allocator().clone(Buffer(whole, 0, whole.size).data) for key, whole in wholes.items()
-    }
+def _on_copies(command: Dispatch, written: Sequence[int]) -> Dispatch:
+    """Bindings that share an allocation share its copy. One that is only read needs none."""
+    wholes = (span.resource.allocation for n, span in enumerate(command.bindings) if n in written)
+    copies = {id(each): Allocator().clone(Buffer(each, 0, each.size).data) for each in wholes}
     spans = (
-        span._replace(
-            resource=copies[id(span.resource.allocation)].subspan(
-                span.resource.byte_offset, span.resource.byte_length
-            )
-        )
+        span._replace(resource=copy.subspan(span.resource.byte_offset, span.resource.byte_length))
+        if (copy := copies.get(id(span.resource.allocation))) is not None
+        else span
         for span in command.bindings
     )
     return replace(command, bindings=list(spans))

@@ -53,14 +53,8 @@ class _Dispatch:
     words: tuple[int, ...]
     count: Triple
 
-    @property
-    def _variables(self) -> list[memory.GlobalVariableOp]:
-        return [
-            op for op in self.module.body.ops if isinstance(op, memory.GlobalVariableOp) and op.slot
-        ]
-
     def call(self, inputs: Sequence[Any], device: Device) -> list[Any]:
-        if inputs or self._variables:
+        if inputs or self.module.bound_variables:
             cause = (
                 f"@{self.export.name} is SPIR-V already, which does not say what shapes it takes"
             )
@@ -92,7 +86,7 @@ class _Dispatch:
             )
         written = {
             (each.bound_at[0], each.bound_at[-1])
-            for each in self._variables
+            for each in self.module.bound_variables
             if "non_writable" not in each.attributes
         }
         written = {slot for slot in written if not layout.binding(*slot).read_only}

@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, overload
 from xdsl.ir import Operation
 
 from hal_explore.abi.offer import Offer
-from hal_explore.analysis.fit import Verdict, judge, variants_in
+from hal_explore.analysis.fit import Verdict, judge
 from hal_explore.api.display import Shown
+from hal_explore.dialects.hal.executable import variants_in
 
 if TYPE_CHECKING:
     from hal_explore.views.panel import Explorer

@@ -10,8 +10,9 @@ from hal_explore.analysis.outline import ExportFacts
 from hal_explore.analysis.subspans import launch_ranges, placed
 from hal_explore.analysis.workgroups import workgroup_count
 from hal_explore.api.arguments import Counts, workgroup_triple, workload_values
-from hal_explore.api.bindings import CallPlan, RawBindings, check_access, check_fit, check_placement
+from hal_explore.api.bindings import RawBindings, check_access, check_fit, check_placement
 from hal_explore.api.buffer_view import BufferView
+from hal_explore.api.call_plan import CallPlan
 from hal_explore.api.device import Device
 from hal_explore.compiler.cache import Borrowed, kernel_for
 from hal_explore.compiler.kernel import compile_for_cpu, kernel_function, runner_for

@@ -13,6 +13,7 @@ from hal_explore.abi.features import KEYS
 from hal_explore.abi.offer import LIMITS, TRIPLES, Offer
 from hal_explore.api.display import Shown
 from hal_explore.errors import Error, suggest
+from hal_explore.limits import read_whole
 
 if TYPE_CHECKING:
     from hal_explore.views.panel import Explorer
@@ -113,7 +114,7 @@ class Profile(Offering):
     def load(path: str | os.PathLike[str]) -> "Profile":
         """Read what `save` or `vulkaninfo --json` wrote."""
         try:
-            document = json.loads(Path(path).expanduser().read_bytes(), parse_float=_number)
+            document = json.loads(read_whole(Path(path).expanduser()), parse_float=_number)
         except OSError as error:
             raise Error(f"cannot read {path}: {error.strerror}") from None
         except (ValueError, RecursionError) as error:

@@ -9,8 +9,8 @@ from xdsl.ir import Operation
 from hal_explore.abi.element_type import ElementType
 from hal_explore.abi.encoding import ViewType
 from hal_explore.analysis.subspans import launch_ranges, placed
-from hal_explore.api.bindings import CallPlan
 from hal_explore.api.buffer_view import BufferView
+from hal_explore.api.call_plan import CallPlan
 from hal_explore.api.device import Device
 from hal_explore.api.queue import RunningQueue, export_for
 from hal_explore.errors import Error

@@ -28,7 +28,6 @@ from hal_explore.dialects.origin import error_at
 from hal_explore.dialects.ranges import Interval, Ranges
 from hal_explore.dialects.shapes import shape_of, stored_bits
 from hal_explore.dialects.slices import merge
-from hal_explore.dialects.syntax import int_of
 from hal_explore.dialects.upstream import memref
 from hal_explore.emit.llvm import Emitted, emit_llvm
 from hal_explore.errors import Error
@@ -173,7 +172,7 @@ def kernel_of(export: ExportOp, module: ModuleOp) -> Kernel:
     device, (lowered,) = cpu_device(), exports_in(module)
     function = lowered.function
     assert function is not None
-    if kernel.PHASES in function.attributes and int_of(function.attributes[kernel.PHASES]):  # pyright: ignore
+    if kernel.PHASES in function.attributes:
         raise error_at(
             function, "this kernel has been split in phases for Vulkan, and runs only there"
         )

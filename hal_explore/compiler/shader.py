@@ -26,7 +26,7 @@ from hal_explore.dialects.hal.interface import WorkgroupOp
 from hal_explore.dialects.origin import error_at
 from hal_explore.dialects.ranges import Interval, Ranges, known_constants
 from hal_explore.dialects.shapes import stored_bits
-from hal_explore.dialects.spirv import memory, structure
+from hal_explore.dialects.spirv import structure
 from hal_explore.emit.spirv import serialize
 from hal_explore.errors import Error
 from hal_explore.passes.base import ops_in
@@ -163,10 +163,7 @@ class ShaderKernel:
 
 def shader_of(module: structure.ModuleOp, export: ExportOp, offer: Offer) -> Shader:
     """The binary, if its interface is within the device's limits."""
-    variables = (
-        op for op in module.body.ops if isinstance(op, memory.GlobalVariableOp) and op.slot
-    )
-    slots = tuple(sorted({(op.bound_at[0], op.bound_at[-1]) for op in variables}))
+    slots = tuple(sorted({(op.bound_at[0], op.bound_at[-1]) for op in module.bound_variables}))
     constants = export.layout.layout.constants
     needs = (
         ("descriptor sets", max((set + 1 for set, _ in slots), default=0), offer.limits["sets"]),

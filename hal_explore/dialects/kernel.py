@@ -43,8 +43,9 @@ SCHEDULED = "kernel.scheduled"
 """Marks a function that is one loop over tiles, which its workgroups take turns at."""
 PHASES = "kernel.phases"
 """On such a function, how many rows of workgroups must run, each after the one before. It also
-marks the branch of each.
-Until it is scheduled, 0 asks for phases in place of fused tiles."""
+marks the branch of each."""
+UNFUSED = "kernel.unfused"
+"""Asks that a function's generics run as phases, and not in fused tiles."""
 SPREAD = "kernel.spread"
 """Marks a generic whose vectors the workgroups of a row take turns at."""
 BOUNDS = "kernel.bounds"

@@ -17,6 +17,12 @@ LIBM_FUNCTIONS = (
 """The `math` ops that C's library has under the same name."""
 
 
+def combiner_of_kind(kind: str, is_float: bool) -> str | None:
+    """The `arith` op that a vector reduction of this kind repeats."""
+    names = (name for name, each in COMBINERS.items() if each.kind == kind)
+    return next((name for name in names if name.endswith("f") == is_float), None)
+
+
 def signed(value: int, bits: int) -> int:
     """`value` wrapped into two's complement. In one bit, true is -1."""
     return (value + (1 << bits - 1)) % (1 << bits) - (1 << bits - 1)

@@ -103,10 +103,6 @@ class Assumption(NamedTuple):
         given = (f"{key} = {value}" for key, value in self._asdict().items() if value is not None)
         return f"<{', '.join(given)}>"
 
-    def holds_for(self, value: int) -> bool:
-        in_range = value >= (self.umin or 0) and (self.umax is None or value <= self.umax)
-        return in_range and value % (self.udiv or 1) == 0
-
 
 @irdl_attr_definition
 class AssumptionAttr(Data[Assumption]):

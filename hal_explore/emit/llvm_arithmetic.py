@@ -14,10 +14,10 @@ from hal_explore.abi.encoding import linear_index
 from hal_explore.dialects.dense import dense_array, float_array
 from hal_explore.dialects.opaque import cannot_run
 from hal_explore.dialects.semantics import (
-    COMBINERS,
     DIVISIONS,
     INTEGER_CASTS,
     LIBM_FUNCTIONS,
+    combiner_of_kind,
     predicate_of,
     signed,
 )
@@ -221,12 +221,7 @@ def _reduce(
     w: Writer, op: vector.ReductionOp | vector.MultiReductionOp, row: Value, start: Value | None
 ) -> Value:
     kind, type = op.kind.data.value, row.type.scalar
-    names = [
-        name
-        for name, each in COMBINERS.items()
-        if each.kind == kind and name.endswith("f") == type.is_float
-    ]
-    if not names:
+    if (name := combiner_of_kind(kind, type.is_float)) is None:
         raise cannot_run(op, f"of kind {kind} on {type}")
     if type.is_float and kind in ("add", "mul"):
         start = start or type.constant("-0.0" if kind == "add" else "1.0")
@@ -234,7 +229,6 @@ def _reduce(
     total = w.call(type, f"llvm.vector.reduce.{_REDUCTIONS.get(kind, kind)}", row)
     if start is None:
         return total
-    name = names[0]
     return (
         w.binary(_OPCODES[name], start, total)
         if name in _OPCODES
@@ -245,9 +239,7 @@ def _reduce(
 def _broadcast(w: Writer, op: stock_vector.BroadcastOp, source: Rows) -> Rows:
     shape, before = shape_of(op.vector.type), shape_of(op.source.type)
     lanes = row_type(op, op.vector.type).lanes
-    if len(before) > len(shape) or any(
-        a not in (1, b) for a, b in zip(before[::-1], shape[::-1], strict=False)
-    ):
+    if not vector.can_broadcast(op):
         raise cannot_run(op, "between these shapes")
     if source[0].type.lanes != lanes:
         source = [w.splat(w.extract(row, 0) if row.type.lanes else row, lanes) for row in source]
@@ -257,9 +249,7 @@ def _broadcast(w: Writer, op: stock_vector.BroadcastOp, source: Rows) -> Rows:
 
 def _extract(w: Writer, op: stock_vector.ExtractOp, source: Rows) -> Rows:
     shape, position = shape_of(op.vector.type), integers_in(op.static_position)
-    if op.dynamic_position or not all(
-        0 <= index < extent for index, extent in zip(position, shape, strict=False)
-    ):
+    if not vector.extracts_known_place(op):
         raise cannot_run(op, "at a position that is dynamic or out of bounds")
     outer, rows = position[: len(shape) - 1], row_count(op.result.type)
     first = linear_index(outer, shape[: len(outer)]) * rows
@@ -293,9 +283,7 @@ def vector_op(w: Writer, op: Operation, operands: Sequence[Rows]) -> Rows:
         case vector.ReductionOp() if len(operands[0]) == 1:
             return [_reduce(w, op, operands[0][0], operands[1][0] if op.start else None)]
         case vector.MultiReductionOp() if (
-            integers_in(op.reduction_dims) == (1,)
-            and shape_of(op.source.type)[:-1] == shape
-            and operands[0][0].type.scalar == type.scalar
+            vector.reduces_rows(op) and operands[0][0].type.scalar == type.scalar
         ):
             rows, (starts,) = operands
             return [

@@ -49,7 +49,7 @@ class Value(NamedTuple):
         return f"{self.type} {self.name}"
 
 
-I1, I8, I32, I64, POINTER = (Type(name) for name in ("i1", "i8", "i32", "i64", "ptr"))
+I8, I64, POINTER = Type("i8"), Type("i64"), Type("ptr")
 Rows = Sequence[Value]
 """A vector's rows in order, or one scalar."""
 
@@ -67,7 +67,9 @@ def row_type(op: Operation, type: Attribute) -> Type:
     if element_of(type) is type:
         return scalar
     is_plain = isinstance(type, VectorType) and not any(type.get_scalable_dims())
-    if not is_plain or not shape or not 0 < math.prod(shape) <= MAX_VECTOR_ELEMENTS:
+    if is_plain and math.prod(shape) > MAX_VECTOR_ELEMENTS:
+        raise cannot_run(op, f"with a vector of over {MAX_VECTOR_ELEMENTS:,} elements")
+    if not is_plain or not shape or not all(shape):
         raise cannot_run(op, f"on {type}")
     return Type(scalar.element, shape[-1])
 

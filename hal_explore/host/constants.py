@@ -13,8 +13,8 @@ from hal_explore.dialects.opaque import cannot_run
 from hal_explore.dialects.resources import RESOURCE, resource_bytes
 from hal_explore.dialects.shapes import stored_type
 from hal_explore.errors import Error
+from hal_explore.limits import require_memory
 from hal_explore.reader.text import read_attribute, read_type
-from hal_explore.runtime.limits import require_memory
 
 _COMPOSITE = re.compile(r"#util\.composite<\s*(\d+)xi8\s*,\s*")
 

@@ -67,7 +67,7 @@ class Distribute(KernelPass, Machine):
         loops = (
             []
             if self.overlapping
-            or kernel.PHASES in function.attributes
+            or kernel.UNFUSED in function.attributes
             or _has_other_effects(function, stores)
             else shared_loops(generics, stores)
         )

@@ -18,7 +18,13 @@ from xdsl.passes import ModulePass
 
 from hal_explore.abi.features import ASSUMED_CAPABILITIES, CATEGORY, bits_of, features_needed_by
 from hal_explore.dialects.hal.attributes import DeviceType, TargetAttr
-from hal_explore.dialects.hal.executable import ConditionOp, DeviceQueryOp, ReturnOp, VariantOp
+from hal_explore.dialects.hal.executable import (
+    ConditionOp,
+    DeviceQueryOp,
+    ReturnOp,
+    VariantOp,
+    variants_in,
+)
 from hal_explore.dialects.origin import error_at
 from hal_explore.dialects.spirv import environment
 from hal_explore.passes.base import erase
@@ -33,7 +39,7 @@ class MaterializeConditions(ModulePass):
     name = "materialize-executable-conditions"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        for variant in [each for each in op.walk() if isinstance(each, VariantOp)]:
+        for variant in variants_in(op):
             is_done = environment.FEATURE_LIST in environment.configuration(variant)
             if not is_done and (
                 "spirv" in variant.target.format.data or environment.spirv_modules(variant)

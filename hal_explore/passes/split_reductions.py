@@ -3,7 +3,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from xdsl.dialects.builtin import i8
+from xdsl.dialects.builtin import UnitAttr, i8
 from xdsl.ir import Operation, Region, SSAValue
 from xdsl.ir.affine import AffineDimExpr, AffineExpr, AffineMap
 
@@ -13,7 +13,6 @@ from hal_explore.dialects.hal.executable import Function
 from hal_explore.dialects.hal.interface import is_left_to_scheduler
 from hal_explore.dialects.semantics import COMBINERS
 from hal_explore.dialects.shapes import element_of, integer_bits, shape_of
-from hal_explore.dialects.syntax import index_attr
 from hal_explore.dialects.upstream import linalg
 from hal_explore.passes.base import KernelPass, ops_in, replace
 from hal_explore.passes.lanes import reordered_combiners_of
@@ -75,7 +74,7 @@ class SplitReductions(KernelPass):
                 continue
             cut = _for_many_invocations(op, extents) if self.has_phases and is_small else None
             if cut := cut or _for_a_long_sum(op, extents):
-                function.attributes |= {kernel.PHASES: index_attr(0)} if self.has_phases else {}
+                function.attributes |= {kernel.UNFUSED: UnitAttr()} if self.has_phases else {}
                 pending += _split(b, op, extents, cut)
 
 

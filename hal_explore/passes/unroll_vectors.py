@@ -15,7 +15,7 @@ from hal_explore.dialects.builder import Builder, Condition, Extent
 from hal_explore.dialects.dense import dense_array, is_dense
 from hal_explore.dialects.hal.executable import Function
 from hal_explore.dialects.opaque import cannot_run
-from hal_explore.dialects.semantics import COMBINERS
+from hal_explore.dialects.semantics import combiner_of_kind
 from hal_explore.dialects.shapes import (
     MAX_VECTOR_ELEMENTS,
     element_of,
@@ -138,9 +138,9 @@ class _Unroller:
                 places = [self._place(op, index, clamps=True) for index in np.ndindex(shape)]
                 loaded = {place: load(b, op.memref, [place]) for place in dict.fromkeys(places)}
                 return [loaded[place] for place in places]
-            case stock_vector.BroadcastOp() if _broadcasts(shape_of(op.source.type), shape):
+            case stock_vector.BroadcastOp() if vector.can_broadcast(op):
                 return list(np.broadcast_to(self.of(op.source), shape).flat)
-            case stock_vector.ExtractOp() if not op.dynamic_position and _is_inside(op):
+            case stock_vector.ExtractOp() if vector.extracts_known_place(op):
                 return list(self.of(op.vector)[(*integers_in(op.static_position), ...)].flat)
             case stock_vector.FMAOp():
                 return [b.term(x) * y + z for x, y, z in self._together(op)]
@@ -152,9 +152,7 @@ class _Unroller:
                 ]
             case vector.ReductionOp():
                 return [self._reduce(op, [*op.operands[1:], *self.of(op.operands[0]).flat])]
-            case vector.MultiReductionOp() if (
-                integers_in(op.reduction_dims) == (1,) and shape_of(op.source.type)[:-1] == shape
-            ):
+            case vector.MultiReductionOp() if vector.reduces_rows(op):
                 rows = zip(self.of(op.operands[1]), self.of(op.source), strict=True)
                 return [self._reduce(op, [start, *row]) for start, row in rows]
             case _:
@@ -164,15 +162,7 @@ class _Unroller:
         self, op: vector.ReductionOp | vector.MultiReductionOp, values: Sequence[SSAValue]
     ) -> Any:
         kind, is_float = op.kind.data.value, not integer_bits(values[0].type)
-        name = next(
-            (
-                n
-                for n, each in COMBINERS.items()
-                if each.kind == kind and n.endswith("f") == is_float
-            ),
-            None,
-        )
-        if name is None:
+        if (name := combiner_of_kind(kind, is_float)) is None:
             raise cannot_run(op, f"of kind {kind} on {values[0].type}")
         return reduce(lambda total, each: self.b.op(name, total, each).value, values)
 
@@ -204,16 +194,3 @@ class _Unroller:
                 inside,
                 lambda value=value, place=place: store(b, b.term(value), op.memref, [place]) or (),
             )
-
-
-def _broadcasts(source: Sequence[int], target: Sequence[int]) -> bool:
-    return len(source) <= len(target) and all(
-        a in (1, b) for a, b in zip(source[::-1], target[::-1], strict=False)
-    )
-
-
-def _is_inside(op: stock_vector.ExtractOp) -> bool:
-    return all(
-        0 <= at < n
-        for at, n in zip(integers_in(op.static_position), shape_of(op.vector.type), strict=False)
-    )

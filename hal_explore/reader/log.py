@@ -14,10 +14,12 @@ from pathlib import Path
 from typing import IO, Any
 
 from hal_explore.errors import Error
+from hal_explore.limits import require_memory
 from hal_explore.reader.dump import Part, root_of
 from hal_explore.reader.text import TERMINAL_COLOUR, decode
 
 _MARK = b"// -----// IR Dump "
+_BETWEEN_DUMPS = re.compile(rb"(?<=\n}\n)(?=\n[a-z#!\"])")
 _HEADER = re.compile(
     r"(?P<when>After|Before) (?P<title>.*?)(?P<failed> Failed)?"
     r"(?:: (?P<name>[\w.-]+)(?P<options>\{.*\})?| \((?P<old_name>[\w.-]+)\))?"
@@ -60,6 +62,8 @@ class _Store:
         key = hashlib.sha1(body, usedforsecurity=False).digest()
         if key not in self.known:
             text = body.decode(errors="replace")
+            if " \n" in text:  # Copied from a terminal.
+                text = "\n".join(line.rstrip(" ") for line in text.split("\n"))
             root, end = root_of(text)
             data = text[:end].encode()
             if (offset := self._file.tell()) > MAX_LOG_BYTES:
@@ -73,6 +77,12 @@ class _Store:
         with self._lock:
             self._file.seek(offset)
             return self._file.read(size).decode()
+
+
+def _require_room(size: int) -> None:
+    if size > MAX_DUMP_BYTES:
+        raise Error(f"a dump may have {MAX_DUMP_BYTES:,} bytes")
+    require_memory(3 * size, "a dump of this log")
 
 
 def _blocks(stream: Any) -> Iterator[bytes]:
@@ -90,8 +100,7 @@ def _blocks(stream: Any) -> Iterator[bytes]:
             yield block.replace(b"\r", b"") if b"\r" in block else block
             pending = []
         pending.append(data[cut:])
-        if len(pending) * len(data) > MAX_DUMP_BYTES:
-            raise Error(f"a dump may have {MAX_DUMP_BYTES:,} bytes")
+        _require_room(len(pending) * len(data))
         if not data:
             return
 
@@ -103,12 +112,26 @@ def _sections(blocks: Iterable[bytes]) -> Iterator[bytes]:
     for block in blocks:
         first, *rest = block.split(_MARK)
         pieces.append(first)
-        if (size := size + len(first)) > MAX_DUMP_BYTES:
-            raise Error(f"a dump may have {MAX_DUMP_BYTES:,} bytes")
+        _require_room(size := size + len(first))
         for each in rest:
             yield b"".join(pieces)
             pieces, size = [each], len(each)
     yield b"".join(pieces)
+
+
+def _paired(sections: Iterable[bytes]) -> Iterator[tuple[re.Match[str], bytes]]:
+    """Each header with its IR. Threads may print their headers first, and then their dumps."""
+    waiting: list[re.Match[str]] = []
+    for section in sections:
+        line = section[:_LONGEST_HEADER].partition(b"\n")[0]
+        if not (header := _HEADER.fullmatch(line.decode(errors="replace"))):
+            continue  # The log ends in the middle of a header.
+        waiting.append(header)
+        if len(body := section[len(line) :]) > 1:
+            bodies = _BETWEEN_DUMPS.split(body, len(waiting) - 1) if waiting[1:] else [body]
+            yield from zip(waiting, [b"\n"] * (len(waiting) - len(bodies)) + bodies, strict=True)
+            waiting = []
+    yield from ((each, b"\n") for each in waiting)
 
 
 def read_dumps(streams: Iterable[IO[bytes] | gzip.GzipFile], name: str) -> tuple[list[Dump], str]:
@@ -116,11 +139,8 @@ def read_dumps(streams: Iterable[IO[bytes] | gzip.GzipFile], name: str) -> tuple
     store, dumps = _Store(), list[Dump]()
     sections = _sections(block for stream in streams for block in _blocks(stream))
     remarks = decode(next(sections)[:_MOST_REMARKS], name, "a log of passes").strip()
-    for section in sections:
-        line = section[:_LONGEST_HEADER].partition(b"\n")[0]
-        if not (header := _HEADER.fullmatch(line.decode(errors="replace"))):
-            continue  # The log ends in the middle of a header.
-        key = store.add(section[len(line) :] or b"\n")
+    for header, body in _paired(sections):
+        key = store.add(body)
         read, root, is_cut, following = store.known[key]
         is_before = header["when"] == "Before"
         if dumps and dumps[-1].is_before and is_before:

@@ -11,6 +11,7 @@ from xdsl.utils.exceptions import ParseError
 from hal_explore.dialects.collector import collector_paused
 from hal_explore.dialects.origin import Source
 from hal_explore.errors import Error, counted
+from hal_explore.limits import read_whole
 from hal_explore.reader.parser import Reader
 from hal_explore.reader.verify import verify
 
@@ -51,7 +52,7 @@ def read_file(path: Path, part: int | None = None) -> ModuleOp:
 
 def read_file_text(path: Path, wanted: str = "MLIR text") -> str:
     try:
-        data = path.read_bytes()
+        data = read_whole(path)
     except (OSError, ValueError) as error:
         is_text = "\n" in str(path)
         cause = getattr(error, "strerror", None) or error

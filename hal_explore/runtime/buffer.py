@@ -11,7 +11,7 @@ from hal_explore.abi.encoding import ViewType, integers
 from hal_explore.abi.memory import BufferUsage, MemoryAccess, MemoryType, flag_names
 from hal_explore.abi.packing import Bytes, is_array
 from hal_explore.errors import Error, counted
-from hal_explore.runtime.limits import require_memory
+from hal_explore.limits import require_memory
 
 ALIGNMENT = 64
 _HEADER_BYTES, _word_at = object.__basicsize__, ctypes.c_size_t.from_address

@@ -10,7 +10,7 @@ from hal_explore.abi.element_type import ElementType
 from hal_explore.abi.encoding import ViewType
 from hal_explore.abi.packing import Bytes, pack, unpack
 from hal_explore.errors import Error, counted
-from hal_explore.runtime.limits import require_memory
+from hal_explore.limits import require_memory
 
 
 def read(path: Path, wanted: ViewType | None) -> tuple[Bytes, ViewType]:

@@ -239,3 +239,10 @@ def test_a_report_is_one_page_in_which_names_stay_text(is_log, tmp_path):
     assert ("iree-convert-to-llvm" if is_log else "transient 0[0:768]") in page
     assert "&lt;script" in page
     assert not re.search(r'<script|<link|(src|href)="(?!data:)|<img src=x', page)
+
+
+def test_threads_may_print_two_headers_and_then_two_dumps(read):
+    one = r"(// -----// IR Dump [^\n]*strip-debug-ops[^\n]*\n)(flow.executable.*?\n}\n\n)"
+    tangled, count = re.subn(one * 2, r"\1\3\2\4", log(), flags=re.DOTALL)
+    assert count
+    assert story(read(tangled)) == story(read(log()))

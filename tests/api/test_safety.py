@@ -230,6 +230,6 @@ def test_zeroing_a_result_at_an_offset_stays_inside_it(device, monkeypatch):
 %seven = arith.constant 7 : i8
 memref.store %seven, %out[%c1] : memref<16xi8>"""
     memory = np.full(2048, 9, np.uint8)
-    monkeypatch.setattr("hal_explore.api.bindings.take", lambda size, _: (memory[1024:][:size], 0))
+    monkeypatch.setattr("hal_explore.api.call_plan.take", lambda size, _: (memory[1024:][:size], 0))
     kernel(body)(device=device)
     assert memory.tolist() == [9] * 1024 + [0, 7] + [0] * 14 + [9] * 1008

@@ -1,14 +1,11 @@
 """Bad IR gives an error that names the cause, the line and the likely fix."""
 
-import contextlib
 import re
 from pathlib import Path
 
 import iree.compiler
 import pytest
 import real_iree
-from hypothesis import given, settings
-from hypothesis import strategies as st
 from kernels import SPELLINGS, executable, line_of
 
 import hal_explore as hx
@@ -182,37 +179,3 @@ def test_mixing_up_paths_and_text(tmp_path):
         hx.load("func.func @f() {\n}")
     with pytest.raises(hx.Error, match="No such file"):
         hx.load(tmp_path / "absent.mlir")
-
-
-@pytest.mark.parametrize(
-    ("text", "message"),
-    [
-        ("module {" * 500 + "}" * 500, "nested 64 deep"),
-        ("#a = " + "[" * 5000 + "]" * 5000, "nested too deeply"),
-        ("%r:999999999 = my.op", "65,536 results"),
-        (
-            "#a0 = [1]\n" + "\n".join(f"#a{i + 1} = [#a{i}, #a{i}]" for i in range(64)),
-            "stands for over",
-        ),
-    ],
-    ids=["ops", "attributes", "results", "aliases"],
-)
-def test_limits(text, message):
-    assert message in refusal(text).message
-
-
-SAMPLES = [
-    path.read_text() for path in sorted((real_iree.ROOT / "tests/data").glob("every_*.mlir"))
-]
-
-
-@settings(max_examples=250)
-@given(st.sampled_from(SAMPLES), st.randoms(use_true_random=False))
-def test_damaged_text_reads_or_raises_our_error(text, random):
-    tokens = re.findall(r"\s+|[\w.%#!@]+|.", text)
-    for _ in range(random.randint(1, 3)):
-        tokens[random.randrange(len(tokens))] = random.choice(["", random.choice(tokens)])
-    with contextlib.suppress(hx.Error):
-        module = hx.parse("".join(tokens))
-        assert str(module)
-        assert module._repr_html_()

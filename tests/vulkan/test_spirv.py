@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import real_iree
 from kernels import executable, generic, kernel, tensor_body
+from khronos import validate
 
 import hal_explore as hx
 
@@ -176,12 +177,7 @@ def test_irees_own_spirv_opens_prints_back_and_serializes(name, flags):
     module = hx.parse(finished(name, *flags))
     assert real_iree.canonical(str(module)) == real_iree.canonical(finished(name, *flags))
     for export in module.exports.values():
-        result = subprocess.run(
-            ["spirv-val", "--target-env", "vulkan1.3", "-"],
-            input=bytes(export.spirv()),
-            capture_output=True,
-        )
-        assert result.returncode == 0, result.stderr
+        validate(bytes(export.spirv()), "1.3")
 
 
 def test_irees_own_spirv_dispatches(rng):

@@ -396,3 +396,11 @@ OPS = (
     DeviceQueryOp,
     ReturnOp,
 )
+
+
+def variants_in(root: Operation) -> Iterator[VariantOp]:
+    for op in (op for region in root.regions for op in region.ops):
+        if isinstance(op, VariantOp):
+            yield op
+        elif op.name in ("builtin.module", "hal.executable"):
+            yield from variants_in(op)

@@ -36,6 +36,7 @@ from hal_explore.dialects.signatures import (
     write_body,
     write_region_signature,
 )
+from hal_explore.dialects.spirv.memory import GlobalVariableOp
 from hal_explore.dialects.syntax import (
     define,
     optional_clause,
@@ -56,6 +57,10 @@ class ModuleOp(IRDLOperation):
     requires = opt_prop_def(Attribute)
     body = region_def()
     traits = traits_def(IsolatedFromAbove(), NoTerminator())
+
+    @property
+    def bound_variables(self) -> list[GlobalVariableOp]:
+        return [op for op in self.body.ops if isinstance(op, GlobalVariableOp) and op.slot]
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:

@@ -37,6 +37,7 @@ from xdsl.traits import Pure
 from hal_explore.dialects.opaque import UNKNOWN_TYPE
 from hal_explore.dialects.origin import error_at
 from hal_explore.dialects.shapes import element_of, shape_of
+from hal_explore.dialects.slices import integers_in
 from hal_explore.dialects.syntax import parse_colon_type, parse_indices, write
 
 
@@ -173,3 +174,19 @@ class TransferWriteOp(TransferOp):
 
 
 OPS = (StepOp, ReductionOp, MultiReductionOp, CreateMaskOp, TransferReadOp, TransferWriteOp)
+
+
+def can_broadcast(op: vector.BroadcastOp) -> bool:
+    source, target = shape_of(op.source.type), shape_of(op.vector.type)
+    pairs = zip(source[::-1], target[::-1], strict=False)
+    return len(source) <= len(target) and all(a in (1, b) for a, b in pairs)
+
+
+def extracts_known_place(op: vector.ExtractOp) -> bool:
+    pairs = zip(integers_in(op.static_position), shape_of(op.vector.type), strict=False)
+    return not op.dynamic_position and all(0 <= at < n for at, n in pairs)
+
+
+def reduces_rows(op: MultiReductionOp) -> bool:
+    rows = shape_of(op.source.type)[:-1]
+    return integers_in(op.reduction_dims) == (1,) and rows == shape_of(op.results[0].type)

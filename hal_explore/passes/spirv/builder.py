@@ -35,7 +35,6 @@ class SpirvBuilder:
         self.entry = self.block = Block()
         self.globals: dict[str, memory.GlobalVariableOp] = {}
         self._hoisted: dict[Any, SSAValue] = {}
-        self._numbers: dict[tuple[int, Attribute], SSAValue] = {}
 
     def insert(self, op: _Op) -> _Op:
         op.location = self.location
@@ -62,14 +61,10 @@ class SpirvBuilder:
     def value(self, number: Number, type: Any = i32) -> SSAValue:
         if isinstance(number, SSAValue):
             return number
-        if known := self._numbers.get((number, type)):
-            return known
         bits = integer_bits(type)
-        made = self._numbers[number, type] = self.literal(
+        return self.literal(
             IntegerAttr(signed(number, bits), type) if bits else FloatAttr(float(number), type)
         )
-
-        return made
 
     def op(
         self, name: str, *operands: Number, type: Attribute | None = None, **properties: Attribute

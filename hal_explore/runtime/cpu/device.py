@@ -12,12 +12,12 @@ from typing import Any
 
 from hal_explore.abi.entry_point import SYMBOL
 from hal_explore.abi.machine import Machine
+from hal_explore.limits import require_memory, worker_count
 from hal_explore.progress import working
 from hal_explore.runtime.buffer import address_of, zeroed
 from hal_explore.runtime.cpu import native
 from hal_explore.runtime.cpu.jit import Library, host_features
 from hal_explore.runtime.cpu.job import Job
-from hal_explore.runtime.limits import require_memory, worker_count
 from hal_explore.runtime.steps import Fault, Step
 
 _STEPS_FOR_THE_CALLER = 1 << 30

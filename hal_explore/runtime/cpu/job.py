@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from hal_explore.abi.entry_point import FAULT_VALUES, Word
+from hal_explore.limits import worker_count
 from hal_explore.runtime.cpu import native
 from hal_explore.runtime.cpu.jit import Library
 from hal_explore.runtime.launch import Launch
-from hal_explore.runtime.limits import worker_count
 from hal_explore.runtime.steps import Fault, Fill, Place, Run, Step
 
 _STEPS_FOR_A_THREAD = 1 << 13

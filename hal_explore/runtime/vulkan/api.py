@@ -9,7 +9,7 @@ from importlib.resources import files
 from typing import Any
 
 from hal_explore.errors import Error
-from hal_explore.runtime.limits import worker_count
+from hal_explore.limits import worker_count
 from hal_explore.runtime.vulkan.install import driver_folder
 
 INSTALL_HINT = "run `hal-explore devices --install` to fetch lavapipe, a driver for the CPU"

@@ -13,8 +13,8 @@ import numpy as np
 
 from hal_explore.abi.packing import Bytes
 from hal_explore.errors import Error
+from hal_explore.limits import require_memory
 from hal_explore.progress import working
-from hal_explore.runtime.limits import require_memory
 from hal_explore.runtime.vulkan.adapter import Adapter
 from hal_explore.runtime.vulkan.api import array, output, vk
 

@@ -10,6 +10,7 @@ import psutil
 from hal_explore.errors import Error
 
 _ALWAYS_AVAILABLE = 1 << 26
+_COPIES_OF_TEXT = 4
 _CGROUP = Path("/sys/fs/cgroup")
 
 
@@ -40,6 +41,12 @@ def worker_count() -> int:
     ]
     shares = [quota[0] / quota[1]] if len(quota) == 2 and quota[0] > 0 else []
     return min([cores, *map(math.ceil, shares + _hub_limit("CPU_LIMIT"))])
+
+
+def read_whole(path: Path) -> bytes:
+    """A file of text, if there is room to decode and read it too."""
+    require_memory(_COPIES_OF_TEXT * path.stat().st_size, f"reading {path}")
+    return path.read_bytes()
 
 
 def require_memory(size: int, purpose: str) -> None:

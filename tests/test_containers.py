@@ -3,7 +3,7 @@
 import pytest
 
 import hal_explore as hx
-from hal_explore.runtime import limits
+from hal_explore import limits
 
 
 @pytest.fixture
