@@ -1,6 +1,7 @@
 """Drives a real JupyterLab in a real browser."""
 
 import os
+import re
 import secrets
 import shutil
 import socket
@@ -89,6 +90,10 @@ class Notebook:
         self.page = browser.new_page(viewport={"width": width, "height": height})
         self.errors = []
         self.page.on("pageerror", lambda error: self.errors.append(str(error)))
+        self.page.on("console", lambda x: x.type == "error" and self.errors.append(x.text))
+        self.page.on("dialog", lambda x: (self.errors.append(f"alert: {x.message}"), x.dismiss()))
+        own = re.match("http://[^/]+", url)[0], "blob:", "data:"
+        self.page.on("request", lambda x: x.url.startswith(own) or self.errors.append(x.url))
         self.page.goto(url)
         self.page.wait_for_function(
             "window.jupyterapp?.shell.currentWidget?.sessionContext?.session?.kernel?.status === 'idle'",

@@ -52,8 +52,10 @@ class Function(Shown):
         try:
             replay = self._replays[device, *map(signature, arguments)]
         except (KeyError, TypeError):
-            return self._call_anew(arguments, as_device(device), device)
-        return replay(arguments)
+            replay = None
+        return (
+            replay(arguments) if replay else self._call_anew(arguments, as_device(device), device)
+        )
 
     @working("Calling")
     def _call_anew(self, arguments: Sequence[Any], device: Device, name: Any) -> Any:

@@ -167,12 +167,12 @@ def nan_attr(bits: int, type: AnyFloat) -> FloatAttr[Any]:
 
 def float_array(value: float, type: AnyFloat) -> NDArray[Any]:
     """A scalar's bits as a zero-dimensional array."""
-    data = type.pack((value,))
+    dtype, data = _dtype(type), type.pack((value,))
     if math.isnan(value) and (width := _MANTISSA_BITS.get(str(type))):
         (double,) = struct.unpack("<Q", struct.pack("<d", value))
         bits = int.from_bytes(data, "little") >> width << width | double % 2**52 >> 52 - width
         data = bits.to_bytes(len(data), "little")
-    return np.frombuffer(data, _dtype(type)).reshape(())
+    return np.frombuffer(data, dtype).reshape(())
 
 
 def float_text(value: NDArray[Any]) -> str:

@@ -9,6 +9,8 @@ from collections.abc import Sequence
 from functools import cache, lru_cache
 
 from xdsl.ir import Operation, SSAValue
+from xdsl.utils.lexer import Input
+from xdsl.utils.mlir_lexer import StringLiteral
 
 from hal_explore.dialects.opaque import Hole, OpaqueOp, cannot_run
 
@@ -19,6 +21,8 @@ _NOISE = re.compile(
     re.DOTALL,
 )
 """Affinities, locations and attributes. There is one device, and they change nothing on it."""
+_STRING = re.compile(r'"[^"\\]*+(?:\\.[^"\\]*+)*+"')
+_PLAIN = re.compile(r'"[a-zA-Z0-9_.]*+"')
 _SHORTHAND = {
     "R": r"!stream\.resource<(?P<lifetime>\w+|\*)>",
     "ANY": r"![\w.]+(?:<[\w*]+>)?(?:\{%\d+\})?",
@@ -46,7 +50,7 @@ _PATTERNS = {
     "stream.timepoint.import": r"(?P<fences>[%\d,]+):.*",
     "stream.timepoint.export": r"%\d+=>\(!hal\.fence\)",
     "stream.timepoint.chain_external": r"%\d+=>\(<fence>:!hal\.fence\)",
-    "stream.tensor.trace": r'"(?P<key>[^"]*)"=\[(?P<tensors>.*)\]',
+    "stream.tensor.trace": r'(?P<key>"[^"]*")=\[(?P<tensors>.*)\]',
     "hal.fence.create": r"device\(.*",
     "hal.fence.join": r"at\(\[(?P<fences>[%\d,]*)\]\).*",
     "hal.fence.await": r"until\(\[(?P<fences>[%\d,]*)\]\).*",
@@ -97,7 +101,7 @@ def _expanded(pattern: str) -> str:
 
 def text_of(op: OpaqueOp) -> str:
     """With `%0` for an operand, `$0` for a region's argument and `{}` for a region."""
-    return _joined(op.pieces)
+    return _NOISE.sub("", _joined(op.pieces))
 
 
 def _joined(parts: Sequence[str | Hole]) -> str:
@@ -105,7 +109,20 @@ def _joined(parts: Sequence[str | Hole]) -> str:
     pieces = (
         marks[each.kind].format(each.number) if isinstance(each, Hole) else each for each in parts
     )
-    return _NOISE.sub("", "".join(pieces))
+    return "".join(pieces)
+
+
+def _masked(string: str) -> str:
+    """In hex, so that nothing in a name looks like syntax."""
+    return string if _PLAIN.fullmatch(string) else f'"~{string.encode().hex()}"'
+
+
+def _unmasked(string: str) -> str:
+    return bytes.fromhex(string[2:-1]).decode() if string.startswith('"~') else string
+
+
+def _contents(string: str) -> str:
+    return StringLiteral(0, len(string), Input(string, "")).bytes_contents.decode(errors="replace")
 
 
 class Form:
@@ -115,17 +132,26 @@ class Form:
         self.op, self._match = op, match
 
     def text(self, name: str) -> str:
-        return self._match[name] or ""
+        return _STRING.sub(lambda x: _unmasked(x[0]), self._match[name] or "")
+
+    def names(self, part: str) -> list[str]:
+        """The symbols or strings of a part, up to its first comma."""
+        found = (each.lstrip("@") for each in self._match[part].split(",")[0].split("::"))
+        return [_contents(_unmasked(each)) if each.startswith('"') else each for each in found]
 
     def operands_in(self, text: str) -> Sequence[SSAValue]:
         return [self.op.operands[int(each)] for each in re.findall(r"%(\d+)", text)]
 
     def operands(self, name: str) -> Sequence[SSAValue]:
-        return self.operands_in(self.text(name))
+        return self.operands_in(self._match[name] or "")
+
+    @property
+    def parts(self) -> Sequence[str]:
+        return list(self._match.groupdict())
 
     @property
     def symbol(self) -> str:
-        return self.text("symbol").strip('"')
+        return self.names("symbol")[0]
 
 
 def has_form(op: Operation) -> bool:
@@ -134,7 +160,10 @@ def has_form(op: Operation) -> bool:
 
 @lru_cache(maxsize=1 << 12)
 def _match(name: str, pieces: tuple[str | Hole, ...]) -> re.Match[str] | None:
-    return _pattern(name).fullmatch("".join(_joined(pieces).split()))
+    text = _NOISE.sub("", _STRING.sub(lambda x: _masked(x[0]), _joined(pieces)))
+    if re.search(r"%\d+\s+\d", text):  # Without the space, it would be another operand's number.
+        return None
+    return _pattern(name).fullmatch("".join(text.split()))
 
 
 @cache

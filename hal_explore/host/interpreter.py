@@ -22,6 +22,7 @@ from hal_explore.errors import Error
 from hal_explore.host import checks, hal_ops, stream, util_ops
 from hal_explore.host.commands import Fence, Queue, Timepoint
 from hal_explore.host.imports import HOST_DEVICE, IMPORTS
+from hal_explore.host.operands import check_operands, checked_results
 from hal_explore.host.scalars import scalar
 from hal_explore.reader.text import read_attribute, read_type
 
@@ -192,7 +193,7 @@ class _Frame:
                     else [result] * len(op.results)
                 )
             case _ if has_form(op) and self.program:
-                return self._program_op(form_of(op), self.program)
+                return checked_results(op, self._program_op(form_of(op), self.program))
             case _ if isinstance(op, PASS_THROUGH):
                 return self.read(op.operands)
             case _:
@@ -200,7 +201,7 @@ class _Frame:
 
     def _program_op(self, form: Form, program: Program) -> Sequence[Any]:
         op = form.op
-
+        check_operands(form, self.values.__getitem__)
         get, awaited = self._getter(form), program.finished
         for each in self.read(op.operands):
             each = each.reached if isinstance(each, Fence) else each
@@ -245,12 +246,15 @@ class _Frame:
         """Submit the op's commands, and give the bits of all that has finished once they have."""
         op, finished = form.op, after
         try:
+            check_operands(form, self.values.__getitem__)
             if command := stream.command_of(form, self.values.__getitem__, self._getter(form)):
                 return after | program.queue.submit(command, op, after)
         except Error as error:
             raise placed_at(op, error) from None
         for block in (block for region in op.regions for block in region.blocks):
             captured = form.operands("captures")[::2] if block.args else ()
+            if len(captured) != len(block.args):
+                raise cannot_run(op, "whose resources do not each have a name and a size")
             self.values |= zip(block.args, self.read(captured), strict=True)
             for inner in block.ops:
                 if has_form(inner) and inner.name.startswith("stream.cmd."):

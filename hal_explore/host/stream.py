@@ -6,7 +6,6 @@ from functools import lru_cache
 from typing import Any
 
 from xdsl.dialects.builtin import DYNAMIC_INDEX
-from xdsl.ir import SSAValue
 
 from hal_explore.abi.encoding import ViewType
 from hal_explore.dialects.forms import Form
@@ -15,10 +14,10 @@ from hal_explore.dialects.shapes import shape_of, stored_type
 from hal_explore.errors import Error
 from hal_explore.host import imports, scalars
 from hal_explore.host.commands import Command, Copy, Dispatch, Fence, Fill, Queue, Span, Timepoint
+from hal_explore.host.operands import Read, checked
 from hal_explore.reader.text import read_type
 from hal_explore.runtime.buffer import View
 
-Read = Callable[[SSAValue], Any]
 _TRACED = re.compile(r"(%\d+):(tensor<.*?>)(\{[%\d,]*\})?in!")
 _type = lru_cache(1 << 10)(read_type)
 
@@ -92,7 +91,7 @@ def evaluate(
             return [0]
         case "tensor.trace":
             if queue.runs_checks:
-                imports.trace(form.text("key"), [*_traced(form, read)])
+                imports.trace(form.names("key")[0], [*_traced(form, read)])
             return ()
         case "timepoint.barrier":
             return [get("resource"), then]
@@ -116,15 +115,16 @@ def _view_type(form: Form, text: str, sizes: str, read: Read) -> ViewType:
 
 
 def _dispatch(form: Form, read: Read) -> Dispatch:
-    executable, *_, export = (
-        each.strip('@"') for each in form.text("symbols").split(",")[0].split("::")
-    )
+    executable, *_, export = form.names("symbols")
     if set(form.text("types").split(",")) - {"", "i32"}:
         raise Error(
             "this dispatch's operands are not yet 32-bit words",
             hint="use --compile-to=executable-sources",
         )
     ranges = re.findall(r"(?:ro|wo|rw)(%\d+\[%\d+for%\d+\])", form.text("bindings"))
-    bindings = [Span(*map(read, form.operands_in(each))) for each in ranges]
+    if len(ranges) != form.text("bindings").count("["):
+        raise cannot_run(form.op, "in this form")
+    kinds = "a resource", "an integer", "an integer"
+    bindings = [Span(*map(checked, form.operands_in(each), kinds, [read] * 3)) for each in ranges]
     workload, constants = ([*map(read, form.operands(each))] for each in ("workload", "constants"))
     return Dispatch(executable, export, workload, constants, bindings)

@@ -2,7 +2,7 @@
 
 from xdsl.dialects import scf
 from xdsl.dialects.builtin import ModuleOp, StringAttr
-from xdsl.ir import Block, Operation, Region, SSAValue
+from xdsl.ir import Block, BlockArgument, Operation, OpResult, Region, SSAValue
 from xdsl.traits import IsolatedFromAbove, IsTerminator, NoTerminator
 
 from hal_explore.dialects.opaque import is_opaque
@@ -102,6 +102,8 @@ def _dominator_tree(region: Region) -> dict[Block | None, list[Block]]:
 
 def _use_before_definition(op: Operation, operand: SSAValue) -> Error:
     name = f"%{operand.name_hint}" if operand.name_hint else f"operand {op.operands.index(operand)}"
+    if not isinstance(operand, OpResult | BlockArgument):
+        return error_at(op, f"{name} is not defined")
     owner = operand.owner if isinstance(operand.owner, Operation) else operand.owner.parent_op()
     line = owner and line_of(owner)
     return error_at(

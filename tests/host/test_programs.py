@@ -214,3 +214,29 @@ def test_a_traced_tensor_is_printed(capfd):
       return
     }""")["main"]("2xi32=4 5")
     assert capfd.readouterr().out == "=== x ===\n2xi32=4 5\n"
+
+
+def test_quoted_names_are_whole(device):
+    module = sources(
+        """util.global private mutable @"a b" = dense<1> : tensor<3xi32>
+util.global private mutable @"a, (b) \\22%0" = dense<20> : tensor<3xi32>
+util.global private mutable @ab = dense<300> : tensor<3xi32>
+func.func @main() -> tensor<3xi32> {
+  %a = util.global.load @"a b" : tensor<3xi32>
+  %b = util.global.load @"a, (b) \\22%0" : tensor<3xi32>
+  %c = util.global.load @ab : tensor<3xi32>
+  %d = arith.addi %a, %b : tensor<3xi32>
+  %e = arith.addi %d, %c : tensor<3xi32>
+  util.global.store %e, @"a b" : tensor<3xi32>
+  util.global.store %d, @"a, (b) \\22%0" : tensor<3xi32>
+  %f = arith.addi %d, %e : tensor<3xi32>
+  util.global.store %f, @ab : tensor<3xi32>
+  return %e : tensor<3xi32>
+}"""
+    )
+    main = hx.parse(
+        str(module)
+        .replace("@main_dispatch_0:", '@"x::y (z)":')
+        .replace("@main_dispatch_0 ", '@"x::y (z)" ')
+    )["main"]
+    assert [np.asarray(main(device=device))[0] for _ in range(2)] == [321, 684]

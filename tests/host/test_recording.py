@@ -234,3 +234,25 @@ def test_the_commands_are_those_of_irees_own_replay(name, tmp_path):
     shapes = ("5x8xf32", "8x8xf32") if name == "dynamic" else real_iree.argument_types(name)
     ours = [(each.constants, each.bindings) for each in module["main"].record(*shapes).commands]
     assert numbered(ours) == numbered(irees_dispatches(module, shapes, tmp_path)) != []
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        (
+            "[%c0 for %c1024]",
+            "[%arg0 for %c1024]",
+            "%arg0 is of type !hal.buffer_view, .* an integer",
+        ),
+        ("[%c0 for %c1024]", "[%c0 0 for %c1024]", "in this form"),
+        ("%c3072 = arith.constant 3072 : index", "%c3072 = arith.constant 3072.0 : f32", "integer"),
+    ],
+)
+def test_a_stream_op_with_a_wrong_operand_is_refused(old, new, message):
+    text = str(hx.example("mlp"))
+    assert old in text
+    with pytest.raises(hx.Error, match=message) as caught:
+        hx.parse(text.replace(old, new))["classify"].record(
+            "8x32xf32", "32x24xf32", "24xf32", "24x10xf32"
+        )
+    assert caught.value.line

@@ -14,12 +14,15 @@ def open_notebook(tmp_path_factory):
         if (browser := lab.launch_browser(playwright)) is None:
             assert not os.environ.get("CI"), "CI needs Chromium"
             pytest.skip("Chromium is not installed, and Playwright could not fetch it")
-        with lab.serve(tmp_path_factory.mktemp("lab")) as (address, token):
+        with lab.serve(folder := tmp_path_factory.mktemp("lab")) as (address, token):
             opened = []
 
-            def open(path):
+            def open(path, *cells, runs=True):
+                if cells:
+                    lab.write_notebook(folder / "course" / path.rpartition("/")[2], cells)
                 opened.append(notebook := lab.Notebook(browser, f"{address}{path}?token={token}"))
-                notebook.command("notebook:run-all-cells")
+                if runs:
+                    notebook.command("notebook:run-all-cells")
                 return notebook
 
             expect.set_options(timeout=30_000)
@@ -33,7 +36,7 @@ def tour(open_notebook):
 
 
 def test_the_command_opens_the_first_notebook_and_it_runs(tour):
-    expect(tour.output("np.allclose")).to_contain_text("True")
+    expect(tour.output("np.allclose(third(second")).to_contain_text("True")
     expect(tour.output("Change this")).to_contain_text("Not yet")
     expect(tour.page.locator('[data-mime-type="application/vnd.jupyter.stderr"]')).to_have_count(1)
 
@@ -199,3 +202,89 @@ len(hx.example("mlp").lower(Slow()))"""
     )
     expect(tour.output("ponder")).to_contain_text("s  Lowering: pass 1 of 1, ponder…")
     expect(tour.output("ponder")).to_have_text(re.compile(r"^\[\d+\]:\s*2\s*$"))
+
+
+OTHERS = r"""import re, numpy as np, hal_explore as hx
+from IPython.display import display
+inputs = "8x32xf32=1", "32x24xf32=-1", "24xf32=1", "24x10xf32=1"
+attack = '"<img src=x onerror=alert(1)><script>alert(2)</script>"'
+text = str(hx.example("mlp")).replace("arith.maximumf %11, %cst", "math.sqrt %11")
+module = hx.parse(re.sub(r"@classify_dispatch_0\w*|(?<=public )@classify\b", lambda x: f"@{attack[:-1]}{len(x[0])}\"", text))
+(function,), (export, *_) = module.functions.values(), module.exports.values()
+recording, trace = function.record(*inputs), export.lower("cpu")
+profile = hx.Profile({"compute.bitwidths.int": 4}, name=attack)
+things = dict(
+    module=module, export=export, layout=export.layout, subspans=export.subspans, function=function,
+    recording=recording, command=recording.commands[0], run=recording.commands[0].inspect(),
+    comparison=hx.compare(function, *inputs), trace=trace, stage=trace["emit-llvm"],
+    history=trace.history(export, 3), profile=profile, fit=module.fit(profile), spirv=export.spirv(),
+)
+live = {name: each.explore() for name, each in things.items()}"""
+WIDGETS = re.findall(r"(\w+)=", OTHERS.partition("things = dict(")[2])
+
+
+@pytest.fixture(scope="module")
+def others(open_notebook):
+    cells = (f"display(things['{each}'], live['{each}'])" for each in WIDGETS)
+    notebook = open_notebook("/lab/workspaces/others/tree/others.ipynb", OTHERS, *cells)
+    expect(notebook.page.locator(".hx-panel")).to_have_count(len(WIDGETS))
+    return notebook
+
+
+def live(notebook, name):
+    return notebook.output(f"live['{name}'])").locator(".jp-OutputArea-child").last
+
+
+@pytest.mark.parametrize("name", WIDGETS)
+def test_a_hostile_name_stays_text(name, others):
+    output = others.output(f"live['{name}'])")
+    expect(output).to_contain_text("<img src=x")
+    expect(output.locator("script, img[src='x']")).to_have_count(0)
+
+
+@pytest.mark.parametrize(
+    ("name", "word"),
+    [("export", "math.sqrt"), ("function", "alloca"), ("spirv", "Sqrt")],
+)
+def test_each_listing_searches(name, word, others):
+    live(others, name).get_by_placeholder("Search the IR").fill(word)
+    expect(live(others, name).locator(".hx-current")).to_contain_text(word)
+    assert others.evaluate(f"live['{name}'].controls[0].value") == repr(word)
+
+
+def test_a_command_shows_its_values_and_saves_itself_from_the_keyboard(others):
+    live(others, "command").get_by_role("button", name="Show values").press("Enter")
+    expect(live(others, "command")).to_contain_text("Output 0")
+    live(others, "command").get_by_role("button", name="Save reproducer").press("Enter")
+    expect(live(others, "command")).to_contain_text("Saved")
+    assert others.evaluate("len(hx.load('command-0/dispatch.mlir').exports)") == "1"
+
+
+def test_a_comparison_lights_a_value_of_the_kernel_at_fault(others):
+    live(others, "comparison").get_by_text("%in_0", exact=True).first.click()
+    expect(live(others, "comparison").locator(".hx-lit")).to_have_count(2)
+    assert others.evaluate("live['comparison'].panel.selected").startswith("'value-")
+
+
+def test_a_profile_switches_a_feature_from_the_keyboard(others):
+    before = others.evaluate("hash(live['profile'].panel.html)")
+    live(others, "profile").get_by_label("i8", exact=True).press("Space")
+    expect(live(others, "profile")).to_contain_text("✓ i8")
+    assert others.evaluate("hash(live['profile'].panel.html)") != before
+
+
+@pytest.mark.parametrize("name", ["stage", "history"])
+def test_a_stage_steps_on(name, others):
+    before = int(others.evaluate(f"live['{name}'].controls[0].value"))
+    live(others, name).get_by_role("slider").press("ArrowRight")
+    expect(live(others, name).locator(".widget-readout")).to_have_text(str(before + 1))
+    assert others.evaluate(f"live['{name}'].controls[0].value") == str(before + 1)
+
+
+def test_a_notebook_that_is_not_trusted_keeps_its_pictures(open_notebook):
+    path = "/lab/workspaces/untrusted/tree/02-layouts-and-descriptor-sets.ipynb"
+    notebook = open_notebook(path, runs=False)
+    assert not notebook.page.evaluate("jupyterapp.shell.currentWidget.model.cells.get(3).trusted")
+    card = notebook.output("first.layout").locator("div[style*='border-radius']").first
+    expect(card).to_have_css("border-top-color", "rgb(47, 134, 214)")
+    expect(notebook.output("%%mlir").locator("img")).to_be_visible()
