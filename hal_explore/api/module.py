@@ -222,5 +222,5 @@ class Module(Shown):
         """A widget for the IR: click a value for its definition and uses, fold regions, search."""
         from hal_explore.views import listing, live, module
 
-        heading = module.module_heading(self._name, self._outline)
+        heading = module.module_heading(self._name, self._outline, folds=True)
         return live.explore_ir(self._picture, heading, listing.Listing(self._op))

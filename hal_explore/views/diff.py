@@ -56,7 +56,7 @@ def _side(
     )
 
 
-def _row(diff: Diff, row: Row | int) -> Markup:
+def _row(diff: Diff, row: Row | int, has_sides: bool) -> Markup:
     style = "display:table;table-layout:fixed;width:100%;"
     if isinstance(row, int):
         return div(
@@ -64,21 +64,24 @@ def _row(diff: Diff, row: Row | int) -> Markup:
             f"⋯ {counted(row, 'line')}",
         )
     old, new = diff.marked(row)
-    if not diff.old:
+    if not has_sides:
         return div(style, _side(row.new, new, None, 100))
     gone, come = (_GONE, _COME) if row.is_changed else (None, None)
-    return div(style, _side(row.old, old, gone, 50), _side(row.new, new, come, 50))
+    return div(
+        f"{style}min-width:640px;", _side(row.old, old, gone, 50), _side(row.new, new, come, 50)
+    )
 
 
 def diff_html(
     diff: Diff, rows: Sequence[Row | int], first: int = 0, count: int = ROWS_SHOWN
 ) -> Markup:
     box = f"{MONO}font-size:11px;line-height:1.5;border:1px solid {LINE};border-radius:6px;"
+    has_sides = bool(diff.old) and any(not isinstance(x, int) and x.is_changed for x in rows)
     rest = len(rows) - first - count
     return join(
         div(
             f"{box}margin-top:4px;max-height:520px;overflow:auto;",
-            (_row(diff, each) for each in rows[first : first + count]),
+            (_row(diff, each, has_sides) for each in rows[first : first + count]),
             data_diff="",
         ),
         note(f"and {counted(rest, 'more row')}") if rest > 0 else None,

@@ -26,7 +26,7 @@ from hal_explore.views.html import (
 )
 
 _WIDTHS = 170, 110, 110, 300
-_MOST_EXECUTABLES = 32
+_MOST_EXECUTABLES, _MOST_UNFOLDED = 32, 3
 
 
 def _groups(verdicts: Sequence[Verdict]) -> Iterator[list[Verdict]]:
@@ -96,8 +96,7 @@ def _card(verdict: Verdict, group: Sequence[Verdict]) -> Markup:
     )
 
 
-def fit_html(verdicts: Sequence[Verdict], offer: Offer) -> Markup:
-    groups = list(_groups(verdicts))
+def _executables(groups: Sequence[Sequence[Verdict]]) -> Child:
     shown = [
         join(
             div(f"{SMALL}margin:4px 0;", f"executable @{group[0].executable}"),
@@ -105,13 +104,21 @@ def fit_html(verdicts: Sequence[Verdict], offer: Offer) -> Markup:
         )
         for group in groups[:_MOST_EXECUTABLES]
     ]
-    more = (
-        note(f"and {counted(len(groups) - len(shown), 'more executable')}")
-        if len(groups) > len(shown)
-        else None
-    )
+    more = len(groups) - len(shown)
+    return shown, note(f"and {counted(more, 'more executable')}") if more else None
+
+
+def fit_html(verdicts: Sequence[Verdict], offer: Offer) -> Markup:
+    """Of many executables, those with nothing to explain are folded away."""
+    groups, folded = list(_groups(verdicts)), None
+    if len(groups) > _MOST_UNFOLDED and (fine := [x for x in groups if all(v.ok for v in x)]):
+        title = f"{counted(len(fine), 'executable')} whose variants all fit"
+        folded = section(title, _executables(fine), is_open=False)
+        groups = [each for each in groups if not all(verdict.ok for verdict in each)]
     facts = [f"{sum(each.ok for each in verdicts)} of {counted(len(verdicts), 'variant')} fit"]
-    return frame("fit", offer.name or "a profile", facts, div("overflow:auto;", shown), more)
+    return frame(
+        "fit", offer.name or "a profile", facts, div("overflow:auto;", _executables(groups), folded)
+    )
 
 
 def fit_picture(verdicts: Sequence[Verdict], offer: Offer) -> Picture:

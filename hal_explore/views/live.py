@@ -17,7 +17,6 @@ from hal_explore.views.panel import Explorer, Panel, on_change
 
 _PAGE_LINES = 1000
 _FIRST_EXTENT = 4
-_WIDE_LABEL = {"description_width": "initial"}
 
 
 def explore_ir(picture: Callable[[], Picture], heading: str, listing: Listing) -> Explorer:
@@ -94,7 +93,8 @@ def _slider(export: ExportFacts, constant: Constant, given: int | None) -> Any:
         max=max(2 * value, 64 if constant.dimensions else max(2 * known, 256)),
         step=step if value % step == 0 else 1,
         description=f"constant {constant.ordinal}: {meaning(export, constant)}",
-        style=_WIDE_LABEL,
+        tooltip=meaning(export, constant),
+        style={"description_width": "min(55%, 440px)"},
         layout={"width": "100%", "max_width": "1100px"},
     )
 

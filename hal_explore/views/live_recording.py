@@ -16,6 +16,7 @@ from hal_explore.views.panel import Explorer, Panel, on_change
 from hal_explore.views.recording import COMMANDS_SHOWN, recording_html, recording_picture
 
 _WIDE_LABEL = {"description_width": "initial"}
+_MOST_BOXES = 6
 
 
 class LiveCommand(Protocol):
@@ -76,21 +77,29 @@ def explore_command(command: LiveCommand) -> Explorer:
     return Explorer(lambda: picture, _buttons(lambda: command, show), panel)
 
 
+def _shape_boxes(shapes: Sequence[str]) -> list[Any]:
+    """One for each argument or, for a model with its weights as arguments, one for them all."""
+    labelled = {f"argument {number}": (text, "200px") for number, text in enumerate(shapes)}
+    if len(shapes) > _MOST_BOXES:
+        labelled = {"arguments": (", ".join(shapes), "min(100%, 560px)")}
+    return [
+        ipywidgets.Text(
+            text,
+            description=label,
+            continuous_update=False,
+            style=_WIDE_LABEL,
+            layout={"width": width},
+        )
+        for label, (text, width) in labelled.items()
+    ]
+
+
 def explore_recording(
     first: LiveRecording, record: Callable[[Sequence[str]], LiveRecording]
 ) -> Explorer:
     panel: Any = Panel()
     recording, number = first, -1
-    shapes: list[Any] = [
-        ipywidgets.Text(
-            text,
-            description=f"argument {i}",
-            continuous_update=False,
-            style=_WIDE_LABEL,
-            layout={"width": "200px"},
-        )
-        for i, text in enumerate(first.facts.arguments)
-    ]
+    shapes = _shape_boxes(first.facts.arguments)
     pager: Any = ipywidgets.BoundedIntText(
         step=COMMANDS_SHOWN,
         description="from command",
@@ -118,7 +127,7 @@ def explore_recording(
 
     def reshape() -> None:
         nonlocal recording
-        texts = [each.value.strip() for each in shapes]
+        texts = [text.strip() for each in shapes for text in each.value.split(",")]
         try:
             recording = first if texts == [*first.facts.arguments] else record(texts)
         except Error as error:

@@ -21,12 +21,14 @@ from hal_explore.views.html import (
     join,
     note,
     section,
+    shortened,
     span,
 )
 from hal_explore.views.listing import Listing
 from hal_explore.views.subspans import ACCESS_LABELS
 
 _MOST_DRAWN, _MOST_LISTED, _MOST_BINDINGS, _OPEN_UP_TO = 12, 40, 8, 40
+_MOST_UNFOLDED, _LONGEST_SIGNATURE = 4, 300
 
 
 def _facts(outline: Outline) -> list[str]:
@@ -111,15 +113,22 @@ def structure_graph(exports: Mapping[str, ExportFacts]) -> Markup:
     )
 
 
-def module_heading(name: str, outline: Outline) -> Markup:
+def module_heading(name: str, outline: Outline, folds: bool = False) -> Markup:
+    """`folds` keeps a tall graph from pushing the IR out of sight."""
     functions = list(outline.functions.values())[:_MOST_DRAWN]
-    hosts = [div(f"{MONO}margin-top:2px;", function_signature(each)) for each in functions]
+    hosts = [
+        div(f"{MONO}margin-top:2px;", shortened(function_signature(each), _LONGEST_SIGNATURE))
+        for each in functions
+    ]
     imports = [
         card(None, span(MONO, f"@{key} "), span(f"{MONO}font-weight:bold;", convention))
         for key, convention in outline.imports.items()
     ]
     calls = section("Imports, with their calling conventions", imports) if imports else None
-    return frame("module", name, _facts(outline), structure_graph(outline.exports), hosts, calls)
+    graph = structure_graph(outline.exports)
+    if folds and len(outline.exports) > _MOST_UNFOLDED:
+        graph = section("Executables", graph, is_open=False)
+    return frame("module", name, _facts(outline), graph, hosts, calls)
 
 
 def module_picture(name: str, op: ModuleOp, outline: Outline) -> Picture:

@@ -28,6 +28,7 @@ from hal_explore.views.html import (
 
 COMMANDS_SHOWN, _BUFFERS_SHOWN, _RANGES_SHOWN = 48, 7, 24
 _LABEL_WIDTH = 300
+_SHORT_KINDS = {"argument": "arg", "external": "ext", "constant": "const", "variable": "var"}
 _MARK = "float:left;overflow:hidden;font-size:9px;line-height:10px;"
 _LANES = {"reads": ("R", 0.25, 10), "writes": ("W", 0.75, 10), "keeps": ("", 0.55, 3)}
 _CELL = f"float:left;box-sizing:border-box;border-left:1px solid {LINE};padding:1px 2px;"
@@ -111,6 +112,12 @@ def _row(
     )
 
 
+def _short_name(buffer: RecordedBuffer) -> str:
+    """Only a transient buffer's column is wide."""
+    kind, _, number = buffer.name.rpartition(" ")
+    return f"{_SHORT_KINDS.get(kind, kind)} {number}"
+
+
 def recording_html(recorded: Recorded, first: int = 0, below: Child = None) -> Markup:
     commands, buffers, has_lives = recorded.commands, recorded.buffers, recorded.peak_bytes > 0
     shown = commands[first : first + COMMANDS_SHOWN]
@@ -130,7 +137,11 @@ def recording_html(recorded: Recorded, first: int = 0, below: Child = None) -> M
             "",
             [
                 (
-                    div(f"font-size:11px;white-space:nowrap;color:{colour};", each.name),
+                    div(
+                        f"font-size:11px;white-space:nowrap;overflow:hidden;color:{colour};",
+                        _short_name(each),
+                        title=each.name,
+                    ),
                     div(f"{SMALL}white-space:nowrap;", short_size(each.size)),
                 )
                 for each, colour in columns.items()
@@ -165,7 +176,7 @@ def recording_html(recorded: Recorded, first: int = 0, below: Child = None) -> M
         f"@{recorded.name}",
         _summary(recorded),
         findings_html(recorded.findings),
-        div("overflow-x:auto;", div("min-width:720px;", rows)),
+        div("overflow-x:auto;", div(f"min-width:{_LABEL_WIDTH + 45 * sum(shares)}px;", rows)),
         note(legend + f" Not shown: {' and '.join(left_out)}." * bool(left_out)),
         below,
     )

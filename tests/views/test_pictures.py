@@ -125,3 +125,12 @@ def test_names():
         module["kernel"]
     with pytest.raises(hx.Error, match="did you mean 'host'"):
         module["hots"]
+
+
+def test_among_many_executables_those_that_do_not_fit_come_first():
+    text = executable("%a = SUBSPAN(0) : memref<4xf32>")
+    fitting = [text.replace("@library", f"@fine{n}").replace("#layout", "#own") for n in range(40)]
+    parts = [fitting[0], *(each.partition("\n")[2] for each in fitting[1:])]
+    module = hx.parse("".join(parts) + executable("%a = SUBSPAN(5) : memref<4xf32>"))
+    html = module.fit(hx.Profile(bindings=4))._repr_html_()
+    assert html.index("@library") < html.index("40 executables whose variants all fit")
