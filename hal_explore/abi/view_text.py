@@ -44,13 +44,15 @@ class ViewText:
 
 def parse_view_type(header: str) -> ViewType:
     """Read `2x2xf32`. IREE has no text for an encoding; ours is the suffix `:opaque`."""
-    header = header.strip().removeprefix("&")
+    header = re.sub(r"^(?:tensor|memref)<(.*)>$", r"\1", header.strip().removeprefix("&"))
     match = _HEADER.fullmatch(header.removesuffix(_OPAQUE_SUFFIX))
     assert match is not None
     if not match[2] or re.match(r"[-?\[\d]", match[2]):
         raise Error(
             f"expected a shape and an element type, not '{header[:60]}'",
-            hint="write it like 2x3xf32=1 2 3 4 5 6",
+            hint="put a number in place of each ?"
+            if "?" in header
+            else "write it like 2x3xf32=1 2 3 4 5 6",
         )
     encoding = Encoding.OPAQUE if header.endswith(_OPAQUE_SUFFIX) else Encoding.DENSE_ROW_MAJOR
     return ViewType(

@@ -103,4 +103,7 @@ as_device = device
 
 
 def as_offer(given: str | Device | Profile) -> Offer:
+    if isinstance(given, Mapping) or str(given).endswith(".json"):
+        hint = "use hx.Profile(features, bindings=…), or hx.Profile.load(path)"
+        raise Error(f"expected a device or a Profile, not {given!r:.60}", hint=hint)
     return (given if isinstance(given, Profile) else device(given)).offer

@@ -1,6 +1,7 @@
 """The functions of `hx.iree`."""
 
 import os
+import re
 import subprocess
 import tempfile
 from collections.abc import Sequence
@@ -32,6 +33,8 @@ def _command(text: str | bytes, flags: Sequence[str]) -> tuple[list[str], bytes]
     text = str(text) if isinstance(text, Module) else text
     if not isinstance(text, str | bytes):  # pyright: ignore[reportUnnecessaryIsInstance]
         raise Error(f"expected MLIR text, not {type(text).__name__}")
+    if isinstance(text, str) and re.fullmatch(r"\S+\.mlir(bc)?", text):
+        raise Error(f"'{text}' is a path, not MLIR text", hint="pass Path(...).read_bytes()")
     given = flags.split() if isinstance(flags, str) else list(flags)
     target = () if any(each.startswith("--iree-hal-target-") for each in given) else _CPU
     data = text.removeprefix("\ufeff").encode() if isinstance(text, str) else text

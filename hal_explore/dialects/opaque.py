@@ -110,9 +110,9 @@ def name_of(op: Operation) -> str:
     return op.op_name.data if isinstance(op, UnregisteredOp) else op.name
 
 
-def cannot_run(op: Operation, why: str = "") -> Error:
+def cannot_run(op: Operation, why: str = "", hint: str = "") -> Error:
     return error_at(
         op,
         f"cannot run '{name_of(op)}'{why and ' '}{why}",
-        "it can be read and shown; docs/supported-ir.md lists what can run",
+        hint or "it can be read and shown; docs/supported-ir.md lists what can run",
     )

@@ -25,6 +25,10 @@ from hal_explore.runtime.buffer import Allocator, Buffer, View
 Read = Callable[[SSAValue], Any]
 _DENSE = Encoding.DENSE_ROW_MAJOR
 
+_WRONG_STAGE = (
+    "a model runs from iree-compile --compile-to=executable-sources, or hx.iree.sources(text)"
+)
+
 
 def evaluate(op: Operation, read: Read) -> Sequence[Any]:
     match op:
@@ -67,7 +71,7 @@ def evaluate(op: Operation, read: Read) -> Sequence[Any]:
         case _ if op.name.startswith(("arith.", "math.")) and op.operands and not is_opaque(op):
             return [scalars.arithmetic(op, [*map(read, op.operands)])]
         case _:
-            raise cannot_run(op, "in a host function")
+            raise cannot_run(op, "in a host function", _WRONG_STAGE)
 
 
 def _bytes(op: Operation, value: Attribute) -> Buffer:

@@ -77,6 +77,9 @@ def read_text(text: str, name: str, part: int | None = None) -> ModuleOp:
     try:
         return _read(source, *((0, cuts[-1]) if part is None else cuts[part : part + 2]))
     except Error as error:
+        if "// -----// IR Dump " in source.text:
+            hint = "this is a log of passes; open it with hx.read_log"
+            raise Error(error.message, error.place, hint) from None
         if part is None and parts > 1:
             hint = f"the text has {parts} parts, split by '// -----'; pick one with part=0 to {parts - 1}"
             raise Error(error.message, error.place, hint) from None

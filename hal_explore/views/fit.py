@@ -27,6 +27,7 @@ from hal_explore.views.html import (
 
 _WIDTHS = 170, 110, 110, 300
 _MOST_EXECUTABLES, _MOST_UNFOLDED = 32, 3
+_NO_VARIANTS = "IREE makes variants from --compile-to=executable-sources on."
 
 
 def _groups(verdicts: Sequence[Verdict]) -> Iterator[list[Verdict]]:
@@ -41,6 +42,7 @@ def _status(verdict: Verdict, group: Sequence[Verdict]) -> str:
 
 def fit_text(verdicts: Sequence[Verdict]) -> str:
     lines = [f"Fit of {counted(len(verdicts), 'variant')}"]
+    lines += [] if verdicts else [f"  {_NO_VARIANTS}"]
     for group in _groups(verdicts):
         for each in group:
             lines += [
