@@ -27,6 +27,7 @@ _HEADER = re.compile(
 )
 _COLOUR = re.compile(TERMINAL_COLOUR.pattern.encode())
 _BLOCK, _LONGEST_HEADER, _MOST_REMARKS = 1 << 22, 1 << 14, 1 << 16
+_MOST_HELD_BACK = 256
 MAX_DUMP_BYTES, MAX_LOG_BYTES = 1 << 31, 1 << 35
 
 
@@ -120,18 +121,23 @@ def _sections(blocks: Iterable[bytes]) -> Iterator[bytes]:
 
 
 def _paired(sections: Iterable[bytes]) -> Iterator[tuple[re.Match[str], bytes]]:
-    """Each header with its IR. Threads may print their headers first, and then their dumps."""
-    waiting: list[re.Match[str]] = []
+    """Each header with its IR. A thread may print a header, and its dump only after others have come."""
+    headers, bodies = list[re.Match[str]](), list[bytes]()
     for section in sections:
         line = section[:_LONGEST_HEADER].partition(b"\n")[0]
         if not (header := _HEADER.fullmatch(line.decode(errors="replace"))):
             continue  # The log ends in the middle of a header.
-        waiting.append(header)
-        if len(body := section[len(line) :]) > 1:
-            bodies = _BETWEEN_DUMPS.split(body, len(waiting) - 1) if waiting[1:] else [body]
-            yield from zip(waiting, [b"\n"] * (len(waiting) - len(bodies)) + bodies, strict=True)
-            waiting = []
-    yield from ((each, b"\n") for each in waiting)
+        body, late = section[len(line) :], [n for n, each in enumerate(bodies) if len(each) <= 1]
+        found = _BETWEEN_DUMPS.split(body, len(late)) if late else [body]
+        # The thread that was not held up is still at the op that it last printed.
+        goes_on = found[1:] and bodies[-1].split(b"\n", 2)[:2] == found[0].split(b"\n", 2)[:2]
+        headers.append(header)
+        bodies.append(found.pop(0 if goes_on else -1) or b"\n")
+        for number, each in zip(late, found, strict=False):
+            bodies[number] = each
+        while bodies and (len(bodies[0]) > 1 or len(bodies) > _MOST_HELD_BACK):
+            yield headers.pop(0), bodies.pop(0)
+    yield from zip(headers, bodies, strict=True)
 
 
 def read_dumps(streams: Iterable[IO[bytes] | gzip.GzipFile], name: str) -> tuple[list[Dump], str]:

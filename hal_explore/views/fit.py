@@ -118,9 +118,8 @@ def fit_html(verdicts: Sequence[Verdict], offer: Offer) -> Markup:
         folded = section(title, _executables(fine), is_open=False)
         groups = [each for each in groups if not all(verdict.ok for verdict in each)]
     facts = [f"{sum(each.ok for each in verdicts)} of {counted(len(verdicts), 'variant')} fit"]
-    return frame(
-        "fit", offer.name or "a profile", facts, div("overflow:auto;", _executables(groups), folded)
-    )
+    shown = (_executables(groups), folded) if verdicts else note(_NO_VARIANTS)
+    return frame("fit", offer.name or "a profile", facts, div("overflow:auto;", shown))
 
 
 def fit_picture(verdicts: Sequence[Verdict], offer: Offer) -> Picture:

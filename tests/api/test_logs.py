@@ -246,3 +246,15 @@ def test_threads_may_print_two_headers_and_then_two_dumps(read):
     tangled, count = re.subn(one * 2, r"\1\3\2\4", log(), flags=re.DOTALL)
     assert count
     assert story(read(tangled)) == story(read(log()))
+
+
+@pytest.mark.parametrize("order", ["A B b C c a", "A B b C a c", "A a B b C c"])
+def test_a_dump_may_come_after_those_of_another_thread(order, read):
+    def piece(letter):
+        if letter.isupper():
+            return f"// -----// IR Dump After {letter} ({letter}) //----- //\n"
+        name = "first" if letter == "a" else "second"
+        return f"func.func @{name}() {{\n  %{letter} = arith.constant 1 : i32\n  return\n}}\n\n"
+
+    trace = read("".join(map(piece, order.split())))
+    assert [each.name + re.search(r"%(\w)", each.text)[1] for each in trace] == ["Aa", "Bb", "Cc"]
