@@ -73,9 +73,11 @@ class Reader(AttributeReader):
 
     def parse_operation(self) -> Operation:
         start = self.token.span.start
-        is_executable = self.text.startswith("hal.executable ", start) and not self.ssa_values
+        may_recur = (
+            self.text.startswith(("hal.executable ", "util.func "), start) and not self.ssa_values
+        )
         if (
-            not is_executable
+            not may_recur
             or self.source.opaque
             or not (found := reuse.content_of(self.source, start))
         ):

@@ -1,4 +1,4 @@
-"""After an edit most executables are as they were, and are copied from an earlier reading."""
+"""After an edit most executables and host functions are as they were, and are copied from an earlier reading."""
 
 from collections import deque
 from collections.abc import Hashable
@@ -12,7 +12,7 @@ _recent: deque[dict[Hashable, Operation]] = deque(maxlen=_SOURCES_KEPT)
 
 
 def content_of(source: Source, start: int) -> tuple[Hashable, int] | None:
-    """All that decides the meaning of the executable at `start`, and its end, if it is laid out as MLIR prints."""
+    """All that decides the meaning of the op at `start`, and its end, if it is laid out as MLIR prints."""
     text = source.text
     margin = text[text.rfind("\n", 0, start) + 1 : start]
     end = text.find(f"\n{margin}}}", start) + len(margin) + 2

@@ -18,7 +18,11 @@ def verify(module: ModuleOp) -> None:
 
 
 def _verify_op(op: Operation, visible: set[SSAValue]) -> None:
-    if op.name == "hal.executable" and (at := position_of(op)) and op in at.source.verified:
+    if (
+        op.name in ("hal.executable", "util.func")
+        and (at := position_of(op))
+        and op in at.source.verified
+    ):
         return
     for operand in op.operands:
         if operand not in visible:

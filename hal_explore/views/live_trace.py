@@ -6,6 +6,7 @@ from typing import Any
 
 import ipywidgets
 
+from hal_explore.dialects.collector import collector_paused
 from hal_explore.errors import Error
 from hal_explore.views.diff import ROWS_SHOWN
 from hal_explore.views.html import LINE, Child, Picture, div, error_box, join, note, span, tint
@@ -25,6 +26,8 @@ from hal_explore.views.trace import (
 
 _AROUND, _LOOKED_AT = 3, 12
 """Stages listed on each side of the one on show, and how many are compared to find them."""
+_MOST_COMPARED = 1 << 21
+"""Characters on each side, so that large dumps do not hold up a step."""
 
 
 def explore_trace(trace: Any, start: int, history: Any = None) -> Explorer:
@@ -137,7 +140,12 @@ class _LiveTrace:
         return self._show(above=note("No stage matches.") if text and not first else None)
 
     def _neighbours(self, step: int) -> Sequence[StageLike]:
-        return [*islice(filter(is_notable, islice(self._matching(step), _LOOKED_AT)), _AROUND)]
+        found, size = list[StageLike](), 0
+        for each in islice(self._matching(step), _LOOKED_AT):
+            if len(found) == _AROUND or (size := size + len(each.text)) > _MOST_COMPARED:
+                break
+            found += [each] * is_notable(each)
+        return found
 
     def _entry(self, stage: StageLike) -> Child:
         moments = [each for each in self.history or () if each.index == stage.index]
@@ -150,6 +158,7 @@ class _LiveTrace:
             tabindex="0",
         )
 
+    @collector_paused()
     def _show(self, first_row: int = 0, above: Child = None) -> None:
         stage: StageLike = self.trace[self.slider.value]
         diff = stage.diff

@@ -34,6 +34,9 @@ _CHANGES_LISTED, _STAGES_READ, _STATIC_ROWS, _TEXT_ROWS, _MOMENTS_SHOWN = 30, 30
 
 
 class StageLike(Protocol):
+    @property
+    def text(self) -> str: ...
+
     index: int
     name: str
     options: str
