@@ -62,6 +62,21 @@ function linkClicks(content, save, selected, signal) {
   content.addEventListener("keydown", (event) => ["Enter", " "].includes(event.key) && select(event), { signal });
 }
 
+/** Values are too many for the Tab key, so the left and right arrows go from one to the next. */
+function walkValues(content, signal) {
+  const walk = (event) => {
+    const step = { ArrowLeft: -1, ArrowRight: 1 }[event.key];
+    if (!step) return;
+    const values = all(content, '[data-link^="value-"]').filter((each) => each.checkVisibility());
+    const next = values[Math.max(values.indexOf(event.target) + step, 0)];
+    if (!next) return;
+    event.preventDefault();
+    next.tabIndex = -1;
+    next.focus();
+  };
+  content.addEventListener("keydown", walk, { signal });
+}
+
 /** Hover ties an element to its bytes. A drag, or Shift with the arrow keys, picks a slice. */
 function linkCells(content, save, signal) {
   const cellAt = (event) => event.target.closest?.("[data-cell]")?.dataset.cell;
@@ -123,6 +138,7 @@ function render({ model, el }) {
   };
   const listeners = new AbortController();
   linkClicks(content, save, () => model.get("selected"), listeners.signal);
+  walkValues(content, listeners.signal);
   linkCells(content, save, listeners.signal);
   for (const [name, update] of Object.entries(updates)) model.on(`change:${name}`, update);
   updates.html();

@@ -34,9 +34,6 @@ _CHANGES_LISTED, _STAGES_READ, _STATIC_ROWS, _TEXT_ROWS, _MOMENTS_SHOWN = 30, 30
 
 
 class StageLike(Protocol):
-    @property
-    def text(self) -> str: ...
-
     index: int
     name: str
     options: str
@@ -46,6 +43,8 @@ class StageLike(Protocol):
     diagnostics: str
     language: str
 
+    @property
+    def text(self) -> str: ...
     @property
     def scope(self) -> str: ...
     @property

@@ -266,6 +266,13 @@ def test_a_comparison_lights_a_value_of_the_kernel_at_fault(others):
     assert others.evaluate("live['comparison'].panel.selected").startswith("'value-")
 
 
+def test_the_arrow_keys_reach_a_value(others):
+    live(others, "function").locator(".hx-content").focus()
+    for key in ("ArrowRight", "ArrowRight", "ArrowRight", "ArrowLeft", "Enter"):
+        others.page.keyboard.press(key)
+    expect(live(others, "function").locator(".hx-status")).to_contain_text("%arg1 is defined")
+
+
 def test_a_profile_switches_a_feature_from_the_keyboard(others):
     before = others.evaluate("hash(live['profile'].panel.html)")
     live(others, "profile").get_by_label("i8", exact=True).press("Space")
