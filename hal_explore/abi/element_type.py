@@ -1,6 +1,5 @@
 """Element types: their names, their codes in both of IREE's numberings, and their NumPy types."""
 
-import operator
 import re
 from dataclasses import dataclass
 from enum import IntEnum
@@ -9,6 +8,7 @@ from importlib import import_module
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from hal_explore.errors import Error
 
@@ -110,14 +110,20 @@ class ElementType:
     @staticmethod
     def from_code(code: int) -> "ElementType":
         """The type with this code, in today's numbering or in that of 2021."""
-        kind, bits = divmod(operator.index(code), 1 << KIND_SHIFT)
+        if not isinstance(code, int | np.integer):  # pyright: ignore[reportUnnecessaryIsInstance]
+            raise Error(f"an element type code is an integer, not {code!r:.40}")
+        kind, bits = divmod(int(code), 1 << KIND_SHIFT)
         if bits > BITS_MASK or (kind not in _KINDS_OF_2021 and kind not in list(Kind)):
             raise Error(f"{code} ({code:#x}) is not an element type code")
         return ElementType(_KINDS_OF_2021[kind] if kind in _KINDS_OF_2021 else Kind(kind), bits)
 
     @staticmethod
-    def from_dtype(dtype: np.dtype[Any]) -> "ElementType":
+    def from_dtype(dtype: DTypeLike) -> "ElementType":
         """The type that holds a NumPy type's values. Signed integers are signless."""
+        try:
+            dtype = np.dtype(dtype)
+        except (TypeError, ValueError):
+            raise Error(f"{dtype!r:.40} is not a NumPy type") from None
         if found := _BY_DTYPE.get(_name_of(dtype)):
             return found
         if dtype.type is np.void and not dtype.names:

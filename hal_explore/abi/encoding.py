@@ -32,6 +32,10 @@ def bytes_for(count: _Number, bits: _Number | int) -> _Number:
     return (count * bits + 7) // 8
 
 
+def round_up(size: _Number, alignment: int) -> _Number:
+    return (size + (alignment - 1)) // alignment * alignment
+
+
 class Run(NamedTuple):
     """Where a box of elements lies in row-major order. It is contiguous if it spans just its count."""
 

@@ -3,6 +3,8 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from hal_explore.abi.encoding import round_up
+
 SLICE_ALIGNMENT = 64
 
 
@@ -24,10 +26,7 @@ def pack_slices(
     total: Any = 0
     offsets: list[Any] = [0] * len(sizes)
     for place in places:
-        start, longest = (
-            (total + (SLICE_ALIGNMENT - 1)) // SLICE_ALIGNMENT * SLICE_ALIGNMENT,
-            sizes[place[0]],
-        )
+        start, longest = round_up(total, SLICE_ALIGNMENT), sizes[place[0]]
         for slice in place:
             offsets[slice], longest = start, maximum(longest, sizes[slice])
         total = start + longest

@@ -27,6 +27,7 @@ class Offer:
     name: str
     bits: Mapping[str, int]
     limits: Mapping[str, Any] = field(default_factory=dict[str, Any])
+    runs_spirv: bool = True
 
     @staticmethod
     def from_vulkan(reported: Mapping[str, Any]) -> "Offer":

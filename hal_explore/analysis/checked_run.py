@@ -62,7 +62,7 @@ class Run:
         self, subspan: Subspan, writes: bool, positions: NDArray[Any]
     ) -> NDArray[np.int32]:
         """`workgroups_at`, for elements of a subspan by their place in row-major order."""
-        bits = stored_bits(subspan.op.shaped or subspan.op.result.type) or 8
+        bits = subspan.element_bits
         binding = self.export.layout.flat_index(*subspan.slot)
         return self.workgroups_at(binding, writes, positions * bits + 8 * (subspan.offset or 0))
 

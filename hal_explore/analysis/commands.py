@@ -67,6 +67,13 @@ def merged(ranges: Sequence[ByteRange]) -> tuple[ByteRange, ...]:
     return tuple(joined)
 
 
+def add_ranges(
+    known: dict[RecordedBuffer, tuple[ByteRange, ...]], ranges: Sequence[ByteRange]
+) -> None:
+    for buffer in {each.buffer for each in ranges}:
+        known[buffer] = merged([*known.get(buffer, ()), *(x for x in ranges if x.buffer == buffer)])
+
+
 def _shared(first: Sequence[ByteRange], second: Sequence[ByteRange]) -> Iterator[ByteRange]:
     """Both are `merged`."""
     rest: Any = iter(second)
@@ -114,10 +121,4 @@ def uninitialized_reads(commands: Sequence[RecordedCommand]) -> Iterator[Finding
                 message = f"{command.name} reads {read}, of which nothing wrote {read.length - covered:,} bytes"
                 yield Finding("uninitialized-read", message, command.line, command=number)
                 break
-        for buffer in {each.buffer for each in command.writes}:
-            written[buffer] = merged(
-                [
-                    *written.get(buffer, ()),
-                    *(each for each in command.writes if each.buffer == buffer),
-                ]
-            )
+        add_ranges(written, command.writes)

@@ -34,8 +34,12 @@ def _numbered(text: str) -> list[int]:
 
 
 def _squeezed(text: str) -> str:
-    """Indentation is the same at any depth, but for a constant's lines."""
+    """Without what a pass may change to no effect: spaces, and the names of values."""
     return _NAME.sub("%", text).replace(" ", "")
+
+
+def _indent(line: str) -> int:
+    return len(line) - len(line.lstrip())
 
 
 def is_renaming(old: str, new: str) -> bool:
@@ -81,7 +85,13 @@ class Diff:
                 row = Row(head + start_a + k, head + start_b + k, False)
                 yield row._replace(is_changed=True) if self._follow(row, names) else row
             i, j = start_a + size, start_b + size
-        yield from (Row(len(old) - k, len(new) - k, False) for k in range(tail, 0, -1))
+        # The same text may now mean other values, up to the end of the region that changed.
+        is_in_reach = any(name != now for name, now in names.items())
+        depth = min((_indent(x) for x in old[head : len(old) - tail] if "%" in x), default=0)
+        for row in (Row(len(old) - k, len(new) - k, False) for k in range(tail, 0, -1)):
+            if is_in_reach and (line := old[row.old or 0]).lstrip().startswith("}"):
+                is_in_reach = _indent(line) >= depth
+            yield row._replace(is_changed=True) if is_in_reach and self._follow(row, names) else row
 
     def _follow(self, row: Row, names: dict[str, str]) -> bool:
         """Note what the row's definitions are now called, and say whether it uses other values."""

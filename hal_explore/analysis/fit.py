@@ -84,6 +84,8 @@ def judge(variant: Operation, offer: Offer) -> Verdict:
                 )
             )
     is_finished = bool(environment.spirv_modules(variant))
+    if is_finished and not offer.runs_spirv:
+        found.append(Requirement("code", "SPIR-V", "native", "it is SPIR-V already"))
     return Verdict(
         symbol_of(variant.parent_op()), symbol_of(variant), tuple(found), is_finished, variant
     )

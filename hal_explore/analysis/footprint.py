@@ -14,7 +14,6 @@ from hal_explore.analysis.subspans import Subspan, launch_ranges, placed
 from hal_explore.dialects import dispatch
 from hal_explore.dialects.hal.interface import is_left_to_scheduler
 from hal_explore.dialects.ranges import Ranges
-from hal_explore.dialects.shapes import stored_bits
 from hal_explore.dialects.upstream import linalg
 
 _MOST_RUNS = 1 << 12
@@ -110,5 +109,5 @@ def _runs(subspan: Subspan, op: Any, ranges: Ranges) -> list[tuple[int, int]] | 
     starts: Any = np.array([first], object)
     for size, stride in outer:
         starts = (np.arange(size, dtype=object)[:, None] * stride + starts).ravel()
-    bits, offset = stored_bits(subspan.op.shaped or subspan.op.result.type) or 8, subspan.offset
+    bits, offset = subspan.element_bits, subspan.offset
     return [(offset + each * bits // 8, offset + bytes_for(each + length, bits)) for each in starts]

@@ -1,6 +1,7 @@
 """When each transient byte holds something that a later command reads."""
 
 from collections.abc import Iterator, Sequence
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -67,4 +68,4 @@ def live_bytes(lifetimes: Sequence[Lifetime], commands: int) -> list[int]:
     for each in lifetimes:
         changes[each.first] += each.range.length
         changes[each.last + 1] -= each.range.length
-    return np.cumsum(changes[:-1], dtype=object).tolist()
+    return [*accumulate(changes[:-1])]

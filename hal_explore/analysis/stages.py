@@ -7,6 +7,7 @@ So the IR before a pass is put together from the last dump of each of its parts.
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
+from itertools import islice
 from typing import NamedTuple
 
 from hal_explore.analysis.diff import is_renaming
@@ -90,9 +91,7 @@ class Stages:
     def _most_like(self, text: str, namesakes: Sequence[Version], stop: int) -> Version:
         """Initializers have no names, and each variant has a function of the same name."""
         later = self._dumps_of(namesakes[0].part, namesakes[0].dump, stop)
-        recent = [
-            each for each, _ in zip(later, range(_TWINS_TRIED * len(namesakes)), strict=False)
-        ]
+        recent = [*islice(later, _TWINS_TRIED * len(namesakes))]
         lines = set(text.split("\n"))
         return min(
             [*recent, *namesakes], key=lambda each: len(lines ^ set(self.text_of(each).split("\n")))

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from xdsl.ir import Operation
 
 from hal_explore.abi.element_type import ElementType
-from hal_explore.abi.encoding import bytes_for, shaped_name
+from hal_explore.abi.encoding import ViewType, bytes_for, shaped_name
 from hal_explore.abi.layout import Slot
 from hal_explore.analysis.effects import access_of
 from hal_explore.dialects.hal.executable import Function
@@ -52,6 +52,11 @@ class Subspan:
         return self.access != "readonly"
 
     @property
+    def element_bits(self) -> int:
+        """A byte stands for an element of unknown size."""
+        return stored_bits(self.op.shaped or self.op.result.type) or 8
+
+    @property
     def byte_length(self) -> int | None:
         bits = self.op.shaped and stored_bits(self.op.shaped)
         extents = [each for each in self.shape if each is not None]
@@ -67,9 +72,33 @@ class Subspan:
         return None if self.offset is None or length is None else self.offset + length
 
     @property
+    def view_type(self) -> ViewType:
+        """For one whose shape and element type are known."""
+        assert self.element_type is not None
+        return ViewType(tuple(each or 0 for each in self.shape), self.element_type)
+
+    @property
     def type_name(self) -> str:
         shaped = self.op.shaped
         return shaped_name(self.shape, element_of(shaped)) if shaped else str(self.op.result.type)
+
+
+def call_order(subspans: Sequence[Subspan]) -> tuple[list[list[Subspan]], list[Subspan]]:
+    """A call's inputs and results. Read-only subspans at one offset share an input: any of the longest."""
+
+    def known(number: int | None) -> float:
+        return math.inf if number is None else number
+
+    ordered = sorted(subspans, key=lambda each: (each.slot, known(each.offset)))
+    groups: dict[object, list[Subspan]] = {}
+    for each in (each for each in ordered if each.reads):
+        is_alone = each.writes or each.offset is None
+        groups.setdefault(id(each) if is_alone else (each.slot, each.offset), []).append(each)
+    inputs = [
+        [each for each in group if known(each.end) == max(known(x.end) for x in group)]
+        for group in groups.values()
+    ]
+    return inputs, [each for each in ordered if each.writes]
 
 
 def interface_ops(function: Function) -> Iterator[Operation]:
@@ -82,7 +111,6 @@ def interface_ops(function: Function) -> Iterator[Operation]:
 
 def launch_ranges(constants: Sequence[int] | None) -> Ranges:
     """The ranges of a kernel's values, given its push constants as words."""
-
     return Ranges() if constants is None else Ranges(known_constants(constants))
 
 

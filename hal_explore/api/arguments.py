@@ -3,7 +3,7 @@
 import math
 import numbers
 import struct
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Set
 from typing import Any
 
 from hal_explore.abi.encoding import integers
@@ -15,8 +15,17 @@ Constants = Iterable[int | float] | int | float
 Counts = Iterable[int] | int
 
 
+def one_or_many(given: Any) -> list[Any]:
+    """A list as it is, and a text or anything else as a list of one."""
+    return [*given] if isinstance(given, Iterable) and not isinstance(given, str) else [given]  # pyright: ignore
+
+
 def constant_words(constants: Constants, wanted: int) -> tuple[int, ...]:
-    words = tuple(map(_word, constants if isinstance(constants, Iterable) else [constants]))
+    given: Any = constants
+    if isinstance(constants, Mapping | Set | bytes | bytearray):
+        hint = "list the words in the order of their ordinals"
+        raise Error(f"constants= takes a list, not a {type(given).__name__}", hint=hint)
+    words = tuple(map(_word, one_or_many(given[()] if getattr(given, "ndim", 1) == 0 else given)))
     if len(words) != wanted:
         raise Error(
             f"the layout has {counted(wanted, 'push constant')}, but constants= has {len(words)}",

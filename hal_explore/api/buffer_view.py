@@ -1,7 +1,7 @@
 """`BufferView`: a buffer with a shape, an element type and an encoding."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -17,9 +17,11 @@ from hal_explore.abi.memory import BufferUsage, MemoryType
 from hal_explore.api.display import Shown
 from hal_explore.errors import Error
 from hal_explore.limits import require_memory
+from hal_explore.paths import as_path
 from hal_explore.progress import working
 from hal_explore.runtime import files
-from hal_explore.runtime.buffer import ANY_USAGE, HOST_MEMORY, Allocator, Buffer, Resident, View
+from hal_explore.runtime.buffer import ANY_USAGE, HOST_MEMORY, Allocator, Buffer, View
+from hal_explore.runtime.memory import Resident
 
 if TYPE_CHECKING:
     from hal_explore.views.panel import Explorer
@@ -59,7 +61,7 @@ class BufferView(Shown):
             )
             self.buffer, self.type = View(array.buffer, type).buffer, type
             return
-        values = _as_array(array)
+        values = as_array(array)
         element = natural = ElementType.from_dtype(values.dtype)
         if (
             element_type is not None
@@ -131,7 +133,7 @@ class BufferView(Shown):
             raise Error(f"expected text such as '2xf32=1 2', not {type(text).__name__}")
         parts = view_text.ViewText.split(text)
         if parts.path is not None:
-            return cls._from_file(Path(parts.path), parts.type)
+            return cls._from_file(as_path(parts.path), parts.type)
         assert parts.type is not None
         data = view_text.parse_contents(parts.contents, parts.type)
         buffer = Allocator().allocate(parts.type.byte_length if parts.type.is_dense else data.size)
@@ -141,7 +143,9 @@ class BufferView(Shown):
     @classmethod
     def load(cls, path: str | os.PathLike[str], type: str | None = None) -> "BufferView":
         """Read a `.npy` file or, given a `type` such as "2x3xf32", a file of raw bytes."""
-        return cls._from_file(Path(path), None if type is None else view_text.parse_view_type(type))
+        return cls._from_file(
+            as_path(path), None if type is None else view_text.parse_view_type(type)
+        )
 
     @classmethod
     def _from_file(cls, path: Path, type: ViewType | None) -> "BufferView":
@@ -150,7 +154,7 @@ class BufferView(Shown):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a `.npy` file if the name ends so, and the raw bytes otherwise."""
-        files.write(Path(path), self.type, self.buffer.read()[: self.byte_length])
+        files.write(as_path(path), self.type, self.buffer.read()[: self.byte_length])
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -257,7 +261,7 @@ def _view_type(shape: Shape, element_type: TypeName, encoding: EncodingName) -> 
     return ViewType(integers(shape, "extents"), _element(element_type), Encoding.parse(encoding))
 
 
-def _as_array(value: Any) -> NDArray[Any]:
+def as_array(value: Any) -> NDArray[Any]:
     if isinstance(value, np.ma.MaskedArray):
         raise Error("a masked array has no buffer view", hint="use .filled(value)")
     if packing.is_array(value) or isinstance(value, np.generic | BufferView):
@@ -273,10 +277,6 @@ def _as_array(value: Any) -> NDArray[Any]:
         else "say its type with np.array(values, np.float32)"
     )
     raise Error(f"expected an array or a BufferView, not {type(value).__name__}", hint=hint)
-
-
-def one_or_tuple(results: Sequence[Any]) -> Any:
-    return results[0] if len(results) == 1 else tuple(results)
 
 
 def as_view(value: Any) -> BufferView:

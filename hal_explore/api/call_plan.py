@@ -9,20 +9,14 @@ import numpy as np
 from hal_explore.abi.encoding import ViewType
 from hal_explore.abi.layout import PipelineLayout
 from hal_explore.abi.memory import MemoryType
-from hal_explore.analysis.subspans import Subspan
+from hal_explore.analysis.subspans import Subspan, call_order
 from hal_explore.api.bindings import UNBOUND, any_overlap, require_dispatchable, slot_name
 from hal_explore.api.buffer_view import BufferView, as_view
 from hal_explore.dialects.origin import error_at
 from hal_explore.errors import Error, counted, listed
-from hal_explore.runtime.buffer import (
-    HOST_MEMORY,
-    Buffer,
-    Resident,
-    is_on,
-    on_host,
-    zeroed,
-)
+from hal_explore.runtime.buffer import HOST_MEMORY, Buffer
 from hal_explore.runtime.launch import Bound
+from hal_explore.runtime.memory import Resident, is_on, on_host, zeroed
 from hal_explore.runtime.spares import take
 
 
@@ -45,21 +39,12 @@ class CallPlan:
     """For a call: which subspans are its inputs and results, and the bytes that each binding needs."""
 
     def __init__(self, layout: PipelineLayout, subspans: Sequence[Subspan]) -> None:
-        parts = sorted(
-            (_part(layout, each) for each in subspans), key=lambda part: (part.index, part.start)
-        )
+        part_of = {each.op: _part(layout, each) for each in subspans}
+        parts = sorted(part_of.values(), key=lambda part: (part.index, part.start))
+        inputs, results = call_order(subspans)
         self._count = len(layout.bindings)
-        self._results = [part for part in parts if part.subspan.writes]
-        groups: dict[object, list[_Part]] = {}
-        for part in parts:
-            if part.subspan.reads:
-                groups.setdefault(
-                    id(part) if part.subspan.writes else (part.index, part.start), []
-                ).append(part)
-        # Read-only subspans at one offset share an input, which must cover the longest of them.
-        self._inputs = [
-            [p for p in group if p.end == max(q.end for q in group)] for group in groups.values()
-        ]
+        self._inputs = [[part_of[each.op] for each in group] for group in inputs]
+        self._results = [part_of[each.op] for each in results]
         by_binding = {part.index: [p for p in parts if p.index == part.index] for part in parts}
         self._spans = {
             index: (own[0].start, max(p.end for p in own)) for index, own in by_binding.items()
@@ -146,8 +131,8 @@ def _part(layout: PipelineLayout, subspan: Subspan) -> _Part:
             f"a call cannot lay out this subspan: {cause}",
             "use dispatch, which takes whole bindings",
         )
-    type = ViewType(tuple(each or 0 for each in subspan.shape), subspan.element_type)
-    return _Part(subspan, layout.flat_index(*subspan.slot), subspan.offset, subspan.end, type)
+    index = layout.flat_index(*subspan.slot)
+    return _Part(subspan, index, subspan.offset, subspan.end, subspan.view_type)
 
 
 def _checked(number: int, parts: Sequence[_Part], view: BufferView) -> BufferView:

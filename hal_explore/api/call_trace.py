@@ -11,15 +11,16 @@ from xdsl.dialects.builtin import ModuleOp
 from hal_explore.api.buffer_view import BufferView
 from hal_explore.api.device import Device, as_device
 from hal_explore.api.function import Function
+from hal_explore.api.host_values import from_host
 from hal_explore.api.module import Module, load
-from hal_explore.api.run_module import difference, results_of
+from hal_explore.api.results import difference, results_of
 from hal_explore.api.trace_items import Node, Reader, item_of
 from hal_explore.dialects.hal import executable
 from hal_explore.errors import Error, counted, suggest
+from hal_explore.paths import as_path, write_text
 from hal_explore.progress import working
 from hal_explore.reader.printer import print_ir
 from hal_explore.reader.text import read_file_text
-from hal_explore.runtime.buffer import View
 
 FORMAT, _FORMAT_KEY = 1, "hal_explore_format"
 _EVENTS = ("context_load", "module_load", "call")
@@ -48,7 +49,7 @@ def replay(path: str | os.PathLike[str], device: str | Device = "cpu") -> list[C
     Its modules are executable sources as text. Each call that is returned has `.function`,
     `.arguments` and `.results`.
     """
-    file, on = Path(path).expanduser(), as_device(device)
+    file, on = as_path(path), as_device(device)
     reader = Reader(file, read_file_text(file, "a YAML trace"))
     modules, calls = list[Module](), list[Call]()
     for event in reader.documents():
@@ -113,11 +114,8 @@ def save_trace(
     """The call is on a fresh copy of the module, as a replay's will be."""
     root = op.get_toplevel_object()
     assert isinstance(root, ModuleOp)
-    values = [
-        BufferView.of(each.buffer, each.type) if isinstance(each, View) else each
-        for each in function.host_arguments(arguments)
-    ]
     signature = op.function_type
+    values = map(from_host, function.host_arguments(arguments), signature.inputs)
     given = [*filter(None, map(item_of, values, signature.inputs))]
     results = results_of(Module(root).functions[function.name](*arguments, device=on))
     ir = path.with_name(f"{path.name}.mlir")
@@ -136,8 +134,5 @@ def save_trace(
         },
     ]
     text = yaml.dump_all(events, Dumper=yaml.CSafeDumper, sort_keys=False, default_flow_style=None)
-    try:
-        ir.write_text(str(print_ir(root)), encoding="utf-8")
-        path.write_text(text, encoding="utf-8")
-    except OSError as error:
-        raise Error(f"cannot write {path}: {error.strerror}") from None
+    write_text(ir, str(print_ir(root)))
+    write_text(path, text)

@@ -12,8 +12,9 @@ from hal_explore.abi.encoding import integers, linear_index
 from hal_explore.analysis.checked_run import NOBODY, SEVERAL, Run
 from hal_explore.analysis.findings import Finding
 from hal_explore.api.arguments import Counts
-from hal_explore.api.buffer_view import BufferView, one_or_tuple
+from hal_explore.api.buffer_view import BufferView
 from hal_explore.api.display import Shown
+from hal_explore.api.results import one_or_tuple
 from hal_explore.errors import Error
 
 if TYPE_CHECKING:

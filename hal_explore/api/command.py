@@ -12,6 +12,7 @@ from hal_explore.api.buffer_view import BufferView
 from hal_explore.api.display import Shown
 from hal_explore.api.snapshots import Snapshot
 from hal_explore.errors import Error
+from hal_explore.paths import as_path
 
 if TYPE_CHECKING:
     from hal_explore.api.checked_run import CheckedRun
@@ -53,7 +54,7 @@ class Command(Shown):
         """The export that it dispatches."""
         if (export := self.facts.export) is None:
             raise Error(f"command {self.number} is a {self.name}, which has no kernel")
-        return self._exports[f"{export.executable}::{export.name}"]
+        return self._exports[export.full_name]
 
     @cached_property
     def _snapshot(self) -> Snapshot:
@@ -82,7 +83,7 @@ class Command(Shown):
         """
         from hal_explore.api.reproducer import save_reproducer
 
-        return save_reproducer(self.kernel.facts, self.facts, self._snapshot, Path(folder))
+        return save_reproducer(self.kernel.facts, self.facts, self._snapshot, as_path(folder))
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Command) and self.facts == other.facts

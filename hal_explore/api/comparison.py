@@ -1,22 +1,21 @@
 """`compare`: finds the first dispatch on which two devices disagree."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from xdsl.ir import Operation
 
-from hal_explore.abi.encoding import ViewType
 from hal_explore.abi.packing import unpack
-from hal_explore.analysis.differences import Spot, differing
+from hal_explore.analysis.differences import Spot, check_tolerances, differing
 from hal_explore.analysis.subspans import Subspan, launch_ranges, placed
 from hal_explore.api.command import Command as Step
 from hal_explore.api.device import Device, as_device
 from hal_explore.api.display import Shown
 from hal_explore.api.function import Function
 from hal_explore.api.host_values import copied
-from hal_explore.api.queue import RunningQueue, export_for
+from hal_explore.api.queue import RunningQueue, facts_for, written_bindings
 from hal_explore.api.recorder import Recorder
 from hal_explore.api.recording import Recording
 from hal_explore.errors import Error
@@ -73,7 +72,8 @@ class _Lockstep(Recorder):
         atol: float | None,
         given: Sequence[Any],
     ) -> None:
-        super().__init__(exports, RunningQueue(exports, devices[0]), given)
+        super().__init__(exports, devices[0], given, runs=True)
+        self._devices = devices
         self._other, self._tolerances = RunningQueue(exports, devices[1]), (rtol, atol)
         self.difference: Spot | None = None
         self.nan: Spot | None = None
@@ -81,15 +81,11 @@ class _Lockstep(Recorder):
     def submit(self, command: Command, op: Operation, after: int) -> int:
         if not isinstance(command, Dispatch):
             return self._record(command, op, after)
-        facts = export_for(self._exports, command).facts
-        twin = _on_copies(
-            command, [facts.layout.flat_index(*x.slot) for x in facts.subspans if x.writes]
-        )
-        subspans = placed(
-            facts.subspans, launch_ranges([each % 2**32 for each in command.constants])
-        )
+        facts, other = (facts_for(self._exports, command, each) for each in self._devices)
+        twin = _on_copies(command, written_bindings(facts) | written_bindings(other))
+        subspans = placed(facts.subspans, launch_ranges(command.words))
         results = [
-            (each, index, _values(twin.bindings[index].buffer, each))
+            (each, index, _values(twin.spans[index].buffer, each))
             for each in subspans
             if each.writes and each.end is not None and each.element_type
             for index in [int(facts.layout.flat_index(*each.slot))]
@@ -97,7 +93,7 @@ class _Lockstep(Recorder):
         done = self._record(command, op, after)
         self._other.submit(twin, op, after)
         for each, index, before in results:
-            a, b = (_values(run.bindings[index].buffer, each) for run in (command, twin))
+            a, b = (_values(run.spans[index].buffer, each) for run in (command, twin))
             type: Any = each.element_type
             if not self.difference and (where := differing(a, b, type, *self._tolerances)).any():
                 self.difference = Spot(self.commands[-1], index, where, (a, b))
@@ -116,22 +112,21 @@ class _Lockstep(Recorder):
         return done
 
 
-def _on_copies(command: Dispatch, written: Sequence[int]) -> Dispatch:
+def _on_copies(command: Dispatch, written: Collection[int]) -> Dispatch:
     """Bindings that share an allocation share its copy. One that is only read needs none."""
-    wholes = (span.resource.allocation for n, span in enumerate(command.bindings) if n in written)
+    wholes = (span.resource.allocation for n, span in enumerate(command.spans) if n in written)
     copies = {id(each): Allocator().clone(Buffer(each, 0, each.size).data) for each in wholes}
     spans = (
         span._replace(resource=copy.subspan(span.resource.byte_offset, span.resource.byte_length))
         if (copy := copies.get(id(span.resource.allocation))) is not None
         else span
-        for span in command.bindings
+        for span in command.spans
     )
-    return replace(command, bindings=list(spans))
+    return replace(command, spans=list(spans))
 
 
 def _values(binding: Buffer, subspan: Subspan) -> Any:
-    assert subspan.element_type is not None
-    type = ViewType(tuple(each or 0 for each in subspan.shape), subspan.element_type)
+    type = subspan.view_type
     return unpack(binding.subspan(subspan.offset or 0, type.byte_length).data, type).copy()
 
 
@@ -152,8 +147,9 @@ def compare(
             f"compare takes a host function, not {type(function).__name__}",
             hint='such as module["main"]',
         )
-    if isinstance(devices, str) or len(devices) != 2:
+    if isinstance(devices, str) or not isinstance(devices, Collection) or len(devices) != 2:  # pyright: ignore
         raise Error("devices= takes two devices", hint='such as ("cpu", "vulkan")')
+    check_tolerances(rtol, atol)
     pair = [as_device(each) for each in devices]
     given = copied(kept := copied(function.host_arguments(arguments)))
     function.run_on(queue := _Lockstep(function.exports, pair, rtol, atol, given), given)

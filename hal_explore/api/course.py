@@ -4,6 +4,7 @@ from importlib.resources import files
 from pathlib import Path
 
 from hal_explore.errors import Error
+from hal_explore.paths import as_path
 
 
 def copy_course(folder: Path) -> Path:
@@ -12,7 +13,7 @@ def copy_course(folder: Path) -> Path:
         (each for each in files("hal_explore.notebooks").iterdir() if each.name.endswith(".ipynb")),
         key=str,
     )
-    folder = folder.expanduser().resolve()
+    folder = as_path(folder).resolve()
     try:
         folder.mkdir(parents=True, exist_ok=True)
         for notebook in notebooks:

@@ -9,7 +9,7 @@ from hal_explore.abi.memory import MemoryType
 from hal_explore.abi.offer import Offer
 from hal_explore.api.buffer_view import BufferView, as_view
 from hal_explore.api.profile import Offering, Profile
-from hal_explore.errors import Error, suggest
+from hal_explore.errors import Error, listed, suggest
 from hal_explore.runtime.buffer import Allocator, Buffer
 
 if TYPE_CHECKING:
@@ -33,7 +33,12 @@ class Device(Offering):
 
     def limited_to(self, features: Mapping[str, int]) -> "Device":
         """The same device, with no more than these bits for each key that is given."""
-        masks = Profile(features).features
+        if limits := (profile := Profile(features)).limits:
+            hint = "put limits in an hx.Profile, for module.fit"
+            raise Error(
+                f"a device's features can be taken away, but not its {listed(limits)}", hint=hint
+            )
+        masks = profile.features
         bits = {
             key: mask & masks[key] if key in features else mask
             for key, mask in self.offer.bits.items()
@@ -58,6 +63,7 @@ _CPU = Device(
     Offer(
         "this process",
         {"compute.bitwidths.fp": 3, "compute.bitwidths.int": 7, "storage.bitwidths": 3},
+        runs_spirv=False,
     ),
 )
 

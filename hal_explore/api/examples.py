@@ -13,7 +13,7 @@ def example(name: str) -> Any:
         each.name.removesuffix(".mlir").removesuffix(".gz"): each
         for each in (files("hal_explore.notebooks") / "examples").iterdir()
     }
-    if name not in found:
+    if str(name) not in found:
         raise UnknownName(f"there is no example {name!r}", hint=suggest(str(name), sorted(found)))
     if name.endswith(".log"):
         from hal_explore.api.log import read_log

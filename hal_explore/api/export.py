@@ -1,18 +1,21 @@
 """`Export`: one kernel, to look at and to run."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from hal_explore.analysis.outline import ExportFacts
 from hal_explore.api.arguments import Constants, Counts, constant_words
-from hal_explore.api.buffer_view import BufferView, as_view, one_or_tuple
+from hal_explore.api.buffer_view import BufferView, as_view
 from hal_explore.api.device import Device, as_device
 from hal_explore.api.display import Shown
 from hal_explore.api.layout import Layout
 from hal_explore.api.profile import Profile
+from hal_explore.api.results import one_or_tuple
 from hal_explore.api.subspans import Subspans
 from hal_explore.progress import working
+from hal_explore.runtime.spares import take
 
 if TYPE_CHECKING:
     from hal_explore.api.checked_run import CheckedRun
@@ -89,10 +92,9 @@ class Export(Shown):
         """The SPIR-V that this export runs as on a device or a profile. `bytes()` of it is the binary."""
         from hal_explore.api.spirv import spirv_of
 
-        return spirv_of(
-            self._selector.launcher_of(self.facts.op),
-            device if isinstance(device, Profile) else as_device(device),
-        )
+        target = device if isinstance(device, Profile) else as_device(device)
+        chosen = self._selector.likeliest(target, None, None)
+        return spirv_of(self._selector.launcher_of(chosen.op), target)
 
     def __call__(
         self,
@@ -112,9 +114,12 @@ class Export(Shown):
     def resolve(self, command: Any, device: Device) -> tuple[Any, Any] | None:
         """For tools: the kernel and launch of a host program's dispatch, unless it is finished SPIR-V."""
         dispatch = self._prepare(command.constants, device, command.workload, None)
-        pairs = zip(self.facts.layout.bindings, command.bindings, strict=True)
-        given = {each.slot: span.buffer for each, span in pairs}
+        given = command.buffers(self.facts.layout)
         return dispatch.resolve(given, device) if hasattr(dispatch, "resolve") else None
+
+    def facts_for(self, command: Any, device: Device) -> ExportFacts:
+        """For tools: the twin or fallback that a host program's dispatch runs on a device."""
+        return self._selector.likeliest(device, command.words, command.workload)
 
     def call_as(
         self,
@@ -155,7 +160,7 @@ class Export(Shown):
         from hal_explore.api.checked_run import CheckedRun
 
         dispatch = self._prepare(constants, as_device("cpu"), workload, workgroups)
-        views = [*map(as_view, inputs)]
+        views = [*map(_kept, inputs)]
         return CheckedRun(lambda only: dispatch.inspect(views, only))
 
     def dispatch(
@@ -199,3 +204,13 @@ class Export(Shown):
             export.export_heading(facts),
             export.export_listing(facts),
         )
+
+
+def _kept(given: Any) -> BufferView:
+    """A copy, since one workgroup may be run again after the caller has changed the original."""
+    view = as_view(given)
+    data, _ = take(view.byte_length, "a copy of an input")
+    data[:] = view.buffer.data[: data.size]
+    return BufferView.of(
+        replace(view.buffer, allocation=data, byte_offset=0, byte_length=data.size), view.type
+    )

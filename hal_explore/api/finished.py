@@ -9,15 +9,17 @@ from hal_explore.abi.shader_launch import own_slots
 from hal_explore.analysis.outline import ExportFacts
 from hal_explore.analysis.workgroups import workgroup_count
 from hal_explore.api.arguments import Counts, workgroup_triple, workload_values
-from hal_explore.api.bindings import RawBindings, any_overlap, slot_name
+from hal_explore.api.bindings import any_overlap, slot_name
 from hal_explore.api.device import Device
+from hal_explore.api.raw_bindings import RawBindings
 from hal_explore.compiler.shader import shader_of
 from hal_explore.dialects.origin import error_at
 from hal_explore.dialects.ranges import Ranges
 from hal_explore.dialects.spirv import memory, structure
 from hal_explore.dialects.spirv.environment import spirv_modules, uses_addresses
-from hal_explore.runtime.buffer import Buffer, address_of, on_host
+from hal_explore.runtime.buffer import Buffer
 from hal_explore.runtime.launch import Triple
+from hal_explore.runtime.memory import address_of, on_host
 from hal_explore.runtime.vulkan.foreign import run_apart
 
 _FROM_SOURCE = "run it from IR that still has its subspans, such as --compile-to=executable-sources"

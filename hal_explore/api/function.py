@@ -2,13 +2,14 @@
 
 import os
 from collections.abc import Callable, Mapping, Sequence
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from hal_explore.api.device import Device, as_device
 from hal_explore.api.display import Shown
-from hal_explore.api.replay import Replay, signature
+from hal_explore.api.planned_call import PlannedCall, signature
+from hal_explore.api.results import one_or_tuple
 from hal_explore.dialects.hal import executable
+from hal_explore.paths import as_path
 from hal_explore.progress import working
 from hal_explore.reader.printer import print_ir
 
@@ -35,8 +36,8 @@ class Function(Shown):
     ) -> None:
         self._op, self.exports, self._program = op, exports, program
         self._can_plan: bool | None = None
-        self._plans: dict[Any, Replay | None] = {}
-        self._replays: dict[Any, Replay] = {}
+        self._plans: dict[Any, PlannedCall | None] = {}
+        self._ready: dict[Any, PlannedCall] = {}
 
     @property
     def name(self) -> str:
@@ -50,11 +51,11 @@ class Function(Shown):
         as a number. Allocators, devices and fences may be left out.
         """
         try:
-            replay = self._replays[device, *map(signature, arguments)]
+            planned = self._ready[device, *map(signature, arguments)]
         except (KeyError, TypeError):
-            replay = None
+            planned = None
         return (
-            replay(arguments) if replay else self._call_anew(arguments, as_device(device), device)
+            planned(arguments) if planned else self._call_anew(arguments, as_device(device), device)
         )
 
     @working("Calling")
@@ -71,19 +72,19 @@ class Function(Shown):
         key = device, *map(signature, passed)
         if self._can_plan and None not in key and key not in self._plans:
             if len(self._plans) == _PLANS_KEPT:
-                self._plans, self._replays = {}, {}
+                self._plans, self._ready = {}, {}
             self._plans[key] = plan(self._op, self.exports, program, device, given)
-        if replay := self._plans.get(key):
+        if planned := self._plans.get(key):
             own = [*map(signature, arguments)]
             # Only arguments that are ready as they come may skip all this.
             if None not in own and [*map(_has_memory, arguments)] == [*map(_has_memory, passed)]:
-                self._replays[name, *own] = replay
-            return replay(passed)
+                self._ready[name, *own] = planned
+            return planned(passed)
         values = call(self._op, given, program)
         if not any(is_resident(each) for each in given):
             values = [fetched(each) for each in values]
-        results = tuple(map(from_host, values, self._op.function_type.outputs))
-        return results if len(results) > 1 else next(iter(results), None)
+        results = [*map(from_host, values, self._op.function_type.outputs)]
+        return one_or_tuple(results) if results else None
 
     @working("Recording")
     def record(self, *arguments: Any) -> "Recording":
@@ -104,7 +105,7 @@ class Function(Shown):
         """
         from hal_explore.api.call_trace import save_trace
 
-        save_trace(self, self._op, Path(path).expanduser(), arguments, as_device(device))
+        save_trace(self, self._op, as_path(path), arguments, as_device(device))
 
     @property
     def static_arguments(self) -> list[str] | None:

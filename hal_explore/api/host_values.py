@@ -3,12 +3,14 @@
 import numbers
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, cast
 
 import numpy as np
 from xdsl.dialects.builtin import DYNAMIC_INDEX
 from xdsl.ir import Attribute
 
+from hal_explore.abi.memory import MemoryAccess
 from hal_explore.api.buffer_view import BufferView, as_view
 from hal_explore.dialects import vm
 from hal_explore.dialects.forms import form_of
@@ -18,7 +20,8 @@ from hal_explore.dialects.shapes import integer_bits, is_tensor, shape_of, store
 from hal_explore.errors import Error, counted
 from hal_explore.host import scalars
 from hal_explore.host.imports import HOST_DEVICE
-from hal_explore.runtime.buffer import Allocator, Buffer, Resident, View
+from hal_explore.runtime.buffer import Allocator, Buffer, View
+from hal_explore.runtime.memory import Resident, on_host
 
 _SUPPLIED = {"hal.allocator": Allocator(), "hal.device": HOST_DEVICE, "hal.fence": None}
 _BUFFERS = ("hal.buffer", "util.buffer", "util.byte_buffer", "vm.buffer")
@@ -91,7 +94,10 @@ def _scalar(value: Any, type: Attribute) -> Any:
         )
     if bits and not -(1 << bits - 1) <= cast(int, value) < 1 << bits:
         raise Error(f"{value} does not fit in {type}")
-    return scalars.scalar(value, type)
+    try:
+        return scalars.scalar(value if bits else float(value), type)
+    except OverflowError:
+        raise Error(f"this number is too large for {type}") from None
 
 
 def static_arguments(function: Function) -> list[str] | None:
@@ -124,13 +130,18 @@ def fetched(value: Any) -> Any:
     return View(Allocator().wrap(value.buffer.data), value.type) if is_resident(value) else value
 
 
-def copied(given: Sequence[Any]) -> list[Any]:
-    """Arguments that a program may write to, leaving the originals alone."""
+def copied(given: Sequence[Any], shared: Sequence[Buffer] = ()) -> list[Any]:
+    """Arguments that a program may write to, leaving the originals alone. Those in one allocation stay so."""
+    copies = {id(each.allocation): each.allocation for each in shared}
 
     def copy(value: Any) -> Any:
         if isinstance(value, View):
             return View(copy(value.buffer), value.type)
-        return Allocator().clone(value.data) if isinstance(value, Buffer) else value
+        if not isinstance(value, Buffer):
+            return value
+        if (key := id(value.allocation)) not in copies:
+            copies[key] = Allocator().clone(on_host(value.allocation)).allocation
+        return replace(value, allocation=copies[key], access=MemoryAccess.ALL)
 
     return [*map(copy, given)]
 
@@ -147,4 +158,6 @@ def from_host(value: Any, type: Attribute) -> Any:
         return BufferView.of(value.buffer, value.type)
     if integer_bits(type) == 1:
         return bool(value)
+    if str(type).startswith("ui"):
+        return value % (1 << (integer_bits(type) or 0))
     return value.item() if isinstance(value, np.generic) else value  # pyright: ignore

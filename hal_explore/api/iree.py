@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 import subprocess
 import tempfile
 from collections.abc import Sequence
@@ -35,7 +36,10 @@ def _command(text: str | bytes, flags: Sequence[str]) -> tuple[list[str], bytes]
         raise Error(f"expected MLIR text, not {type(text).__name__}")
     if isinstance(text, str) and re.fullmatch(r"\S+\.mlir(bc)?", text):
         raise Error(f"'{text}' is a path, not MLIR text", hint="pass Path(...).read_bytes()")
-    given = flags.split() if isinstance(flags, str) else list(flags)
+    try:
+        given = shlex.split(flags) if isinstance(flags, str) else [*map(str, flags or ())]
+    except (TypeError, ValueError) as error:
+        raise Error(f"cannot read flags={flags!r:.60}: {error}") from None
     target = () if any(each.startswith("--iree-hal-target-") for each in given) else _CPU
     data = text.removeprefix("\ufeff").encode() if isinstance(text, str) else text
     return [binaries.find_tool("iree-compile"), "-", *target, *given], data

@@ -10,15 +10,16 @@ from hal_explore.analysis.outline import ExportFacts
 from hal_explore.analysis.subspans import launch_ranges, placed
 from hal_explore.analysis.workgroups import workgroup_count
 from hal_explore.api.arguments import Counts, workgroup_triple, workload_values
-from hal_explore.api.bindings import RawBindings, check_access, check_fit, check_placement
+from hal_explore.api.bindings import check_access, check_fit, check_placement
 from hal_explore.api.buffer_view import BufferView
 from hal_explore.api.call_plan import CallPlan
 from hal_explore.api.device import Device
+from hal_explore.api.raw_bindings import RawBindings
 from hal_explore.compiler.cache import Borrowed, kernel_for
 from hal_explore.compiler.kernel import compile_for_cpu, kernel_function, runner_for
 from hal_explore.errors import Error
-from hal_explore.runtime.buffer import Resident, address_of, on_host
 from hal_explore.runtime.launch import Bound, Triple, brought_to, places_of
+from hal_explore.runtime.memory import Resident, address_of, on_host
 from hal_explore.runtime.steps import Fill, Run
 
 _REMEMBERED_DISPATCHES, _REMEMBERED_JOBS = 256, 8

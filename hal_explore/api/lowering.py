@@ -9,20 +9,21 @@ import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
-from hal_explore.analysis.differences import differing
+from hal_explore.analysis.differences import check_tolerances, differing, first_of
 from hal_explore.analysis.stages import Stages
-from hal_explore.api.buffer_view import BufferView, one_or_tuple
+from hal_explore.api.arguments import one_or_many
+from hal_explore.api.buffer_view import BufferView
 from hal_explore.api.device import Device, as_device
 from hal_explore.api.export import Export
 from hal_explore.api.module import Module, parse
 from hal_explore.api.profile import Profile
-from hal_explore.api.run_module import results_of
+from hal_explore.api.results import one_or_tuple, results_of
 from hal_explore.api.trace import Stage, Trace
-from hal_explore.compiler.pipelines import cpu_pipeline, parse_passes, vulkan_pipeline
+from hal_explore.compiler.pipelines import as_passes, cpu_pipeline, vulkan_pipeline
 from hal_explore.compiler.tracing import Step, traced
 from hal_explore.dialects.collector import collector_paused
 from hal_explore.dialects.hal.executable import exports_in, is_entry_point
-from hal_explore.errors import Error, counted, listed
+from hal_explore.errors import Error, counted, listed, suggest
 from hal_explore.progress import working
 from hal_explore.reader.dump import Part, root_of
 from hal_explore.reader.log import Dump
@@ -47,16 +48,14 @@ class Check:
 
 def lower(name: str, op: ModuleOp, targets: Target | Iterable[Target]) -> Trace:
     passes, device = list[ModulePass](), None
-    for each in [targets] if isinstance(targets, Target) else targets:
+    for each in one_or_many(targets):
         if device is not None:
             raise Error("nothing can follow a device's pipeline")
-        if isinstance(each, ModulePass):
-            passes.append(each)
-        elif isinstance(each, str) and each.partition(":")[0] not in ("cpu", "vulkan"):
-            passes += parse_passes(each)
-        else:
+        if isinstance(each, Device | Profile) or str(each).partition(":")[0] in ("cpu", "vulkan"):
             device = each if isinstance(each, Profile) else as_device(each)
             passes += _pipeline(device)
+        else:
+            passes += as_passes(each)
     first = Step("input", "The IR as it was given.", op)
     return _Lowering(name, passes, device, [first]).traced()
 
@@ -138,6 +137,11 @@ class _Lowering:
         return all(each is not None and not is_entry_point(each) for each in functions)
 
     def run(self, stage: Stage, inputs: Sequence[Any], options: dict[str, Any]) -> Any:
+        return self._run(stage, stage.module, inputs, options)
+
+    def _run(
+        self, stage: Stage, module: Module, inputs: Sequence[Any], options: dict[str, Any]
+    ) -> Any:
         if not self._can_run(stage.index):
             last = max(filter(self._can_run, range(stage.index)), default=0)
             hint = f"the last that can is {last}, {self.steps[last].name}"
@@ -146,7 +150,10 @@ class _Lowering:
         names = [*first.functions] or [*first.exports]
         if (name := options.pop("name")) is None and len(names) != 1:
             raise Error("say what to run, with name=", hint=f"choose from {listed(first)}")
-        own = stage.module[name := name or names[0]]
+        own = module[name := name or names[0]]
+        known = ("device", *("constants", "workload", "workgroups") * isinstance(own, Export))
+        for each in options.keys() - known:
+            raise Error(f"@{name} takes no option {each}=", hint=suggest(each, known))
         options.setdefault("device", self.device if isinstance(self.device, Device) else "cpu")
         if isinstance(own, Export):
             return one_or_tuple(own.call_as(first[name], inputs, **options))
@@ -155,14 +162,18 @@ class _Lowering:
     @working("Checking each stage")
     def check(self, trace: Trace, inputs: Sequence[Any], options: dict[str, Any]) -> Check:
         tolerances = options.pop("rtol", None), options.pop("atol", None)
-        expected, checked = results_of(self.run(trace[0], inputs, options)), [trace[0]]
+        check_tolerances(*tolerances)
+
+        def run(stage: Stage) -> list[Any]:
+            """In a new module, whose globals no earlier call has changed."""
+            return results_of(self._run(stage, self.module(None, stage.index), inputs, options))
+
+        expected, checked = run(trace[0]), [trace[0]]
         for stage in trace[1:]:
             if self._can_run(stage.index):
                 checked.append(stage)
                 try:
-                    results = (
-                        results_of(self.run(stage, inputs, options)) if stage.changed else expected
-                    )
+                    results = run(stage) if stage.changed else expected
                     reason = _difference(expected, results, *tolerances)
                 except Error as error:
                     reason = f"it stops with an error: {error}"
@@ -184,7 +195,7 @@ def _difference(
             return f"result {number} is {new.type}, not {old.type}"
         a, b = np.asarray(old), np.asarray(new)
         if (where := differing(a, b, old.element_type, rtol, atol)).any():
-            at = tuple(map(int, np.unravel_index(np.argmax(where), where.shape)))
+            at = first_of(where)
             share = f"{int(where.sum()):,} of {where.size:,} elements"
             return f"in result {number}, {share}; {list(at)} is {b[at]!s}, not {a[at]!s}"
     return ""

@@ -10,11 +10,13 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
 from hal_explore.analysis.outline import Outline
+from hal_explore.api.arguments import one_or_many
 from hal_explore.api.display import Shown
 from hal_explore.api.export import Export
 from hal_explore.api.function import Function
 from hal_explore.dialects.origin import position_of
 from hal_explore.errors import Error, UnknownName, listed, suggest
+from hal_explore.paths import as_path
 from hal_explore.progress import working
 from hal_explore.reader import reuse
 from hal_explore.reader.printer import print_ir
@@ -35,9 +37,7 @@ _Item = TypeVar("_Item")
 @working("Reading IR")
 def load(path: str | os.PathLike[str], part: int | None = None) -> "Module":
     """Read a file of MLIR text. `part` picks one, from 0, of the parts that `// -----` splits."""
-    if not isinstance(path, str | os.PathLike):  # pyright: ignore[reportUnnecessaryIsInstance]
-        raise Error(f"load takes a path, not {type(path).__name__}", hint="use hx.parse for text")
-    return _remembered(read_file(Path(path).expanduser(), part))
+    return _remembered(read_file(as_path(path, "use hx.parse for text"), part))
 
 
 @working("Reading IR")
@@ -71,7 +71,7 @@ class Names(Mapping[str, _Item]):
         self._kind, self._items, self._every = kind, items, {**aliases, **items}
 
     def __getitem__(self, name: str) -> _Item:
-        for each in (name, str(name).replace("@", "")):
+        for each in (str(name), str(name).replace("@", "")):
             if each in self._every:
                 return self._every[each]
         if clashing := [each for each in self._items if each.endswith(f"::{name}")]:
@@ -107,9 +107,9 @@ class Module(Shown):
         self._outline = Outline.of(op)
         self._programs: dict[tuple[Any, Device], Any] = {}
 
-    @cached_property
+    @property
     def op(self) -> ModuleOp:
-        """The IR in xDSL. It is a copy, so changing it does not change this module."""
+        """The IR in xDSL. Each is a new copy, so changing it does not change this module."""
         return self._op.clone()
 
     @cached_property
@@ -167,14 +167,9 @@ class Module(Shown):
     @working("Running passes")
     def apply(self, passes: str | ModulePass | Iterable[str | ModulePass]) -> "Module":
         """The module after some passes: ours, xDSL's or your own, as in "hal-attach-layouts,cse"."""
-        from hal_explore.compiler.pipelines import parse_passes, run_passes
+        from hal_explore.compiler.pipelines import as_passes, run_passes
 
-        given = [passes] if isinstance(passes, str | ModulePass) else passes
-        pipeline = [
-            each
-            for item in given
-            for each in (parse_passes(item) if isinstance(item, str) else [item])
-        ]
+        pipeline = [each for item in one_or_many(passes) for each in as_passes(item)]
         op = self._op.clone()
         run_passes(op, pipeline)
         verify(op)

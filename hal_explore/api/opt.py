@@ -10,6 +10,7 @@ from xdsl.dialects.builtin import ModuleOp
 from hal_explore.compiler.pipelines import parse_passes
 from hal_explore.compiler.tracing import traced
 from hal_explore.errors import Error
+from hal_explore.paths import as_path, write_text
 from hal_explore.reader.printer import print_ir
 from hal_explore.reader.text import count_parts, decode, read_file_text, read_text
 
@@ -23,11 +24,8 @@ def opt(options: Namespace) -> None:
     output = "// -----\n".join("".join(_part(options, text, name, each)) for each in parts)
     if options.output_file in (None, "-"):
         sys.stdout.write(output)
-        return
-    try:
-        Path(options.output_file).write_text(output, encoding="utf-8")
-    except OSError as error:
-        raise Error(f"cannot write {options.output_file}: {error.strerror}") from None
+    else:
+        write_text(as_path(options.output_file), output)
 
 
 def _part(options: Namespace, text: str, name: str, part: int | None) -> Iterator[str]:

@@ -7,19 +7,20 @@ from typing import Any
 import numpy as np
 from xdsl.ir import Operation
 
-from hal_explore.analysis.commands import ByteRange, RecordedBuffer, covers, merged
+from hal_explore.analysis.commands import ByteRange, RecordedBuffer, add_ranges, covers
 from hal_explore.analysis.footprint import always_stores
 from hal_explore.api.device import Device
 from hal_explore.api.host_values import from_host
-from hal_explore.api.queue import export_for
+from hal_explore.api.planned_call import Allocation, PlannedCall, Result
+from hal_explore.api.queue import export_for, facts_for, written_bindings
 from hal_explore.api.recorder import Recorder, phantom
-from hal_explore.api.replay import Allocation, Replay, Result
 from hal_explore.dialects.forms import form_of, has_form, text_of
 from hal_explore.dialects.hal.executable import Function, function_named
 from hal_explore.host import commands
 from hal_explore.host.interpreter import Program, call
 from hal_explore.runtime import steps
-from hal_explore.runtime.buffer import Buffer, Resident, View, address_of, is_on
+from hal_explore.runtime.buffer import Buffer, View
+from hal_explore.runtime.memory import Resident, address_of, is_on
 
 _MOST_COMMANDS, _MOST_ALLOCATIONS = 1 << 12, 64
 _SEES_NO_VALUES = (
@@ -79,7 +80,7 @@ def plan(
     program: Program,
     device: Device,
     given: Sequence[Any],
-) -> Replay | None:
+) -> PlannedCall | None:
     """`given` is the arguments as the interpreter holds them. Nothing runs."""
     held = [each.buffer.allocation for each in given if isinstance(each, View)]
     residents = [each for each in held if isinstance(each, Resident)]
@@ -91,7 +92,7 @@ def plan(
     try:
         planner = _Planner(exports, device, stand_ins)
         results = call(function, stand_ins, program.with_queue(planner))
-        return planner.replay(results, function.function_type.outputs.data, bool(residents))
+        return planner.finish(results, function.function_type.outputs.data, bool(residents))
     except _CannotPlan:
         return None
 
@@ -108,8 +109,8 @@ def _stand_in(value: Any) -> Any:
 
 class _Planner(Recorder):
     def __init__(self, exports: Mapping[str, Any], device: Device, given: Sequence[Any]) -> None:
-        super().__init__(exports, None, given)
-        self._device, self._arguments = device, len(self.buffers)
+        super().__init__(exports, device, given)
+        self._arguments = len(self.numbers)
         self._steps: list[tuple[steps.Step, Any]] = []
         self._written: dict[RecordedBuffer, tuple[ByteRange, ...]] = {}
         self._needs_zeros = set[RecordedBuffer]()
@@ -119,7 +120,7 @@ class _Planner(Recorder):
         if size < 0 or len(self._made) == _MOST_ALLOCATIONS:
             raise _CannotPlan
         made = super().allocate(size, lifetime)
-        self._made.add(len(self.buffers) - 1)
+        self._made.add(len(self.numbers) - 1)
         return made
 
     def _place(self, span: commands.Span) -> steps.Place:
@@ -138,13 +139,10 @@ class _Planner(Recorder):
                 if (resolved := export.resolve(command, self._device)) is None:
                     raise _CannotPlan
                 kernel, launch = resolved
-                step = steps.Run(launch, [*map(self._place, command.bindings)])
-                is_sure = recorded.is_exact and kernel.is_scheduled and always_stores(export.facts)
-                stored = [
-                    command.bindings[export.facts.layout.flat_index(*x.slot)]
-                    for x in export.facts.subspans
-                    if x.writes
-                ]
+                step = steps.Run(launch, [*map(self._place, command.spans)])
+                facts = facts_for(self._exports, command, self._device)
+                is_sure = recorded.is_exact and kernel.is_scheduled and always_stores(facts)
+                stored = [command.spans[each] for each in written_bindings(facts)]
             case commands.Copy(source, target):
                 step, stored = steps.Copy(self._place(source), self._place(target)), [target]
             case commands.Fill(target, pattern):
@@ -156,9 +154,8 @@ class _Planner(Recorder):
             raise _CannotPlan
         self._steps.append((step, kernel))
         self._need(recorded.reads)
-        for buffer in {each.buffer for each in recorded.writes if is_sure}:
-            own = (each for each in recorded.writes if each.buffer == buffer)
-            self._written[buffer] = merged([*self._written.get(buffer, ()), *own])
+        if is_sure:
+            add_ranges(self._written, recorded.writes)
         return 0
 
     def _need(self, ranges: Sequence[ByteRange]) -> None:
@@ -178,7 +175,7 @@ class _Planner(Recorder):
         self._need([whole])
         return Result(base, value.type, value.buffer)
 
-    def replay(self, values: Sequence[Any], types: Sequence[Any], stays: bool) -> Replay:
+    def finish(self, values: Sequence[Any], types: Sequence[Any], stays: bool) -> PlannedCall:
         results = [*map(self._result, values, types)]
         returned, others = {each.base for each in results}, list[Any]()
         for number, (real, buffer) in enumerate(self.known[self._arguments :], self._arguments):
@@ -193,4 +190,4 @@ class _Planner(Recorder):
                 others.append(real.allocation)
             else:
                 raise _CannotPlan
-        return Replay(self._device.driver, self._steps, self._arguments, others, results)
+        return PlannedCall(self._device.driver, self._steps, self._arguments, others, results)

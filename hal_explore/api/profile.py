@@ -4,7 +4,6 @@ import json
 import os
 import re
 from collections.abc import Mapping
-from pathlib import Path
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
 
@@ -14,6 +13,7 @@ from hal_explore.abi.offer import LIMITS, TRIPLES, Offer
 from hal_explore.api.display import Shown
 from hal_explore.errors import Error, suggest
 from hal_explore.limits import read_whole
+from hal_explore.paths import as_path, write_text
 
 if TYPE_CHECKING:
     from hal_explore.views.panel import Explorer
@@ -105,16 +105,13 @@ class Profile(Offering):
         text = json.dumps(
             document | {"features": dict(self.features), "limits": dict(self.limits)}, indent=2
         )
-        try:
-            Path(path).expanduser().write_text(f"{text}\n")
-        except OSError as error:
-            raise Error(f"cannot write {path}: {error.strerror}") from None
+        write_text(as_path(path), f"{text}\n")
 
     @staticmethod
     def load(path: str | os.PathLike[str]) -> "Profile":
         """Read what `save` or `vulkaninfo --json` wrote."""
         try:
-            document = json.loads(read_whole(Path(path).expanduser()), parse_float=_number)
+            document = json.loads(read_whole(as_path(path)), parse_float=_number)
         except OSError as error:
             raise Error(f"cannot read {path}: {error.strerror}") from None
         except (ValueError, RecursionError) as error:

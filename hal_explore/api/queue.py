@@ -8,19 +8,29 @@ from xdsl.ir import Operation
 
 from hal_explore.abi.memory import MemoryAccess, MemoryType
 from hal_explore.abi.packing import Bytes, repeat_into
+from hal_explore.analysis.outline import ExportFacts
 from hal_explore.api.device import Device
 from hal_explore.errors import Error
 from hal_explore.host.commands import Command, Copy, Dispatch, Fill
-from hal_explore.runtime.buffer import Allocator, Buffer, zeroed
+from hal_explore.runtime.buffer import Allocator, Buffer
+from hal_explore.runtime.memory import zeroed
 
 
 def export_for(exports: Mapping[str, Any], command: Dispatch) -> Any:
     export = exports[f"{command.executable}::{command.export}"]
-    if (wanted := len(export.facts.layout.bindings)) != len(command.bindings):
+    if (wanted := len(export.facts.layout.bindings)) != len(command.spans):
         raise Error(
-            f"@{export.name} has {wanted} bindings, but the dispatch gives {len(command.bindings)}"
+            f"@{export.name} has {wanted} bindings, but the dispatch gives {len(command.spans)}"
         )
     return export
+
+
+def facts_for(exports: Mapping[str, Any], command: Dispatch, device: Device) -> ExportFacts:
+    return export_for(exports, command).facts_for(command, device)
+
+
+def written_bindings(facts: ExportFacts) -> set[int]:
+    return {facts.layout.flat_index(*each.slot) for each in facts.subspans if each.writes}
 
 
 class RunningQueue:
@@ -51,13 +61,8 @@ class RunningQueue:
                 _write(target.buffer, source.buffer.data)
             case Dispatch():
                 export = export_for(self._exports, command)
-                pairs = zip(export.facts.layout.bindings, command.bindings, strict=True)
-                export.dispatch(
-                    {each.slot: span.buffer for each, span in pairs},
-                    command.constants,
-                    self._device,
-                    command.workload,
-                )
+                buffers = command.buffers(export.facts.layout)
+                export.dispatch(buffers, command.constants, self._device, command.workload)
         return 0
 
 

@@ -1,4 +1,4 @@
-"""A queue that writes each command down. Without another queue behind it, nothing is allocated or run."""
+"""A queue that writes each command down. Unless it is told to run them, nothing is allocated or run."""
 
 import itertools
 from collections import Counter
@@ -17,11 +17,13 @@ from hal_explore.analysis.commands import (
 )
 from hal_explore.analysis.findings import Finding, misalignment
 from hal_explore.analysis.footprint import footprint
-from hal_explore.api.queue import RunningQueue, export_for
+from hal_explore.api.device import Device
+from hal_explore.api.queue import RunningQueue, facts_for
 from hal_explore.dialects.origin import line_of
 from hal_explore.errors import Error
-from hal_explore.host.commands import Command, Copy, Dispatch, Span
-from hal_explore.runtime.buffer import Buffer, Resident, View
+from hal_explore.host.commands import Command, Dispatch, Span
+from hal_explore.runtime.buffer import Buffer, View
+from hal_explore.runtime.memory import Resident
 
 _numbers = itertools.count(1)
 
@@ -55,9 +57,10 @@ class Recorder:
     runs_checks = False
 
     def __init__(
-        self, exports: Mapping[str, Any], runner: RunningQueue | None, given: Sequence[Any]
+        self, exports: Mapping[str, Any], device: Device, given: Sequence[Any], runs: bool = False
     ) -> None:
-        self._exports, self._runner = exports, runner
+        self._exports, self._device = exports, device
+        self._runner = RunningQueue(exports, device) if runs else None
         self._known: dict[int, tuple[Buffer, RecordedBuffer]] = {}
         self._counts, self.numbers = Counter[str](), dict[RecordedBuffer, int]()
         self.commands: list[RecordedCommand] = []
@@ -108,17 +111,13 @@ class Recorder:
         line, number = line_of(op), len(self.commands)
         if isinstance(command, Dispatch):
             recorded, found = self._dispatch(command, op, after)
-            spans = command.bindings
         else:
-            spans = (
-                [command.source, command.target] if isinstance(command, Copy) else [command.target]
-            )
-            *reads, target = map(self._range, spans)
+            *reads, target = map(self._range, command.spans)
             name, found = type(command).__name__.lower(), list[Finding]()
             recorded = RecordedCommand(
                 name, (), merged(reads), merged([target]), True, line, after, None, op
             )
-        for resource, offset, length in spans:
+        for resource, offset, length in command.spans:
             if offset + length > (size := resource.byte_length) or min(offset, length) < 0:
                 message = f"{recorded.name} names {length:,} bytes at {offset:,} of a resource of {size:,}"
                 found.append(Finding("out-of-bounds", message, line, offset=offset, length=length))
@@ -131,12 +130,12 @@ class Recorder:
     def _dispatch(
         self, command: Dispatch, op: Operation, after: int
     ) -> tuple[RecordedCommand, list[Finding]]:
-        facts, name = export_for(self._exports, command).facts, command.export
-        words = tuple(each % 2**32 for each in command.constants)
+        facts, name = facts_for(self._exports, command, self._device), command.export
+        words = command.words
         reads, writes, found, is_exact = list[ByteRange](), list[ByteRange](), list[Finding](), True
         for subspan, is_written, runs, is_known, user, is_inside in footprint(facts, words):
             index = int(facts.layout.flat_index(*subspan.slot))
-            span = command.bindings[index]
+            span = command.spans[index]
             (writes if is_written else reads).extend(self._range(span, *run) for run in runs)
             is_exact &= is_known
             found += misalignment(subspan, index, span.resource.byte_offset + span.offset)
@@ -161,7 +160,7 @@ class Recorder:
             if is_written and subspan.op.is_read_only_in(facts.layout):
                 message = f"{name} writes to binding {index}, which is read-only"
                 found.append(Finding("read-only-write", message, line_of(user), binding=index))
-        claimed = tuple(map(self._range, command.bindings))
+        claimed = tuple(map(self._range, command.spans))
         ranges = merged(reads), merged(writes)
         return RecordedCommand(
             name,

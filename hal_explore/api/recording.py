@@ -15,10 +15,10 @@ from hal_explore.api.device import Device, device
 from hal_explore.api.display import Shown
 from hal_explore.api.function import Function
 from hal_explore.api.host_values import argument_text, copied
-from hal_explore.api.queue import RunningQueue
 from hal_explore.api.recorder import NeedsValues, Recorder, phantom
 from hal_explore.api.snapshots import Snapshot, SnapshotQueue
 from hal_explore.errors import Error
+from hal_explore.runtime.buffer import Buffer
 
 if TYPE_CHECKING:
     from hal_explore.views.panel import Explorer
@@ -100,19 +100,26 @@ def _is_shape(value: Any) -> bool:
 
 
 def record(function: Function, arguments: Sequence[Any]) -> Recording:
-    types = [parse_view_type(each) if _is_shape(each) else None for each in arguments]
-    given = function.host_arguments(
-        [
-            BufferView.of(phantom(type.byte_length), type) if type else each
-            for type, each in zip(types, arguments, strict=True)
-        ]
-    )
-    kept = given if any(types) else copied(given)
+    phantoms: list[Buffer] = []
+
+    def passed(argument: Any) -> Any:
+        if not _is_shape(argument):
+            return argument
+        type = parse_view_type(argument)
+        phantoms.append(phantom(type.byte_length))
+        return BufferView.of(phantoms[-1], type)
+
+    given = function.host_arguments([*map(passed, arguments)])
+    kept = copied(given, shared=phantoms)
+
+    def recorded(runs: bool) -> Recording:
+        own = copied(kept, shared=phantoms)
+        function.run_on(recorder := Recorder(function.exports, device(), own, runs), own)
+        return Recording(function, kept, recorder, device())
+
     try:
-        function.run_on(recorder := Recorder(function.exports, None, given), given)
+        return recorded(runs=False)
     except NeedsValues:
-        if any(types):
+        if phantoms:
             raise
-        runner, given = RunningQueue(function.exports, device()), copied(kept)
-        function.run_on(recorder := Recorder(function.exports, runner, given), given)
-    return Recording(function, kept, recorder, device())
+    return recorded(runs=True)

@@ -8,6 +8,7 @@ from markupsafe import Markup
 from hal_explore.api.log import trace_of
 from hal_explore.api.module import Module, load
 from hal_explore.errors import Error, counted
+from hal_explore.paths import write_text
 from hal_explore.progress import working
 from hal_explore.reader.log import read_log_at
 from hal_explore.views.html import Child, page, section
@@ -38,8 +39,4 @@ def write_report(source: Path, target: Path) -> None:
         raise Error(f"the report would overwrite {source}", hint="choose another file with -o")
     dumps = read_log_at(source)
     body = whole_trace_html(trace_of(source.name, dumps)) if dumps else _of_module(load(source))
-    text = page(source.name, body)
-    try:
-        target.write_text(text, encoding="utf-8")
-    except OSError as error:
-        raise Error(f"cannot write {target}: {error.strerror}") from None
+    write_text(target, page(source.name, body))

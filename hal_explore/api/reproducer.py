@@ -6,14 +6,16 @@ from pathlib import Path
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block
 
+from hal_explore.abi.element_type import Kind
+from hal_explore.abi.encoding import ViewType
 from hal_explore.analysis.commands import ByteRange, RecordedCommand
 from hal_explore.analysis.outline import ExportFacts
 from hal_explore.api.buffer_view import BufferView
 from hal_explore.api.snapshots import Held, Snapshot
 from hal_explore.dialects.forms import form_of, has_form, text_of
 from hal_explore.dialects.semantics import signed
-from hal_explore.dialects.shapes import tensor_text
 from hal_explore.errors import Error
+from hal_explore.paths import write_text
 from hal_explore.reader.printer import print_ir
 
 _HEADER = """// {name} on its own. In this folder:
@@ -35,12 +37,12 @@ def save_reproducer(
     )
     main = _main(command, inputs, [*map(_for_npy, snapshot.overwritten)])
     header = _HEADER.format(name=" ".join(command.name.split()), flags=flags)
-    path = folder.expanduser() / "dispatch.mlir"
+    path = folder / "dispatch.mlir"
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(header + _module(export, main), encoding="utf-8")
     except OSError as error:
         raise Error(f"cannot write {path}: {error.strerror}") from None
+    write_text(path, header + _module(export, main))
     for name, each in files.items():
         each.view.save(path.parent / name)
     return path
@@ -129,8 +131,8 @@ def _main(command: RecordedCommand, inputs: Sequence[Held], outputs: Sequence[He
     for i, (buffer, offset, length) in enumerate(_place(command, each) for each in outputs):
         steps.append(copy(memories[buffer], offset, f"output{i}", 0, length))
 
-    given = {f"input{i}": tensor_text(each.view.type) for i, each in enumerate(inputs)}
-    results = {f"output{i}": tensor_text(each.view.type) for i, each in enumerate(outputs)}
+    given = {f"input{i}": _tensor_text(each.view.type) for i, each in enumerate(inputs)}
+    results = {f"output{i}": _tensor_text(each.view.type) for i, each in enumerate(outputs)}
     lines = [
         *numbers.values(),
         *(
@@ -155,3 +157,11 @@ def _main(command: RecordedCommand, inputs: Sequence[Held], outputs: Sequence[He
     parameters = ", ".join(f"%{name}_view: !hal.buffer_view" for name in given)
     body = "".join(f"    {each}\n" for each in lines)
     return f"  util.func public @main({parameters}) -> ({returned}) {{\n{body}  }}"
+
+
+def _tensor_text(type: ViewType) -> str:
+    """The tensor type of a view, which must not be packed. Integers are signed, as a `.npy` file's are to IREE."""
+    element = type.element_type.signless
+    name = f"complex<f{element.bits // 2}>" if element.kind == Kind.COMPLEX else element
+    name = f"s{name}" if element.dtype.kind == "i" else name
+    return f"tensor<{''.join(f'{each}x' for each in type.shape)}{name}>"

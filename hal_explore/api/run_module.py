@@ -8,11 +8,8 @@ import numpy as np
 
 from hal_explore.api.buffer_view import BufferView
 from hal_explore.api.module import load
+from hal_explore.api.results import difference, results_of
 from hal_explore.errors import Error, counted
-from hal_explore.runtime.buffer import Buffer
-
-_ATOL = {"f16": 1e-3, "bf16": 1e-2, "f32": 1e-4, "f64": 1e-4, "cf64": 1e-4, "cf128": 1e-4}
-"""IREE's thresholds."""
 
 
 def run_module(
@@ -64,36 +61,3 @@ def _write(result: Any, place: str) -> None:
         (result if is_view else BufferView(np.asarray(result))).save(place[1:])
     elif place:
         raise Error(f"an output is '-', '@FILE' or empty, not '{place}'")
-
-
-def results_of(returned: Any) -> list[Any]:
-    return [] if returned is None else [*returned] if type(returned) is tuple else [returned]
-
-
-def difference(result: Any, expected: BufferView | Buffer) -> str | None:
-    """Why a result is not the expected one, by IREE's thresholds."""
-    if isinstance(result, Buffer) or isinstance(expected, Buffer) or not expected.type.is_dense:
-        ours, theirs = (
-            each.read().tobytes() if isinstance(each, Buffer) else bytes(each)
-            for each in (result, expected)
-        )
-        return None if ours == theirs else "its bytes differ"
-    wanted, element = np.asarray(expected), expected.element_type
-    if isinstance(result, BufferView) and (result.shape, result.element_type.signless) != (
-        expected.shape,
-        element.signless,
-    ):
-        return f"it is {result.type}, but {expected.type} was expected"
-    actual = np.asarray(result).astype(wanted.dtype, casting="unsafe")
-    with np.errstate(all="ignore"):
-        agrees = (
-            np.isclose(
-                actual.astype(complex), wanted.astype(complex), 0, _ATOL.get(element.name, 0), True
-            )
-            if element.is_float or element.name in _ATOL
-            else actual == wanted
-        )
-    if np.all(agrees):
-        return None
-    first = int(np.argmin(agrees))
-    return f"element at index {first} ({actual.flat[first]}) does not match the expected ({wanted.flat[first]})"

@@ -12,9 +12,9 @@ from hal_explore.analysis.subspans import launch_ranges, placed
 from hal_explore.api.buffer_view import BufferView
 from hal_explore.api.call_plan import CallPlan
 from hal_explore.api.device import Device
-from hal_explore.api.queue import RunningQueue, export_for
+from hal_explore.api.queue import RunningQueue, facts_for
 from hal_explore.errors import Error
-from hal_explore.host.commands import Command, Copy, Dispatch, Span
+from hal_explore.host.commands import Command, Dispatch, Span
 from hal_explore.runtime.buffer import Allocator
 
 
@@ -48,17 +48,14 @@ class SnapshotQueue(RunningQueue):
         self._before -= 1
         if self._before >= 0:
             return super().submit(command, op, after)
+        spans = command.spans
         if isinstance(command, Dispatch):
-            facts, spans = export_for(self._exports, command).facts, command.bindings
-            words = [each % 2**32 for each in command.constants]
-            plan = CallPlan(facts.layout, placed(facts.subspans, launch_ranges(words)))
+            facts = facts_for(self._exports, command, self._device)
+            plan = CallPlan(facts.layout, placed(facts.subspans, launch_ranges(command.words)))
             read, written = (
                 [(part.index, part.start, part.type) for part in parts] for parts in plan.parts
             )
         else:
-            spans = (
-                [command.source, command.target] if isinstance(command, Copy) else [command.target]
-            )
             byte = ElementType.parse("i8")
             every = [(i, 0, ViewType((each.length,), byte)) for i, each in enumerate(spans)]
             read, written = every[:-1], every[-1:]

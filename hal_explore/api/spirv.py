@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from xdsl.dialects.builtin import MemRefType
 
 from hal_explore.abi import spirv_grammar
+from hal_explore.api.arguments import one_or_many
 from hal_explore.api.device import Device
 from hal_explore.api.display import Shown
 from hal_explore.api.profile import Profile
@@ -87,7 +88,7 @@ class SpirvType(Shown):
     __repr__ = __str__
 
     def _html(self) -> str:
-        from hal_explore.views.spirv import type_picture
+        from hal_explore.views.spirv_type import type_picture
 
         return type_picture(self._memref, self._converted).html
 
@@ -105,7 +106,9 @@ def spirv_type(memref: str, capabilities: Iterable[str] = ("Shader",)) -> SpirvT
     !spirv.ptr<!spirv.struct<(!spirv.array<8 x f32>)>, Input>
     """
     names = tuple(
-        capabilities.replace(",", " ").split() if isinstance(capabilities, str) else capabilities
+        capabilities.replace(",", " ").split()
+        if isinstance(capabilities, str)
+        else one_or_many(capabilities)
     )
     for name in names:
         spirv_grammar.number("Capability", str(name))

@@ -4,9 +4,11 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Protocol, overload
 
+from hal_explore.abi.encoding import integers
 from hal_explore.analysis.diff import Diff, op_count
-from hal_explore.analysis.history import Event, subspan_history, text_history
+from hal_explore.analysis.history import Event, subspan_history
 from hal_explore.analysis.stages import Stages
+from hal_explore.analysis.text_history import text_history
 from hal_explore.api.display import Shown
 from hal_explore.errors import Error, UnknownName, counted, suggest
 from hal_explore.progress import working
@@ -87,6 +89,8 @@ class Stage(Shown):
 
     def edit(self, old: str, new: str | None = None) -> "Trace":
         """The trace that follows if `old` is replaced with `new` here, or if `old` is all the IR."""
+        if not (isinstance(old, str) and isinstance(new, str | None)):  # pyright: ignore[reportUnnecessaryIsInstance]
+            raise Error("edit takes text")
         if new is not None and old not in self.text:
             raise Error(f"stage {self.index} does not have {old!r:.80}")
         return self.trace.origin.edit(
@@ -198,6 +202,7 @@ class Trace(Shown, Sequence[Stage]):
                 f"no stage is called {index!r}",
                 hint=suggest(index, self._ipython_key_completions_()),
             )
+        (index,) = integers([index], "stage numbers")
         if not -len(self) <= index < len(self):
             raise NoSuchStage(
                 f"the trace has {counted(len(self), 'stage')}, so none is number {index}"
@@ -211,6 +216,7 @@ class Trace(Shown, Sequence[Stage]):
     @working("Searching the stages")
     def history(self, export: Any, binding: int, set: int = 0) -> History:
         """The stages that gave a subspan a new form. `export` names an export or an executable."""
+        binding, set = integers((binding, set), "a binding's set and ordinal")
         name = str(getattr(export, "name", export))
         subject = f"{f'set {set}, ' * bool(set)}binding {binding} of {name}"
         return History(self, subject, subspan_history(self.stages, name, set, binding))
@@ -218,7 +224,7 @@ class Trace(Shown, Sequence[Stage]):
     @working("Searching the stages")
     def find(self, text: str) -> History:
         """The stages at which an op's name, or any text, appears in a function or goes from it."""
-        if not text.strip():
+        if not (text := str(text)).strip():
             raise Error("there is no text to find")
         return History(self, repr(text), text_history(self.stages, text))
 

@@ -16,6 +16,7 @@ from hal_explore.abi.encoding import Encoding, ViewType
 from hal_explore.abi.view_text import ViewText, parse_view_type
 from hal_explore.api.buffer_view import BufferView
 from hal_explore.errors import Error, Place
+from hal_explore.paths import as_path
 from hal_explore.runtime.buffer import Allocator, Buffer
 
 Node = Any
@@ -89,7 +90,7 @@ class Reader:
         return found.value or () if found else ()
 
     def beside(self, name: str) -> Path:
-        return self._path.parent / Path(name).expanduser()
+        return self._path.parent / as_path(name)
 
     def has_contents(self, node: Node) -> bool:
         if isinstance(node, yaml.ScalarNode):

@@ -15,9 +15,10 @@ from hal_explore.dialects.hal.executable import ExportOp, exports_in
 from hal_explore.errors import Error
 from hal_explore.passes.front import shared_front
 from hal_explore.passes.watch_accesses import Site, Watched, watch_accesses
-from hal_explore.runtime.buffer import address_of
 from hal_explore.runtime.cpu.device import cpu_device
-from hal_explore.runtime.launch import Bound, Launch, places_of
+from hal_explore.runtime.cpu.launch import Launch
+from hal_explore.runtime.launch import Bound, places_of
+from hal_explore.runtime.memory import address_of
 from hal_explore.runtime.spares import take
 from hal_explore.runtime.steps import Run
 

@@ -32,7 +32,8 @@ from hal_explore.dialects.upstream import memref
 from hal_explore.emit.llvm import Emitted, emit_llvm
 from hal_explore.errors import Error
 from hal_explore.passes.guard import MAX_ELEMENTS
-from hal_explore.runtime.launch import Launch, Triple
+from hal_explore.runtime.cpu.launch import Launch
+from hal_explore.runtime.launch import Triple
 from hal_explore.runtime.steps import Fault
 
 

@@ -61,6 +61,13 @@ def available_passes() -> dict[str, Callable[[], type[ModulePass]]]:
     return get_all_passes() | PASSES | {"lower-affine": PASSES[LowerAffine.name]}
 
 
+def as_passes(given: object) -> Sequence[ModulePass]:
+    if not isinstance(given, str | ModulePass):
+        hint = "give an instance of it" if isinstance(given, type) else None
+        raise Error(f"expected a pass or the names of some, not {given!r:.60}", hint=hint)
+    return parse_passes(given) if isinstance(given, str) else [given]
+
+
 def parse_passes(pipeline: str) -> list[ModulePass]:
     """Read `a,b{option=1}`, as `xdsl-opt -p` does."""
     known = available_passes()

@@ -88,8 +88,11 @@ def _read_hex(text: str, dtype: np.dtype[Any], count: int, bits: int | None) -> 
         data = np.frombuffer(bytes.fromhex(text.removeprefix("0x")), np.uint8)
         if bits == 1 and data.size != count:
             # MLIR once packed booleans, and wrote a splat as one byte.
-            splat = data.size == 1 and count > 8
-            return data & 1 if splat else np.unpackbits(data, bitorder="little")[:count]
+            if data.size == 1 and (data[0] in (0, 1, 255) or count > 8):
+                return data & 1
+            if data.size != -(-count // 8):
+                raise Error(f"the literal has {data.size} bytes, but its type has {count} elements")
+            return np.unpackbits(data, bitorder="little")[:count]
         return data.view(dtype)
     except ValueError:
         raise Error(f"expected hex digits for whole {dtype.itemsize}-byte elements") from None

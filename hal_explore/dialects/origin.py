@@ -32,9 +32,9 @@ class Source:
     contents: dict[Operation | None, Hashable] = field(
         default_factory=dict[Operation | None, Hashable], repr=False
     )
-    """For an executable as it was read, a key that is equal for all that mean the same."""
+    """For an executable or host function as it was read, a key that is equal for all that mean the same."""
     verified: set[Operation] = field(default_factory=set[Operation], repr=False)
-    """The executables that were copied from an earlier reading."""
+    """Those of them that were copied from an earlier reading."""
     opaque: frozenset[str] = frozenset()
     """Ops to keep as text, though we define them."""
 

@@ -224,8 +224,9 @@ def _derive(value: SSAValue, inputs: list[Interval], bits: int) -> Interval | in
         return Interval(0, max(_loop_bound(op) - 1, 0))
     if isinstance(op, affine.MapOp):
         results = [Interval.of(each).within(64) for each in op.values(inputs)]
-        pick = max if op.name == "affine.max" else min
-        return Interval(pick(each.low for each in results), pick(each.high for each in results))
+        return Interval(
+            op.pick(each.low for each in results), op.pick(each.high for each in results)
+        )
     if not inputs:
         return None
     operand_bits = integer_bits(op.operands[0].type) or 64

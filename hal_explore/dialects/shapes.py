@@ -15,7 +15,6 @@ from xdsl.dialects.builtin import (
 from xdsl.ir import Attribute
 
 from hal_explore.abi.element_type import ElementType, Kind
-from hal_explore.abi.encoding import ViewType
 from hal_explore.errors import Error
 
 MAX_VECTOR_ELEMENTS = 4096
@@ -58,14 +57,6 @@ def integer_bits(type: Attribute) -> int | None:
     if type.__class__ is IntegerType:
         return integer.width.data
     return 64 if type.__class__ is IndexType else None
-
-
-def tensor_text(type: ViewType) -> str:
-    """The tensor type of a view, which must not be packed. Integers are signed, as a `.npy` file's are to IREE."""
-    element = type.element_type.signless
-    name = f"complex<f{element.bits // 2}>" if element.kind == Kind.COMPLEX else element
-    name = f"s{name}" if element.dtype.kind == "i" else name
-    return f"tensor<{''.join(f'{each}x' for each in type.shape)}{name}>"
 
 
 def stored_bits(type: Attribute) -> int | None:

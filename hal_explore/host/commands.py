@@ -6,6 +6,7 @@ from typing import NamedTuple, Protocol
 
 from xdsl.ir import Operation
 
+from hal_explore.abi.layout import PipelineLayout, Slot
 from hal_explore.runtime.buffer import Buffer
 
 
@@ -27,8 +28,16 @@ class Dispatch:
     export: str
     workload: Sequence[int]
     constants: Sequence[int]
-    bindings: Sequence[Span]
-    """By flat index."""
+    spans: Sequence[Span]
+    """Its bindings, by flat index."""
+
+    @property
+    def words(self) -> tuple[int, ...]:
+        return tuple(each % 2**32 for each in self.constants)
+
+    def buffers(self, layout: PipelineLayout) -> dict[Slot, Buffer]:
+        pairs = zip(layout.bindings, self.spans, strict=True)
+        return {binding.slot: span.buffer for binding, span in pairs}
 
 
 @dataclass(frozen=True)
@@ -36,11 +45,19 @@ class Fill:
     target: Span
     pattern: bytes
 
+    @property
+    def spans(self) -> Sequence[Span]:
+        return [self.target]
+
 
 @dataclass(frozen=True)
 class Copy:
     source: Span
     target: Span
+
+    @property
+    def spans(self) -> Sequence[Span]:
+        return [self.source, self.target]
 
 
 Command = Dispatch | Fill | Copy

@@ -28,7 +28,7 @@ def constant_bytes(op: Operation, value: Attribute) -> Bytes:
         return pack(values, element)
     text = str(value)
     if match := _COMPOSITE.match(text):
-        parts: Any = read_attribute(text[match.end() : text.rindex("]")].rstrip(", \n") + "]")
+        parts: Any = read_attribute(text[match.end() : text.rindex("]")].rstrip(", \n") + "]", op)
         data = np.concatenate(
             [np.zeros(0, np.uint8), *(constant_bytes(op, each) for each in parts.data)]
         )
@@ -36,5 +36,5 @@ def constant_bytes(op: Operation, value: Attribute) -> Bytes:
             raise Error(f"this constant has {data.size:,} bytes, but says that it has {match[1]}")
         return data
     if match := RESOURCE.fullmatch(text):
-        return resource_bytes(op, match[1], read_type(match[2]))
+        return resource_bytes(op, match[1], read_type(match[2], op))
     raise cannot_run(op, f"with the value {text:.60}")

@@ -1,11 +1,11 @@
 """The host ops that are not one call into the runtime."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from xdsl.dialects import arith
 from xdsl.dialects.builtin import FloatAttr, IntegerAttr
-from xdsl.ir import Attribute, Operation, SSAValue
+from xdsl.ir import Attribute, Operation
 
 from hal_explore.abi.encoding import Encoding
 from hal_explore.abi.lifetimes import pack_slices
@@ -20,9 +20,9 @@ from hal_explore.dialects.shapes import is_tensor, shape_of
 from hal_explore.dialects.slices import merge
 from hal_explore.host import imports, scalars
 from hal_explore.host.constants import constant_bytes
+from hal_explore.host.operands import Read
 from hal_explore.runtime.buffer import Allocator, Buffer, View
 
-Read = Callable[[SSAValue], Any]
 _DENSE = Encoding.DENSE_ROW_MAJOR
 
 _WRONG_STAGE = (

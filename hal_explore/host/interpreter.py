@@ -18,7 +18,7 @@ from hal_explore.dialects.opaque import cannot_run
 from hal_explore.dialects.origin import error_at, placed_at
 from hal_explore.dialects.ranges import PASS_THROUGH
 from hal_explore.dialects.upstream import affine
-from hal_explore.errors import Error
+from hal_explore.errors import Error, suggest
 from hal_explore.host import checks, hal_ops, stream, util_ops
 from hal_explore.host.commands import Fence, Queue, Timepoint
 from hal_explore.host.imports import HOST_DEVICE, IMPORTS
@@ -60,10 +60,17 @@ class Program:
 
     def load(self, name: str) -> Any:
         if name not in self.globals:
-            if name not in self.declarations:
-                raise Error(f"there is no global @{name}")
-            self.globals[name] = _initial_value(self.declarations[name])
+            self.globals[name] = _initial_value(self._declaration(name))
         return self.globals[name]
+
+    def store(self, name: str, value: Any) -> None:
+        self._declaration(name)
+        self.globals[name] = value
+
+    def _declaration(self, name: str) -> Operation:
+        if name not in self.declarations:
+            raise Error(f"there is no global @{name}", hint=suggest(name, self.declarations))
+        return self.declarations[name]
 
 
 def _initial_value(op: Any) -> Any:
@@ -73,8 +80,8 @@ def _initial_value(op: Any) -> Any:
     if "stream.timepoint" in (value or declared):
         return Timepoint()
     if not value and "!" not in declared:
-        return scalar(0, read_type(declared.rpartition(":")[2]))
-    literal: Any = read_attribute(value) if value else None
+        return scalar(0, read_type(declared.rpartition(":")[2], op))
+    literal: Any = read_attribute(value, op) if value else None
     if not isinstance(literal, IntegerAttr | FloatAttr):
         raise cannot_run(op, "with this initial value, or with none before it is stored")
     return scalar(literal.value.data, literal.type)  # pyright: ignore
@@ -148,6 +155,10 @@ class _Frame:
             raise placed_at(op, error) from None
 
     def _run(self, op: Operation) -> Sequence[Any]:
+        if op.name.startswith(("hal.buffer", "tensor.")) and any(
+            self.values[x] is None for x in op.operands
+        ):
+            raise Error("an operand is null")
         match op:
             case scf.IfOp():
                 return self.region(op.true_region if self.read(op.cond) else op.false_region, ())
@@ -178,9 +189,10 @@ class _Frame:
                     raise Error(op.msg.data)
                 return ()
             case affine.MapOp():
-                return [
-                    (max if op.name == "affine.max" else min)(op.values(self.read(op.operands)))
-                ]
+                try:
+                    return [op.pick(op.values(self.read(op.operands)))]
+                except ZeroDivisionError:
+                    raise Error("division by zero") from None
             case func.CallOp() | vm.CallOp():
                 return self._call(op, op.callee)
             case ImportOp() if not isinstance(op, allocator.ConstantOp):
@@ -216,7 +228,7 @@ class _Frame:
             case "util.global.load":
                 return [program.load(form.symbol)]
             case "util.global.store":
-                program.globals[form.symbol] = get("value")
+                program.store(form.symbol, get("value"))
                 return ()
             case "util.call":
                 callee = self.function.parent and executable.function_named(

@@ -4,10 +4,11 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-from xdsl.dialects.builtin import AnyFloat, IndexType, IntegerType
+from xdsl.dialects.builtin import AnyFloat
 from xdsl.ir import Operation, SSAValue
 
 from hal_explore.dialects.forms import Form
+from hal_explore.dialects.shapes import integer_bits
 from hal_explore.errors import Error, counted
 from hal_explore.host.commands import Fence
 from hal_explore.runtime.buffer import Buffer, View
@@ -18,6 +19,7 @@ _KINDS: dict[str, Any] = {
     "a number": int | np.generic,
     "a resource": Buffer,
     "a buffer or a view": Buffer | View,
+    "a view": View,
     "a fence": Fence | None,
 }
 _TYPES: dict[str, Any] = {"!hal.buffer_view": View | None, "!hal.buffer": Buffer | None}
@@ -29,6 +31,7 @@ _ROLES = {
     **dict.fromkeys(("resource", "resources", "source"), "a resource"),
     "stream.tensor.import source": "a buffer or a view",
     "fence": "a fence",
+    **dict.fromkeys(("actual", "expected"), "a view"),
 }
 """What each part of a form must be, in one op or in all."""
 
@@ -47,13 +50,17 @@ def check_operands(form: Form, read: Read) -> None:
                 checked(each, wanted, read)
 
 
+def _is_float(type: object) -> bool:
+    return isinstance(type, AnyFloat)
+
+
 def checked_results(op: Operation, values: Sequence[Any]) -> Sequence[Any]:
     """The reader takes the type of such an op's result from its uses, which may be wrong."""
     if len(values) != len(op.results):
         raise Error(f"this op has {counted(len(values), 'result')}, not {len(op.results)}")
     for result, value in zip(op.results, values, strict=True):
-        is_scalar = isinstance(result.type, IntegerType | IndexType | AnyFloat)
-        kind = int | np.generic if is_scalar else _TYPES.get(str(result.type), object)
+        kind = _TYPES.get(str(result.type), object)
+        kind = int if integer_bits(result.type) else np.generic if _is_float(result.type) else kind
         if not isinstance(value, kind):
             raise Error(f"its result is used as {result.type}, which it is not")
     return values

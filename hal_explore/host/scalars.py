@@ -112,7 +112,7 @@ def _dtype(type: Attribute) -> np.dtype[Any]:
 
 def arithmetic(op: Operation, values: Sequence[Any]) -> Any:
     name, type = op.name, op.results[0].type
-    if name == "arith.select":
+    if name == "arith.select" and isinstance(values[0], int):
         return values[1] if values[0] else values[2]
     if element_of(type) is not type or len(op.results) != 1:
         raise cannot_run(op, "in this form on the host")

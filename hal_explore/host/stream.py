@@ -2,10 +2,12 @@
 
 import re
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
 from xdsl.dialects.builtin import DYNAMIC_INDEX
+from xdsl.ir import Attribute, Operation
 
 from hal_explore.abi.encoding import ViewType
 from hal_explore.dialects.forms import Form
@@ -19,14 +21,20 @@ from hal_explore.reader.text import read_type
 from hal_explore.runtime.buffer import View
 
 _TRACED = re.compile(r"(%\d+):(tensor<.*?>)(\{[%\d,]*\})?in!")
-_type = lru_cache(1 << 10)(read_type)
+_plain_type = lru_cache(1 << 10)(read_type)
+
+
+def _type(text: str, op: Operation) -> Attribute:
+    with suppress(Error):
+        return _plain_type(text)
+    return read_type(text, op)
 
 
 def command_of(form: Form, read: Read, get: Callable[[str], Any]) -> Command | None:
     """`get` gives the value of the operand with a name."""
     match form.op.name:
         case "stream.cmd.fill":
-            pattern = scalars.to_bytes(get("value"), _type(form.text("type")))
+            pattern = scalars.to_bytes(get("value"), _type(form.text("type"), form.op))
             return Fill(Span(get("resource"), get("offset"), get("size")), pattern)
         case "stream.cmd.copy" | "stream.file.read":
             return Copy(
@@ -55,7 +63,7 @@ def evaluate(
         case "resource.try_map":
             return [-1, queue.constant(get("source").subspan(get("offset"), get("size")))]
         case "resource.load":
-            type = _type(form.text("type"))
+            type = _type(form.text("type"), form.op)
             return [
                 scalars.from_bytes(
                     imports.read(get("resource"), get("offset"), scalars.size_of(type)), type
@@ -65,7 +73,7 @@ def evaluate(
             imports.write(
                 get("resource"),
                 get("offset"),
-                scalars.to_bytes(get("value"), _type(form.text("type"))),
+                scalars.to_bytes(get("value"), _type(form.text("type"), form.op)),
             )
             return ()
         case "file.constant":
@@ -105,7 +113,7 @@ def _traced(form: Form, read: Read) -> Iterator[View]:
 
 
 def _view_type(form: Form, text: str, sizes: str, read: Read) -> ViewType:
-    type, dims = _type(text), map(read, form.operands_in(sizes))
+    type, dims = _type(text, form.op), map(read, form.operands_in(sizes))
     element = stored_type(type)
     if element is None or ("#" in text and "packed_storage" not in text):
         raise cannot_run(form.op, f"on {type}")
@@ -115,7 +123,8 @@ def _view_type(form: Form, text: str, sizes: str, read: Read) -> ViewType:
 
 
 def _dispatch(form: Form, read: Read) -> Dispatch:
-    executable, *_, export = form.names("symbols")
+    if len(names := form.names("symbols")) < 2:
+        raise Error("a dispatch names an export as @executable::@variant::@export")
     if set(form.text("types").split(",")) - {"", "i32"}:
         raise Error(
             "this dispatch's operands are not yet 32-bit words",
@@ -127,4 +136,4 @@ def _dispatch(form: Form, read: Read) -> Dispatch:
     kinds = "a resource", "an integer", "an integer"
     bindings = [Span(*map(checked, form.operands_in(each), kinds, [read] * 3)) for each in ranges]
     workload, constants = ([*map(read, form.operands(each))] for each in ("workload", "constants"))
-    return Dispatch(executable, export, workload, constants, bindings)
+    return Dispatch(names[0], names[-1], workload, constants, bindings)

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from hal_explore.abi.encoding import round_up
 from hal_explore.errors import Error
 
 Get = Callable[[str], Any]
@@ -15,7 +16,7 @@ def _check_ok(one: Get, _: Get) -> Sequence[Any]:
 
 
 RULES: dict[str, Callable[[Get, Get], Sequence[Any]]] = {
-    "util.align": lambda one, _: [-(-one("value") // max(one("alignment"), 1)) * one("alignment")],
+    "util.align": lambda one, _: [round_up(one("value"), max(one("alignment"), 1))],
     "util.cmp.eq": lambda one, _: [-(one("left") == one("right"))],
     "util.cmp.ne": lambda one, _: [-(one("left") != one("right"))],
     "util.null": lambda _, __: [None],

@@ -1,5 +1,4 @@
 from dataclasses import dataclass
-from functools import reduce
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
@@ -22,5 +21,5 @@ class LowerAffine(ModulePass):
             if isinstance(each, MapOp) and each.parent:
                 b = builders.setdefault(each.parent, Builder(each.parent)).before(each)
                 values = each.values([b.term(argument) for argument in each.arguments])
-                result = reduce(b.maximum if each.name == "affine.max" else b.minimum, values)
+                result = each.pick(values, b.minimum, b.maximum)
                 replace(each, [b.value(result)])

@@ -73,8 +73,11 @@ class Reader(AttributeReader):
 
     def parse_operation(self) -> Operation:
         start = self.token.span.start
+        # Inside an executable, what is valid depends on the layouts around it.
         may_recur = (
-            self.text.startswith(("hal.executable ", "util.func "), start) and not self.ssa_values
+            self.text.startswith(("hal.executable ", "util.func "), start)
+            and not self.ssa_values
+            and all(each == "builtin.module" for each in self._parents)
         )
         if (
             not may_recur

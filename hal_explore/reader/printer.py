@@ -13,6 +13,7 @@ from xdsl.printer import Printer
 
 from hal_explore.dialects.dense import dense_text, float_array, float_text, is_dense, numpy_type
 from hal_explore.dialects.hal.attributes import LayoutAttr, TargetAttr
+from hal_explore.dialects.hal.flags import FlagsAttr
 from hal_explore.dialects.hal.interface import WorkgroupOp
 from hal_explore.dialects.opaque import OpaqueAttr, OpaqueOp
 from hal_explore.dialects.origin import Source, position_in, position_of
@@ -37,7 +38,10 @@ class Printed:
 
 
 def print_ir(op: Operation, is_generic: bool = False, has_locations: bool = False) -> Printed:
-    """An opaque op has no generic form. `has_locations` gives each op that has none its line."""
+    """An op that is opaque or has named flags has no generic form.
+
+    `has_locations` gives each op that has none its line.
+    """
     position = position_of(op)
     source = position.source if position else Source("", "")
     printer = _Printer(source)
@@ -195,7 +199,10 @@ class _Printer(Printer):
         self._root = self._root or op
         start, index = self.text.tell(), len(self.ops)
         self.ops.append((start, start, op))
-        self.print_generic_format = self.is_generic and not isinstance(op, OpaqueOp)
+        self.print_generic_format = self.is_generic and not (
+            isinstance(op, OpaqueOp)
+            or any(isinstance(x, FlagsAttr) for x in op.properties.values())
+        )
         if isinstance(op, func.FuncOp) and not self.is_generic:
             self.print_string(op.name)
             print_function(op, self)

@@ -19,7 +19,9 @@ def content_of(source: Source, start: int) -> tuple[Hashable, int] | None:
     if margin.strip() or end < start or text[end : end + 1] not in ("", "\n"):
         return None
     own = text[start:end]
-    return None if "dense_resource" in own else ((own, *source.aliases.items()), end)
+    if any("dense_resource" in each for each in (own, *source.aliases.values())):
+        return None
+    return ((own, *source.aliases.items()), end)
 
 
 def copy_of(content: Hashable, source: Source, start: int) -> Operation | None:

@@ -2,14 +2,15 @@
 
 import re
 from collections.abc import Callable
+from numbers import Integral
 from pathlib import Path
 
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Attribute
+from xdsl.ir import Attribute, Operation
 from xdsl.utils.exceptions import ParseError
 
 from hal_explore.dialects.collector import collector_paused
-from hal_explore.dialects.origin import Source
+from hal_explore.dialects.origin import Source, place_at, position_of
 from hal_explore.errors import Error, counted
 from hal_explore.limits import read_whole
 from hal_explore.reader.parser import Reader
@@ -37,7 +38,7 @@ _BINARY_FORMATS = (
 
 
 def decode(data: bytes, name: str, wanted: str = "MLIR text") -> str:
-    """UTF-8 text. Bytes that are not UTF-8 do no harm in a comment, and are an error elsewhere."""
+    """UTF-8 text. Other bytes become U+FFFD, which only a comment or a string may hold."""
     if b"\0" in data[:64] or data.startswith((b"ML\xefR", b"\x1f\x8b")):
         for magic, what, hint in _BINARY_FORMATS:
             if re.match(magic, data, re.DOTALL):
@@ -70,7 +71,7 @@ def read_text(text: str, name: str, part: int | None = None) -> ModuleOp:
     source = Source(name, text.replace("\r\n", "\n").replace("\r", "\n"))
     cuts = [0, *(match.end() for match in _SPLIT.finditer(source.text)), len(source.text)]
     parts = len(cuts) - 1
-    if part is not None and part not in range(parts):
+    if part is not None and (not isinstance(part, Integral) or part not in range(parts)):
         raise Error(
             f"{name} has {counted(parts, 'part')}, numbered from 0, so there is no part {part!r}"
         )
@@ -103,23 +104,30 @@ def read_leniently(text: str, name: str) -> ModuleOp:
             opaque |= {blamed[1]}
 
 
-def read_type(text: str) -> Attribute:
-    return _read_alone(text, Reader.parse_type)
+def read_type(text: str, within: Operation | None = None) -> Attribute:
+    """`within` is the op whose text it is part of, and whose file's aliases it may use."""
+    return _read_alone(text, Reader.parse_type, within)
 
 
-def read_attribute(text: str) -> Attribute:
-    return _read_alone(text, Reader.parse_attribute)
+def read_attribute(text: str, within: Operation | None = None) -> Attribute:
+    return _read_alone(text, Reader.parse_attribute, within)
 
 
-def _read_alone(text: str, parse: Callable[[Reader], Attribute]) -> Attribute:
-    source = Source("<text>", text.strip())
+def _read_alone(
+    text: str, parse: Callable[[Reader], Attribute], within: Operation | None
+) -> Attribute:
+    source, position = Source("<text>", text.strip()), position_of(within)
     try:
         reader = Reader(source, 0, len(source.text))
+        reader.attribute_aliases.update(position.source.alias_values if position else {})
         found = parse(reader)
         if reader.pos < len(source.text):
             reader.raise_error("expected nothing more")
     except ParseError as error:
-        raise Error(error.msg, source.place(error.span.start, error.span.len)) from None
+        place = place_at(position) or source.place(error.span.start, error.span.len)
+        raise Error(error.msg, place) from None
+    except Error as error:
+        raise Error(error.message, place_at(position) or error.place, error.hint) from None
     return found
 
 

@@ -1,6 +1,6 @@
 """Checks a whole module, and says where in the user's text it is wrong."""
 
-from xdsl.dialects import scf
+from xdsl.dialects import cf, scf
 from xdsl.dialects.builtin import ModuleOp, StringAttr
 from xdsl.ir import Block, BlockArgument, Operation, OpResult, Region, SSAValue
 from xdsl.traits import IsolatedFromAbove, IsTerminator, NoTerminator
@@ -8,7 +8,7 @@ from xdsl.traits import IsolatedFromAbove, IsTerminator, NoTerminator
 from hal_explore.dialects.opaque import is_opaque
 from hal_explore.dialects.origin import error_at, line_of, position_of
 from hal_explore.dialects.symbols import ContainerOp
-from hal_explore.errors import Error
+from hal_explore.errors import Error, listed
 
 _SYMBOL_TABLES = (ModuleOp, ContainerOp)
 
@@ -40,6 +40,7 @@ def _verify_op(op: Operation, visible: set[SSAValue]) -> None:
         return
     try:
         op.verify_()
+        _verify_branches(op)
         _verify_yields(op)
     except Error:
         raise
@@ -74,6 +75,7 @@ def _verify_region(region: Region, visible: set[SSAValue]) -> None:
 
 
 def _dominator_tree(region: Region) -> dict[Block | None, list[Block]]:
+    """xDSL's `DominanceInfo` answers for a pair of blocks, and gives no tree."""
     blocks = list(region.blocks)
     if len(blocks) < 2:
         return {None: blocks}
@@ -128,6 +130,21 @@ def _verify_terminators(op: Operation, region: Region) -> None:
             raise error_at(op, f"a block of this {op.name} has no terminator", hint)
 
 
+def _verify_branches(op: Operation) -> None:
+    match op:
+        case cf.BranchOp():
+            passed = [op.arguments]
+        case cf.ConditionalBranchOp():
+            passed = [op.then_arguments, op.else_arguments]
+        case _:
+            return
+    for block, values in zip(op.successors, passed, strict=True):
+        if (types := tuple(each.type for each in values)) != tuple(block.arg_types):
+            raise error_at(
+                op, f"this passes {listed(types)} to a block that takes {listed(block.arg_types)}"
+            )
+
+
 def _verify_yields(op: Operation) -> None:
     """What xDSL leaves unchecked in `scf.if` and `scf.while`."""
     if isinstance(op, scf.IfOp):
@@ -147,9 +164,9 @@ def _verify_yields(op: Operation) -> None:
         )
         skipped = ending is scf.ConditionOp
         if not isinstance(last, ending) or tuple(last.operand_types[skipped:]) != tuple(types):
-            listed = ", ".join(map(str, types)) or "nothing"
+            names = ", ".join(map(str, types)) or "nothing"
             raise error_at(
-                last or op, f"this region of {op.name} must end in an {ending.name} of {listed}"
+                last or op, f"this region of {op.name} must end in an {ending.name} of {names}"
             )
 
 

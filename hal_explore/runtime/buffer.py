@@ -1,9 +1,8 @@
 """Buffers, and the allocator that makes them."""
 
-import ctypes
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
@@ -12,70 +11,10 @@ from hal_explore.abi.memory import BufferUsage, MemoryAccess, MemoryType, flag_n
 from hal_explore.abi.packing import Bytes, is_array
 from hal_explore.errors import Error, counted
 from hal_explore.limits import require_memory
+from hal_explore.runtime.memory import Resident, address_of, on_host, zeroed
 
-ALIGNMENT = 64
-_HEADER_BYTES, _word_at = object.__basicsize__, ctypes.c_size_t.from_address
 HOST_MEMORY = MemoryType.HOST_LOCAL | MemoryType.DEVICE_VISIBLE
 ANY_USAGE = BufferUsage.TRANSFER | BufferUsage.DISPATCH_STORAGE | BufferUsage.MAPPING
-
-
-def zeroed(size: int, purpose: str = "a buffer") -> Bytes:
-    """Zeros that start on a cache line."""
-    if size < 0:
-        raise Error(f"{purpose} cannot have {size} bytes")
-    require_memory(size, purpose)
-    try:
-        raw = np.zeros(size + ALIGNMENT, np.uint8)
-    except MemoryError:
-        raise Error(f"{purpose} needs {size:,} bytes, which the system refused") from None
-    start = -address_of(raw) % ALIGNMENT
-    return raw[start : start + size]
-
-
-class DeviceAllocation(Protocol):
-    address: int
-    """A number that no other allocation's bytes come near, on the host or on any device."""
-
-    @property
-    def device(self) -> Any: ...
-    def read(self, offset: int, size: int) -> Bytes: ...
-    def write(self, offset: int, data: Bytes) -> None: ...
-
-
-@dataclass(frozen=True)
-class Resident:
-    """Bytes that stay in a device's memory. They slice as an array does."""
-
-    owner: DeviceAllocation
-    offset: int
-    size: int
-
-    def __getitem__(self, part: slice) -> "Resident":
-        start, stop, _ = part.indices(self.size)
-        return Resident(self.owner, self.offset + start, max(stop - start, 0))
-
-    def download(self) -> Bytes:
-        return self.owner.read(self.offset, self.size)
-
-    def upload(self, data: Bytes) -> None:
-        assert data.size == self.size
-        self.owner.write(self.offset, data)
-
-
-def address_of(data: Bytes | Resident) -> int:
-    if isinstance(data, Resident):
-        return data.owner.address + data.offset
-    # NumPy's C interface keeps it just after the object's header. Its Python one takes a microsecond.
-    return _word_at(id(data) + _HEADER_BYTES).value
-
-
-def is_on(data: Bytes | Resident, device: object) -> bool:
-    return isinstance(data, Resident) and data.owner.device is device
-
-
-def on_host(data: Bytes | Resident) -> Bytes:
-    """The bytes themselves or, from a device, a copy."""
-    return data.download() if isinstance(data, Resident) else data
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -110,18 +49,24 @@ class Buffer:
         """`memory`, copied to the host if it is on a device."""
         return on_host(self.memory)
 
-    def write(self, data: Bytes) -> None:
-        """Replace all the bytes, whatever the rules say."""
+    def write(self, data: Any) -> None:
+        """Replace all the bytes with those of an array or bytes-like object, whatever the rules say."""
+        data = Allocator().wrap_or_clone(data).data
+        if data.size != self.byte_length:
+            raise Error(
+                f"a buffer of {self.byte_length:,} bytes cannot be filled with {data.size:,}"
+            )
         if isinstance(memory := self.memory, Resident):
             memory.upload(data)
+        elif not memory.flags.writeable:
+            raise Error("this buffer's memory is read-only", hint="clone it")
         else:
             memory[:] = data
 
     def subspan(self, offset: int, length: int | None = None) -> "Buffer":
         """A buffer for part of this one, which shares its memory. By default, all the rest."""
-        offset, length = integers(
-            (offset, self.byte_length - offset if length is None else length), "byte ranges"
-        )
+        offset, given = integers((offset, length or 0), "byte ranges")
+        length = self.byte_length - offset if length is None else given
         if offset < 0 or length < 0 or offset + length > self.byte_length:
             raise Error(
                 f"{length:,} bytes at offset {offset:,} do not fit in a buffer of {self.byte_length:,}"
@@ -196,12 +141,18 @@ class View:
 def _bytes_of(data: Any) -> Bytes | None:
     """The memory of an array or bytes-like object, if it is all in one piece."""
     try:
-        array = data if is_array(data) else np.asarray(memoryview(data))
+        array = np.asarray(data if is_array(data) else memoryview(data))
     except TypeError:
         raise Error(f"expected an array or bytes, not {type(data).__name__}") from None
     if array.dtype.hasobject:
         raise Error("an array of Python objects has no bytes to share")
     return array.reshape(-1).view(np.uint8) if array.flags.c_contiguous else None
+
+
+def _flags(kind: Any, given: Any) -> Any:
+    if not isinstance(given, int):
+        raise Error(f"expected flags of hx.{kind.__name__}, not {given!r:.40}")
+    return kind(given)
 
 
 class Allocator:
@@ -214,8 +165,10 @@ class Allocator:
         usage: BufferUsage = ANY_USAGE,
     ) -> Buffer:
         """A new buffer of zeros."""
-        (size,) = integers(byte_length, "byte lengths")
-        return Buffer(zeroed(size), 0, size, MemoryType(memory_type), BufferUsage(usage))
+        (size,) = integers([byte_length], "byte lengths")
+        return Buffer(
+            zeroed(size), 0, size, _flags(MemoryType, memory_type), _flags(BufferUsage, usage)
+        )
 
     def clone(
         self, data: Any, memory_type: MemoryType = HOST_MEMORY, usage: BufferUsage = ANY_USAGE
@@ -245,9 +198,9 @@ class Allocator:
             shared,
             0,
             shared.size,
-            MemoryType(memory_type),
-            BufferUsage(usage),
-            MemoryAccess(access),
+            _flags(MemoryType, memory_type),
+            _flags(BufferUsage, usage),
+            _flags(MemoryAccess, access),
         )
 
     def wrap_or_clone(
@@ -261,7 +214,8 @@ class Allocator:
         if not _cannot_wrap(_bytes_of(data), memory_type, access):
             return self.wrap(data, memory_type, usage, access)
         return replace(
-            self.clone(data, memory_type, usage), access=MemoryAccess(access or MemoryAccess.ALL)
+            self.clone(data, memory_type, usage),
+            access=_flags(MemoryAccess, access or MemoryAccess.ALL),
         )
 
 
@@ -270,10 +224,10 @@ def _cannot_wrap(
 ) -> str | None:
     if shared is None:
         return "it is not contiguous"
-    if access and access & MemoryAccess.WRITE and not shared.flags.writeable:
+    if access and _flags(MemoryAccess, access) & MemoryAccess.WRITE and not shared.flags.writeable:
         return "it is read-only"
     return (
         None
-        if memory_type & MemoryType.HOST_VISIBLE
+        if _flags(MemoryType, memory_type) & MemoryType.HOST_VISIBLE
         else "the host can see it, but the memory type says otherwise"
     )

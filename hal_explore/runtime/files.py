@@ -11,12 +11,13 @@ from hal_explore.abi.encoding import ViewType
 from hal_explore.abi.packing import Bytes, pack, unpack
 from hal_explore.errors import Error, counted
 from hal_explore.limits import require_memory
+from hal_explore.paths import writing
 
 
 def read(path: Path, wanted: ViewType | None) -> tuple[Bytes, ViewType]:
     """A file's dense bytes and their type. Its first bytes, not its name, say if it is `.npy`."""
     try:
-        if not (path := path.expanduser()).is_file():
+        if not path.is_file():
             raise Error(f"there is no file {path}")
         size = path.stat().st_size
         require_memory(size, f"reading {path}")
@@ -56,11 +57,8 @@ def write(path: Path, type: ViewType, data: Bytes) -> None:
     values = unpack(data, type) if path.suffix == ".npy" else None
     if values is not None and values.dtype.isbuiltin != 1:
         values = values.view(f"V{values.itemsize}")
-    try:
-        with path.expanduser().open("wb") as file:
-            if values is None:
-                file.write(data.data)
-            else:
-                np.save(file, values)
-    except OSError as error:
-        raise Error(f"cannot write {path}: {error.strerror}") from None
+    with writing(path) as file:
+        if values is None:
+            file.write(data.data)
+        else:
+            np.save(file, values)

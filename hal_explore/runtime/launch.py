@@ -1,13 +1,12 @@
-"""What a device is asked to run, and what it may answer."""
+"""The bindings of a launch, and bringing them to the device that runs it."""
 
 from collections.abc import Collection, Generator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from hal_explore.abi.layout import Slot
 from hal_explore.abi.packing import Bytes
-from hal_explore.runtime.buffer import Resident, is_on
+from hal_explore.runtime.memory import Resident, is_on
 from hal_explore.runtime.steps import Place
 
 Triple = tuple[int, int, int]
@@ -56,19 +55,3 @@ def brought_to(
     yield brought
     for i in away.keys() & written:
         away[i].upload(copies[i])
-
-
-@dataclass(frozen=True)
-class Launch:
-    """Of a kernel on the CPU."""
-
-    library: Any
-    symbol: str
-    constants: tuple[int, ...]
-    workgroup_count: Triple
-    workgroup_size: Triple
-    scratch_bytes: int
-    steps: float
-    """At most this many instructions run in all. It may be infinite."""
-    is_serial: bool = False
-    """Whether the workgroups must run one at a time, in order."""

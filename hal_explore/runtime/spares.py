@@ -4,7 +4,7 @@ import sys
 import threading
 
 from hal_explore.abi.packing import Bytes
-from hal_explore.runtime.buffer import address_of, zeroed
+from hal_explore.runtime.memory import address_of, zeroed
 
 _BYTES_KEPT, _KEPT_OF_A_SIZE, _SIZES_KEPT = 1 << 28, 8, 256
 

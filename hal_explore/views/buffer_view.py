@@ -8,13 +8,14 @@ from dataclasses import dataclass
 from markupsafe import Markup
 
 from hal_explore.abi.element_text import format_elements
-from hal_explore.abi.element_type import BITS_MASK, KIND_SHIFT
+from hal_explore.abi.element_type import BITS_MASK, KIND_SHIFT, ElementType
 from hal_explore.abi.encoding import ViewType, linear_index
 from hal_explore.abi.memory import flag_names
 from hal_explore.abi.packing import Bytes, unpack
 from hal_explore.abi.view_text import nested
 from hal_explore.errors import counted
-from hal_explore.runtime.buffer import Buffer, on_host
+from hal_explore.runtime.buffer import Buffer
+from hal_explore.runtime.memory import on_host
 from hal_explore.views.html import (
     LINE,
     MONO,
@@ -89,10 +90,14 @@ def first_window(type: ViewType, buffer: Buffer, cells: int = _MOST_CELLS) -> Wi
     return Window(type, buffer, (0,) * len(type.shape), window_shape(type, cells))
 
 
-def _brief(word: str) -> str:
+def _brief(word: str, element: ElementType) -> str:
     """Four significant digits, for a cell."""
     try:
-        return word if len(word) <= 7 or word.lstrip("-").isdigit() else f"{float(word):.4g}"
+        return (
+            word
+            if len(word) <= 7 or not element.is_float or word.lstrip("-").isdigit()
+            else f"{float(word):.4g}"
+        )
     except ValueError:
         return word
 
@@ -111,7 +116,7 @@ def view_text(type: ViewType, buffer: Buffer) -> str:
     cut, shape = window.shape[-1] < type.shape[-1], window.shape
     words = [
         word + " ..." * (cut and (i + 1) % shape[-1] == 0)
-        for i, word in enumerate(map(_brief, words))
+        for i, word in enumerate(_brief(each, type.element_type) for each in words)
     ]
     return f"{type}={nested(words, shape)}{'...' * (shape[:-1] != type.shape[:-1])}"
 
@@ -138,7 +143,10 @@ def _is_selected(index: Index, box: tuple[Index, Index] | None) -> bool:
 
 def _grid(window: Window, box: tuple[Index, Index] | None) -> Markup:
     rows = [(row, window.words(row)) for row in window.rows()]
-    longest = max((len(_brief(word)) for _, words in rows for word in words), default=1)
+    longest = max(
+        (len(_brief(word, window.type.element_type)) for _, words in rows for word in words),
+        default=1,
+    )
     labels = max((len(str(index[-1])) for row, _ in rows for index in row if index), default=1)
     cell = f"{_CELL}width:{max(longest, labels, 3) * 0.62 + 0.9:.1f}em;margin:0 2px 2px 0;"
     digits = max(len(str(row[0][-2:-1])) for row, _ in rows)
@@ -154,7 +162,7 @@ def _grid(window: Window, box: tuple[Index, Index] | None) -> Markup:
             cells = (
                 span(
                     f"{cell}{_paint(index, _is_selected(index, box))}border-radius:3px;{_special(word)}",
-                    _brief(word),
+                    _brief(word, window.type.element_type),
                     tabindex="-1",
                     **_marks(window, index) | {"title": f"{list(index)} = {word}"},
                 )

@@ -55,7 +55,7 @@ def _sides(run: Run) -> Iterator[tuple[Subspan, bool]]:
         )
 
 
-def _map(run: Run, subspan: Subspan, writes: bool) -> Markup:
+def _map(run: Run, subspan: Subspan, writes: bool, findings: Sequence[Finding]) -> Markup:
     grid = Grid.of([each or 0 for each in subspan.shape])
     places = grid.sampled()
     users = np.where(places < 0, _PAST_THE_END, run.elements(subspan, writes, places))
@@ -67,6 +67,11 @@ def _map(run: Run, subspan: Subspan, writes: bool) -> Markup:
     for value in (SEVERAL, _RACED):
         squares = np.where((users == value).any(2), value, squares)
     index = run.export.layout.flat_index(*subspan.slot)
+    # A large map samples its elements, and might miss the one in a race.
+    for each in findings if writes else ():
+        start, bits = (each.offset or 0) - (subspan.offset or 0), subspan.element_bits
+        if (each.kind, each.binding) == ("race", index) and 0 <= 8 * start < grid.size * bits:
+            squares[grid.square_of(8 * start // bits)] = _RACED
     title = f"{binding_name(run.export, subspan.slot)} {'written' if writes else 'read'}"
     where = f"{subspan.type_name}{f' at byte {subspan.offset:,}' if subspan.offset else ''}"
     return card(
@@ -95,13 +100,15 @@ def run_picture(run: Run, findings: Sequence[Finding]) -> Picture:
     legend = (
         "Each colour and number is a workgroup. Grey * is several, red ! a race, and pale none."
     )
+    if any(Grid.of([n or 0 for n in each.shape]).block != (1, 1) for each in run.subspans):
+        legend += " A square of many elements shows a sample of them."
     listing = export_listing(run.export).html(notes=notes_by_line(findings))
     html = frame(
         "checked run",
         f"@{run.export.name}",
         _facts(run, findings),
         findings_html(findings),
-        div("overflow-x:auto;", (_map(run, *each) for each in _sides(run))),
+        div("overflow-x:auto;", (_map(run, *each, findings) for each in _sides(run))),
         note(legend + f" {counted(more, 'more subspan')} not shown." * (more > 0)),
         section("IR", listing, is_open=bool(findings)),
     )

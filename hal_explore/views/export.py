@@ -7,7 +7,7 @@ from hal_explore.abi.encoding import shaped_name
 from hal_explore.analysis.dataflow import dataflow
 from hal_explore.analysis.meanings import binding_name
 from hal_explore.analysis.outline import ExportFacts
-from hal_explore.analysis.subspans import Subspan
+from hal_explore.analysis.subspans import call_order
 from hal_explore.dialects.hal.interface import SubspanOp
 from hal_explore.dialects.opaque import name_of
 from hal_explore.dialects.origin import line_of
@@ -23,18 +23,9 @@ _MOST_NODES = 80
 
 def signature(export: ExportFacts) -> str:
     """`(16x5xf32, 5x16xf32) -> 16x16xf32`, in the order of a call."""
-
-    def order(subspan: Subspan) -> tuple[int, int, float]:
-        return *subspan.slot, float("inf") if subspan.offset is None else subspan.offset
-
-    ordered = sorted(export.subspans, key=order)
-    inputs = {
-        id(each) if each.writes or each.offset is None else order(each): each
-        for each in ordered
-        if each.reads
-    }
-    results = [each.type_name for each in ordered if each.writes]
-    taken = ", ".join(each.type_name for each in inputs.values())
+    inputs, written = call_order(export.subspans)
+    taken = ", ".join(group[0].type_name for group in inputs)
+    results = [each.type_name for each in written]
     return f"({taken}) -> {results[0] if len(results) == 1 else '(' + ', '.join(results) + ')'}"
 
 

@@ -7,8 +7,12 @@ from hal_explore.views.html import MONO, Picture, div, frame
 from hal_explore.views.listing import Listing
 
 
+def function_signature(function: Function) -> str:
+    return f"@{function.sym_name.data}: {function.function_type}"
+
+
 def function_text(function: Function) -> str:
-    return f"Function @{function.sym_name.data}: {function.function_type}"
+    return f"Function {function_signature(function)}"
 
 
 def function_heading(function: Function) -> Markup:

@@ -122,7 +122,7 @@ class Listing:
         )
         return join(
             body,
-            note(f"{counted(rest, 'more line')}; .explore() pages through them")
+            note(f"{counted(rest, 'more line')}; .explore() on a module or an export has them all")
             if rest and says_more
             else None,
         )

@@ -18,7 +18,7 @@ from hal_explore.views.device import offer_picture
 from hal_explore.views.fit import fit_picture
 from hal_explore.views.html import Picture, note
 from hal_explore.views.panel import Explorer, Panel, on_change
-from hal_explore.views.spirv import type_picture
+from hal_explore.views.spirv_type import type_picture
 
 _STORAGE_CLASSES = (*EXPLICIT_LAYOUT, "Workgroup", "Private", "Function", "Input", "Output")
 _SUBGROUP_SIZES = (4, 8, 16, 32, 64, 128)

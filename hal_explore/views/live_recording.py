@@ -1,5 +1,7 @@
 """The live views of a recording and of one of its commands."""
 
+import itertools
+import os
 from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 
@@ -46,9 +48,9 @@ def _values(command: LiveCommand) -> Child:
 
 
 def _saved(command: LiveCommand) -> Child:
-    return note(
-        f"Saved {command.save(f'command-{command.number}')}; its first lines say how to run it."
-    )
+    names = (f"command-{command.number}{f'-{n}' * (n > 1)}" for n in itertools.count(1))
+    path = command.save(next(each for each in names if not os.path.lexists(each)))
+    return note(f"Saved {path}; its first lines say how to run it.")
 
 
 def _buttons(chosen: Callable[[], LiveCommand], show: Callable[[Child], None]) -> list[Any]:

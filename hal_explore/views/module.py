@@ -7,9 +7,9 @@ from markupsafe import Markup
 from xdsl.dialects.builtin import ModuleOp
 
 from hal_explore.analysis.outline import ExportFacts, Outline
-from hal_explore.dialects.hal.executable import Function
 from hal_explore.errors import counted
 from hal_explore.views.export import signature
+from hal_explore.views.function import function_signature
 from hal_explore.views.graph import Graph
 from hal_explore.views.html import (
     MONO,
@@ -39,10 +39,6 @@ def _facts(outline: Outline) -> list[str]:
         counted(len(exports), "export"),
         counted(len(functions), "host function"),
     ]
-
-
-def function_signature(function: Function) -> str:
-    return f"@{function.sym_name.data}: {function.function_type}"
 
 
 def module_text(outline: Outline) -> str:

@@ -38,10 +38,17 @@ class Explorer(ipywidgets.VBox):
         row = ipywidgets.HBox(
             list(controls), layout={"flex_flow": "row wrap", "align_items": "center"}
         )
+        self._parts: list[Any] = [*controls, row, panel]
         super().__init__([row, panel] if controls else [panel])
         self._picture = picture
         self.controls = tuple(controls)
         self.panel = panel
+
+    def close(self) -> None:
+        """ipywidgets holds each open widget, and through its callbacks the data that it shows."""
+        for each in self._parts:
+            each.close()
+        super().close()
 
     def _repr_mimebundle_(self, **kwargs: Any) -> dict[str, Any]:
         live: Any = super()._repr_mimebundle_(**kwargs)

@@ -1,32 +1,21 @@
-"""A shader, and the struct that a memref becomes."""
+"""A shader: its variables and its IR."""
 
 from collections.abc import Iterator, Sequence
 
 from markupsafe import Markup
-from xdsl.ir import Attribute
 
-from hal_explore.dialects.shapes import stored_bits
 from hal_explore.dialects.spirv import memory, structure
-from hal_explore.dialects.spirv.conversion import EXPLICIT_LAYOUT, ConvertedType
 from hal_explore.views.html import (
-    LINE,
     MONO,
-    MUTED,
     SMALL,
     Picture,
-    binding_colour,
     card,
     div,
     frame,
     join,
-    note,
     section,
-    span,
-    tint,
 )
 from hal_explore.views.listing import Listing
-
-_UNITS_SHOWN, _PARTS_SHOWN = 6, 4
 
 
 def _variables(module: structure.ModuleOp) -> Iterator[tuple[str, str]]:
@@ -58,98 +47,3 @@ def shader_picture(name: str, module: structure.ModuleOp, capabilities: Sequence
     return Picture(
         shader_text(name, module, capabilities), div("width:100%;max-width:1100px;", html)
     )
-
-
-def _unit(converted: ConvertedType, index: int) -> Markup:
-    array, colour = converted.array, binding_colour(index)
-    per_unit = (
-        (stored_bits(array.element) or 0) // (stored_bits(converted.source) or 1)
-        if converted.is_emulated
-        else 1
-    )
-    first = index * per_unit
-    parts = (
-        map(str, range(first, first + per_unit))
-        if per_unit <= _PARTS_SHOWN
-        else [f"{first}…{first + per_unit - 1}"]
-    )
-    width = 96 // per_unit if per_unit <= _PARTS_SHOWN else 96
-    cell = f"{MONO}display:inline-block;min-width:{width}px;padding:3px 0;margin-right:1px;text-align:center;"
-    offset = f"byte {index * array.stride}" if array.stride else "byte ?"
-    return div(
-        "display:inline-block;vertical-align:top;margin:0 6px 4px 0;",
-        div(SMALL, f"{array.element} [{index}]"),
-        div(
-            f"border:1px solid {colour};border-radius:3px;white-space:nowrap;",
-            (span(f"{cell}background-color:{tint(colour)};", each) for each in parts),
-        ),
-        div(f"{SMALL}border-left:1px solid {LINE};padding-left:3px;", offset),
-    )
-
-
-def type_html(memref: Attribute, converted: ConvertedType) -> Markup:
-    array, storage = converted.array, converted.storage
-    is_explicit = storage in EXPLICIT_LAYOUT
-    length = (
-        "a length that only the buffer knows"
-        if array.length is None
-        else f"{array.length:,} × {array.element}"
-    )
-    shown = min(array.length or _UNITS_SHOWN, _UNITS_SHOWN)
-    more = (
-        span(f"{MUTED}display:inline-block;padding-top:20px;", "…")
-        if array.length != shown
-        else None
-    )
-    inner = card(
-        None,
-        div(
-            "",
-            span("font-weight:bold;", "array"),
-            f" of {length}, ",
-            f"stride {array.stride}" if is_explicit else span(MUTED, "no stride"),
-        ),
-        div("", (_unit(converted, index) for index in range(shown)), more),
-    )
-    outer = card(
-        None,
-        div(
-            "margin-bottom:4px;",
-            span("font-weight:bold;", "struct"),
-            " with one member, ",
-            "at offset 0" if is_explicit else span(MUTED, "with no offset"),
-        ),
-        inner,
-    )
-    why = (
-        f"The host shares {storage} memory, so SPIR-V must state every offset and stride."
-        if is_explicit
-        else f"Only the device sees {storage} memory, so the driver chooses the layout."
-    )
-    lacking = (
-        f"Without {converted.capability}, "
-        if converted.capability
-        else "SPIR-V has no such type, so "
-    )
-    emulation = (
-        note(f"{lacking}the elements of {converted.source} are packed in {array.element}.")
-        if converted.is_emulated
-        else None
-    )
-    facts = [
-        "explicit layout" if is_explicit else "no explicit layout",
-        "emulated" * converted.is_emulated,
-    ]
-    return frame(
-        "spir-v type",
-        str(memref),
-        facts,
-        div(f"{MONO}margin-bottom:8px;", str(converted.pointer)),
-        div("", outer),
-        note(f"The numbers are the memref's elements. {why}"),
-        emulation,
-    )
-
-
-def type_picture(memref: Attribute, converted: ConvertedType) -> Picture:
-    return Picture(str(converted.pointer), type_html(memref, converted))

@@ -1,6 +1,7 @@
 """`affine.apply`, `min` and `max` over any map, and the evaluation of affine expressions."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from functools import reduce
 from typing import Any, Self, TypeVar
 
 from xdsl.dialects.builtin import AffineMapAttr, IndexType
@@ -33,7 +34,10 @@ _Number = TypeVar("_Number")
 def evaluate(
     expr: AffineExpr, dims: Sequence[_Number], symbols: Sequence[_Number] = ()
 ) -> _Number | int:
-    """An expression's value, for any numbers whose `//` and `%` round down as Python's do."""
+    """An expression's value, for any numbers whose `//` and `%` round down as Python's do.
+
+    xDSL's own `eval` would negate them for `ceildiv`, and ours may build IR or stand for ranges.
+    """
     match expr:
         case AffineConstantExpr():
             return expr.value
@@ -108,6 +112,10 @@ class MapOp(IRDLOperation):
         return [
             evaluate(e, operands[: map.num_dims], operands[map.num_dims :]) for e in map.results
         ]
+
+    def pick(self, values: Iterable[Any], least: Any = min, greatest: Any = max) -> Any:
+        """The op's result, given its map's."""
+        return reduce(greatest if self.name == "affine.max" else least, values)
 
     def verify_(self) -> None:
         map = self.map.data

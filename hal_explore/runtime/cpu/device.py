@@ -14,10 +14,10 @@ from hal_explore.abi.entry_point import SYMBOL
 from hal_explore.abi.machine import Machine
 from hal_explore.limits import require_memory, worker_count
 from hal_explore.progress import working
-from hal_explore.runtime.buffer import address_of, zeroed
 from hal_explore.runtime.cpu import native
 from hal_explore.runtime.cpu.jit import Library, host_features
 from hal_explore.runtime.cpu.job import Job
+from hal_explore.runtime.memory import address_of, zeroed
 from hal_explore.runtime.steps import Fault, Step
 
 _STEPS_FOR_THE_CALLER = 1 << 30
@@ -45,7 +45,7 @@ class CpuDevice:
     def _start(self) -> None:
         self._pool = (ctypes.c_int64 * (native.Pool.SCRATCH + worker_count()))()
         self._lock = threading.Lock()
-        self._scratch: Any = None
+        self._scratch: list[Any] = []
         self._scratch_bytes = 0
         self._helpers, self._sleepers = 0, list[Any]()
 
@@ -61,32 +61,38 @@ class CpuDevice:
             bases = job.bases
             for number, each in enumerate(addresses):
                 bases[number] = each
-            if job.scratch_bytes > self._scratch_bytes:
-                self._set_scratch(job.scratch_bytes)
+            if job.scratch_bytes and not (
+                job.scratch_bytes <= self._scratch_bytes and job.threads <= len(self._scratch)
+            ):
+                self._set_scratch(job.scratch_bytes, job.threads)
             if job.threads > 1 and (self._sleepers or self._helpers < job.threads - 1):
                 self._wake(job.threads)
-            if job.steps < _STEPS_FOR_THE_CALLER and self._scratch_bytes <= _SCRATCH_KEPT:
-                stopped = self._run_job(self._pool, job.words)
-            else:
-                stopped = self._run_long(job)
-            if not stopped:
-                return None
             try:
-                return job.fault(stopped - 1)
-            finally:
+                if job.steps < _STEPS_FOR_THE_CALLER and self._scratch_bytes <= _SCRATCH_KEPT:
+                    stopped = self._run_job(self._pool, job.words)
+                else:
+                    stopped = self._run_long(job)
+                if not stopped:
+                    return None
+                fault = job.fault(stopped - 1)
                 job.set_stop(0)
+                return fault
+            except BaseException:  # An interrupt must not leave this run's fault to the next.
+                job.set_stop(0)
+                raise
 
-    def _set_scratch(self, size: int) -> None:
-        threads = range(worker_count())
-        require_memory(size * len(threads), "the kernel's scratch memory")
-        scratch = [zeroed(size, "the kernel's scratch memory") for _ in threads]
+    def _set_scratch(self, size: int, threads: int) -> None:
+        """Small blocks only grow, so that jobs which take turns do not each allocate."""
+        if 0 < size <= _SCRATCH_KEPT:
+            size, threads = max(size, self._scratch_bytes), max(threads, len(self._scratch))
+        require_memory(size * threads, "the kernel's scratch memory")
+        scratch = [zeroed(size, "the kernel's scratch memory") for _ in range(threads)]
         self._scratch_bytes = 0
-        self._pool[native.Pool.SCRATCH :] = [*map(address_of, scratch)]
-        self._scratch, self._pool[native.Pool.SCRATCH_BYTES], self._scratch_bytes = (
-            scratch,
-            size,
-            size,
-        )
+        self._pool[native.Pool.SCRATCH : native.Pool.SCRATCH + threads] = [
+            *map(address_of, scratch)
+        ]
+        self._scratch, self._pool[native.Pool.SCRATCH_BYTES] = scratch, size
+        self._scratch_bytes = size
 
     def _wake(self, threads: int) -> None:
         while self._helpers < threads - 1:
@@ -120,11 +126,10 @@ class CpuDevice:
                 while not work.done():
                     with suppress(KeyboardInterrupt):
                         wait([work])
-                job.set_stop(0)
                 raise
             finally:
                 if self._scratch_bytes > _SCRATCH_KEPT:
-                    self._set_scratch(0)
+                    self._set_scratch(0, 0)
             return work.result()
 
 

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from hal_explore.abi.entry_point import FAULT_VALUES, Word
-from hal_explore.limits import worker_count
+from hal_explore.limits import how_many_fit, worker_count
 from hal_explore.runtime.cpu import native
 from hal_explore.runtime.cpu.jit import Library
-from hal_explore.runtime.launch import Launch
+from hal_explore.runtime.cpu.launch import Launch
 from hal_explore.runtime.steps import Fault, Fill, Place, Run, Step
 
 _STEPS_FOR_A_THREAD = 1 << 13
@@ -47,9 +47,10 @@ class Job:
         runs = [_as_run(each, builtins) for each in steps]
         self._alive: list[Any] = [runs]
         self._moves: list[int] = []
+        self.scratch_bytes = max((each.launch.scratch_bytes for each in runs), default=0)
+        self._most_threads = how_many_fit(self.scratch_bytes, worker_count())
         self.records = [self._record(*each) for each in runs]
         self.threads = max((each[Word.THREADS] for each in self.records), default=1)
-        self.scratch_bytes = max((each.launch.scratch_bytes for each in runs), default=0)
         self.steps = sum(each.launch.steps for each in runs)
         lists = [*map(ctypes.addressof, self.records), 0], [*self._moves, 0]
         self.words = _words(
@@ -67,7 +68,7 @@ class Job:
         wanted = (
             1
             if launch.is_serial
-            else min(worker_count(), total, launch.steps / _STEPS_FOR_A_THREAD)
+            else min(self._most_threads, total, launch.steps / _STEPS_FOR_A_THREAD)
         )
         threads = max(int(wanted), 1)
         record = (ctypes.c_int64 * (Word.BINDINGS + 2 * len(bindings)))()

@@ -3,6 +3,7 @@
 import ctypes
 import json
 import os
+import threading
 from collections.abc import Callable, Sequence
 from functools import cache
 from importlib.resources import files
@@ -88,9 +89,15 @@ def array(items: Sequence[Any], type: Any = ctypes.c_uint64) -> Any:
     return made
 
 
+forked = threading.Event()
+"""Set in a child of the process that loaded the driver, whose threads it lacks."""
+
+
 @cache
 def _loader() -> ctypes.CDLL:
     folder = driver_folder()
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(after_in_child=forked.set)
     # Lavapipe would start a thread for each of the host's cores, whatever the container's share.
     os.environ.setdefault("LP_NUM_THREADS", str(worker_count()))
     if fetched := [str(each) for each in folder.glob("share/vulkan/icd.d/*.json")]:

@@ -159,20 +159,21 @@ class Context:
         self._is_busy = False
 
     @cached_property
+    def _memory(self) -> Any:
+        properties = vk.VkPhysicalDeviceMemoryProperties()
+        vk.vkGetPhysicalDeviceMemoryProperties(self.adapter.handle, properties)
+        return properties
+
+    @cached_property
     def own_bytes(self) -> int:
         """The memory that the device does not share with the host."""
-        vk.vkGetPhysicalDeviceMemoryProperties(
-            self.adapter.handle, memory := vk.VkPhysicalDeviceMemoryProperties()
-        )
-        heaps = memory.memoryHeaps[: memory.memoryHeapCount]
+        heaps = self._memory.memoryHeaps[: self._memory.memoryHeapCount]
         is_apart = len(heaps) > 1 and self.adapter.kind != "CPU"
         return max((each.size for each in heaps if each.flags & 1), default=0) if is_apart else 0
 
     def memory_type(self, allowed: int, home: Home) -> int:
         """Drivers list the faster of two otherwise equal types first."""
-        properties = vk.VkPhysicalDeviceMemoryProperties()
-        vk.vkGetPhysicalDeviceMemoryProperties(self.adapter.handle, properties)
-        types = properties.memoryTypes[: properties.memoryTypeCount]
+        types = self._memory.memoryTypes[: self._memory.memoryTypeCount]
         return next(
             index
             for wanted in home.value

@@ -10,9 +10,9 @@ from typing import Any
 from hal_explore.abi.packing import Bytes
 from hal_explore.errors import Error
 from hal_explore.progress import working
-from hal_explore.runtime.buffer import Resident, zeroed
+from hal_explore.runtime.memory import Resident, zeroed
 from hal_explore.runtime.vulkan.adapter import Adapter
-from hal_explore.runtime.vulkan.api import DriverError, vk
+from hal_explore.runtime.vulkan.api import DriverError, forked, vk
 from hal_explore.runtime.vulkan.context import Commands, Context, Home, Memory, Owner
 from hal_explore.runtime.vulkan.pipeline import Pipeline, Shader
 from hal_explore.runtime.vulkan.placement import aligned
@@ -60,6 +60,11 @@ class VulkanDevice:
     @contextmanager
     def exclusive(self) -> Generator[Context]:
         """Sole use of an idle device. After a loss, the next use opens the device anew."""
+        if forked.is_set():
+            hint = 'start processes with multiprocessing.get_context("spawn")'
+            raise Error(
+                "Vulkan cannot be used after a fork, if the parent had loaded it", hint=hint
+            )
         with self._lock:
             context = self._context = self._context or Context(self.adapter, self._is_robust)
             try:
@@ -82,7 +87,7 @@ class VulkanDevice:
     def give_back(self, memory: Memory) -> None:
         """The collector calls this at any moment, even while the device is in use."""
         self._returned.append(memory)
-        if self._lock.acquire(blocking=False):
+        if not forked.is_set() and self._lock.acquire(blocking=False):
             try:
                 self._tidy()
             finally:

@@ -10,8 +10,8 @@ import numpy as np
 from hal_explore.abi.layout import Slot
 from hal_explore.abi.shader_launch import INVOCATIONS, BindingWord, Word, binding_word
 from hal_explore.errors import Error
-from hal_explore.runtime.buffer import Resident, on_host
 from hal_explore.runtime.launch import Bound, Triple, Usage
+from hal_explore.runtime.memory import Resident, on_host
 from hal_explore.runtime.steps import Copy, Fault, Fill, Place, Run, Step
 from hal_explore.runtime.vulkan.api import vk
 from hal_explore.runtime.vulkan.context import Commands, Context, Memory

@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from hal_explore.runtime.buffer import Resident, address_of
+from hal_explore.abi.encoding import round_up
 from hal_explore.runtime.launch import Bound, Usage
+from hal_explore.runtime.memory import Resident, address_of
 
 ALIGNMENT = 256
 """No device asks more of a descriptor's offset."""
@@ -12,7 +13,7 @@ _WIDEST_ACCESS = 16
 
 
 def aligned(size: int, alignment: int = ALIGNMENT) -> int:
-    return -(-size // alignment) * alignment
+    return round_up(size, alignment)
 
 
 class Transfer(NamedTuple):

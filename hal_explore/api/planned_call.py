@@ -7,8 +7,10 @@ import numpy as np
 
 from hal_explore.abi.memory import MemoryType
 from hal_explore.api.buffer_view import BufferView
-from hal_explore.runtime.buffer import HOST_MEMORY, Allocator, Buffer, Resident, address_of
+from hal_explore.api.results import one_or_tuple
+from hal_explore.runtime.buffer import HOST_MEMORY, Allocator, Buffer
 from hal_explore.runtime.launch import Bound
+from hal_explore.runtime.memory import Resident, address_of
 from hal_explore.runtime.spares import take
 from hal_explore.runtime.steps import Step
 
@@ -42,7 +44,7 @@ def signature(argument: Any) -> Hashable:
 _PLAIN = {np.dtype(each) for each in "? i1 i2 i4 i8 u1 u2 u4 u8 f2 f4 f8 c8 c16".split()}  # noqa: SIM905
 
 
-class Replay:
+class PlannedCall:
     def __init__(
         self,
         driver: Any,
@@ -90,7 +92,7 @@ class Replay:
             value if base is None else BufferView.unchecked(buffer.moved_to(memories[base]), value)
             for base, value, buffer in self._results
         ]
-        return results[0] if len(results) == 1 else tuple(results) or None
+        return one_or_tuple(results) if results else None
 
     def _bound(self, memories: Sequence[Any]) -> list[Bound]:
         given = len(memories) - len(self._others)
