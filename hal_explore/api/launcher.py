@@ -16,7 +16,8 @@ from hal_explore.api.call_plan import CallPlan
 from hal_explore.api.device import Device
 from hal_explore.api.raw_bindings import RawBindings
 from hal_explore.compiler.cache import Borrowed, kernel_for
-from hal_explore.compiler.kernel import compile_for_cpu, kernel_function, runner_for
+from hal_explore.compiler.cpu import compile_for_cpu
+from hal_explore.compiler.kernel import kernel_function, runner_for
 from hal_explore.errors import Error
 from hal_explore.runtime.launch import Bound, Triple, brought_to, places_of
 from hal_explore.runtime.memory import Resident, address_of, on_host

@@ -10,7 +10,7 @@ from hal_explore.dialects.origin import position_of
 from hal_explore.progress import working
 from hal_explore.reader import reuse
 
-_KERNELS_KEPT, _LONGEST_SOURCE = 256, 1 << 24
+_KERNELS_KEPT = 256
 _kernels: dict[Hashable, Any] = {}
 
 
@@ -40,7 +40,7 @@ def kernel_for(export: ExportOp, options: Hashable, compile: Callable[[], Any]) 
         return Borrowed(known, compile)
     with working(f"Compiling @{export.sym_name.data}"), collector_paused():
         kernel = compile()
-    if content and position and len(position.source.text) <= _LONGEST_SOURCE:
+    if content and position and len(position.source.text) <= reuse.LONGEST_KEPT:
         _kernels[key] = kernel
         for oldest in [*_kernels][:-_KERNELS_KEPT]:
             _kernels.pop(oldest, None)

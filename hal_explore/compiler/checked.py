@@ -9,7 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hal_explore.abi import shadow
-from hal_explore.compiler.kernel import Kernel, isolate, kernel_of
+from hal_explore.compiler.cpu import Kernel, kernel_of
+from hal_explore.compiler.kernel import isolate
 from hal_explore.compiler.pipelines import entry_point_passes, run_passes
 from hal_explore.dialects.hal.executable import ExportOp, exports_in
 from hal_explore.errors import Error

@@ -18,7 +18,7 @@ from hal_explore.abi.shader_launch import (
     Alignment,
     own_slots,
 )
-from hal_explore.compiler.kernel import isolate, most_bytes
+from hal_explore.compiler.kernel import isolate, most_bytes, tile_count
 from hal_explore.compiler.pipelines import run_passes, spirv_conversion
 from hal_explore.dialects import kernel
 from hal_explore.dialects.hal.executable import ExportOp, exports_in
@@ -29,7 +29,7 @@ from hal_explore.dialects.shapes import stored_bits
 from hal_explore.dialects.spirv import structure
 from hal_explore.emit.spirv import serialize
 from hal_explore.errors import Error
-from hal_explore.passes.base import ops_in
+from hal_explore.passes.editing import ops_in
 from hal_explore.passes.spirv.loops import iterations_in
 from hal_explore.passes.spirv.shader import Converted, grid, phases_of
 from hal_explore.passes.to_spirv import ToSpirv
@@ -140,8 +140,7 @@ class ShaderKernel:
         source, any_count = self.converted.source, Interval(1, MAX_WORKGROUPS)
         ranges = self._ranges(constants, (any_count, 1, 1))
         if not phases:
-            loops = (op for op in source.body.ops if isinstance(op, scf.ForOp))
-            return [min(max((1, *(ranges[each.ub].high for each in loops))), MAX_WORKGROUPS)]
+            return [min(tile_count(source, ranges), MAX_WORKGROUPS)]
         return [
             max(
                 (

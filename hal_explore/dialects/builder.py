@@ -335,7 +335,7 @@ class Builder:
         )
 
     def check(
-        self, condition: Condition, message: str, *values: Extent, bounds: bool = False
+        self, condition: Condition, message: str, *values: Extent, marks: Sequence[str] = ()
     ) -> None:
         """Stop the dispatch unless the condition holds. Each `{}` in the message takes a value."""
         if condition is not True:
@@ -345,7 +345,7 @@ class Builder:
                 *(each.value for each in values if isinstance(each, Term)),
             ]
             op = kernel.CheckOp.create(operands=operands, properties={"message": StringAttr(text)})
-            self.insert(op).attributes |= {kernel.BOUNDS: UnitAttr()} if bounds else {}
+            self.insert(op).attributes |= dict.fromkeys(marks, UnitAttr())
 
     def report(
         self,
@@ -425,7 +425,7 @@ def _literal(number: float, type: Attribute) -> Attribute:
     if bits := integer_bits(element):
         value = signed(int(number), bits)
         if not is_vector(type):
-            return IntegerAttr(value, element)
+            return IntegerAttr(value % 2**bits if str(element).startswith("ui") else value, element)
         return dense_attr(
             type, np.array(value % 2 if bits == 1 else value).astype(numpy_type(element))
         )

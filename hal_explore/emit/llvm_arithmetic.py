@@ -65,13 +65,16 @@ _REDUCTIONS = {
 }
 
 
+def _allows(op: Operation, flag: FastMathFlag) -> bool:
+    flags = op.properties.get("fastmath")
+    return isinstance(flags, arith.FastMathFlagsAttr) and flag in flags.data
+
+
 def _opcode(w: Writer, op: Operation, a: Value, b: Value) -> Value:
     # Other fast-math flags would let LLVM make poison.
-    flags = op.properties.get("fastmath")
-    contracts = (
-        isinstance(flags, arith.FastMathFlagsAttr) and FastMathFlag.ALLOW_CONTRACT in flags.data
+    return w.binary(
+        _OPCODES[op.name] + " contract" * _allows(op, FastMathFlag.ALLOW_CONTRACT), a, b
     )
-    return w.binary(_OPCODES[op.name] + " contract" * contracts, a, b)
 
 
 def _divide(w: Writer, op: Operation, type: Type, a: Value, b: Value) -> Value:
@@ -225,7 +228,8 @@ def _reduce(
         raise cannot_run(op, f"of kind {kind} on {type}")
     if type.is_float and kind in ("add", "mul"):
         start = start or type.constant("-0.0" if kind == "add" else "1.0")
-        return w.call(type, f"llvm.vector.reduce.f{kind}", start, row, flags="reassoc ")
+        is_free = isinstance(op, vector.MultiReductionOp) or _allows(op, FastMathFlag.REASSOC)
+        return w.call(type, f"llvm.vector.reduce.f{kind}", start, row, flags="reassoc " * is_free)
     total = w.call(type, f"llvm.vector.reduce.{_REDUCTIONS.get(kind, kind)}", row)
     if start is None:
         return total

@@ -66,7 +66,7 @@ def row_type(op: Operation, type: Attribute) -> Type:
     scalar, shape = element_type(op, type), shape_of(type)
     if element_of(type) is type:
         return scalar
-    is_plain = isinstance(type, VectorType) and not any(type.get_scalable_dims())
+    is_plain = isinstance(type, VectorType)
     if is_plain and math.prod(shape) > MAX_VECTOR_ELEMENTS:
         raise cannot_run(op, f"with a vector of over {MAX_VECTOR_ELEMENTS:,} elements")
     if not is_plain or not shape or not all(shape):

@@ -5,7 +5,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
 from hal_explore.dialects.hal.interface import LayoutUser
-from hal_explore.passes.base import ops_in
+from hal_explore.passes.editing import ops_in
 
 
 @dataclass(frozen=True)

@@ -28,19 +28,12 @@ from hal_explore.dialects.opaque import cannot_run
 from hal_explore.dialects.resources import RESOURCE, resource_bytes
 from hal_explore.dialects.shapes import element_of, is_tensor, shape_of, stored_type
 from hal_explore.dialects.slices import Mixed, dynamic_of, segmented, static_of
-from hal_explore.dialects.upstream import linalg, memref, tensor
-from hal_explore.passes.base import KernelPass, ancestor_in, erase, ops_in, replace
+from hal_explore.dialects.upstream import linalg, memref, tensor, vector
+from hal_explore.passes.base import KernelPass
+from hal_explore.passes.editing import ancestor_in, erase, ops_in, replace
+from hal_explore.passes.extents import extents_of, kept_axes, load, slice_of
 from hal_explore.passes.schedule import keeps_outputs_in_registers
-from hal_explore.passes.structured import (
-    alloc,
-    copy,
-    extents_of,
-    fill,
-    generic,
-    kept_axes,
-    load,
-    slice_of,
-)
+from hal_explore.passes.structured import alloc, copy, fill, generic
 
 
 @dataclass(frozen=True)
@@ -193,11 +186,9 @@ class _Bufferizer:
     def _may_change(self, op: dispatch.LoadOp) -> bool:
         """Whether a store may come between a load and a use of what it loaded."""
         users = {ancestor_in(op.parent, use.operation) for use in op.result.uses}
-        stores = {
-            ancestor_in(op.parent, s)
-            for s in self.stores
-            if self.overlapping or s.subspan is op.subspan
-        }
+        own = (each for each in self.stores if each.subspan is op.subspan)
+        writers = filter(_writes_memory, self.ops) if self.overlapping else own
+        stores = {ancestor_in(op.parent, each) for each in writers}
         later = op.next_op if stores else None
         while users and later is not None:
             if later in stores:
@@ -240,6 +231,12 @@ def _literal(op: arith.ConstantOp) -> Attribute:
     return dense_attr(
         type, unpack(resource_bytes(op, match[1], type), ViewType(shape_of(type), element))
     )
+
+
+def _writes_memory(op: Operation) -> bool:
+    if isinstance(op, linalg.GenericOp | vector.TransferWriteOp):
+        return not op.results
+    return isinstance(op, dispatch.StoreOp | memref.StoreOp | kernel.StoreOp)
 
 
 def _is_output(op: Operation, number: int) -> bool:

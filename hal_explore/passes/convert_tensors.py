@@ -27,7 +27,8 @@ from hal_explore.dialects.ranges import PASS_THROUGH
 from hal_explore.dialects.shapes import is_tensor, shape_of
 from hal_explore.dialects.slices import merge
 from hal_explore.dialects.syntax import INDEX, index_attr
-from hal_explore.passes.base import host_functions_in, ops_in, replace, retype
+from hal_explore.passes.base import host_functions_in
+from hal_explore.passes.editing import ops_in, replace, retype
 
 _MOVES_VALUES = ("func.", "scf.", "cf.", "util.return", "arith.select")
 

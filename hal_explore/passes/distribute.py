@@ -20,19 +20,18 @@ from hal_explore.dialects.slices import Slice, segmented, static_of
 from hal_explore.dialects.upstream import linalg, tensor
 from hal_explore.dialects.upstream.affine import coefficients, evaluate
 from hal_explore.passes import schedule
-from hal_explore.passes.base import KernelPass, erase, ops_in, replace
-from hal_explore.passes.shared_loops import SharedLoop, shared_loops
-from hal_explore.passes.structured import (
-    copy,
-    empty,
+from hal_explore.passes.base import KernelPass
+from hal_explore.passes.editing import erase, ops_in, replace
+from hal_explore.passes.extents import (
     extents_of,
-    flat_workgroup,
-    generic,
+    indices_in_whole,
     kept_axes,
     loop_extents,
     loops_of,
     map_of,
 )
+from hal_explore.passes.shared_loops import SharedLoop, shared_loops
+from hal_explore.passes.structured import copy, empty, flat_workgroup, generic
 
 _MAX_WORKGROUPS_PER_WORKER, _BLOCK = 64, 8
 Window = tuple[Extent, Extent]
@@ -264,7 +263,8 @@ class _Tiling:
         return self.b.insert(op).results[0]
 
     def _narrowed(self, op: dispatch.LoadOp | dispatch.StoreOp, windows: Sequence[Window]) -> Slice:
-        offsets, sizes, strides = map(self.b.extents, op.slice)
-        for axis, (offset, size) in zip(kept_axes(op), windows, strict=True):
-            offsets[axis], sizes[axis] = offsets[axis] + offset * strides[axis], size
+        _, sizes, strides = map(self.b.extents, op.slice)
+        offsets = indices_in_whole(self.b, op, [offset for offset, _ in windows])
+        for axis, (_, size) in zip(kept_axes(op), windows, strict=True):
+            sizes[axis] = size
         return Slice(mixed(offsets), mixed(sizes), mixed(strides))

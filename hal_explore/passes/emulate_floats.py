@@ -11,20 +11,23 @@ from xdsl.dialects.builtin import (
     IntegerType,
     MemRefType,
     f32,
+    f64,
     i32,
+    i64,
 )
 from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.rewriter import Rewriter
 
 from hal_explore.abi.element_type import float_info
 from hal_explore.dialects.builder import Builder, Term
-from hal_explore.dialects.dense import dense_attr, float_array, numpy_type, stored_values
+from hal_explore.dialects.dense import dense_attr, float_array, is_dense, numpy_type, stored_values
 from hal_explore.dialects.hal.executable import Function
 from hal_explore.dialects.opaque import cannot_run
 from hal_explore.dialects.shapes import element_of, is_memref, shape_of
 from hal_explore.dialects.upstream import memref
 from hal_explore.dialects.upstream.arith import shaped_like
-from hal_explore.passes.base import KernelPass, ops_in, replace
+from hal_explore.passes.base import KernelPass
+from hal_explore.passes.editing import ops_in, replace
 
 _ARITHMETIC = ("arith.", "math.", "vector.fma", "vector.reduction", "vector.multi_reduction")
 _BIT_FOR_BIT = ("arith.constant", "arith.select", "arith.bitcast")
@@ -41,6 +44,13 @@ class EmulateFloats(KernelPass):
     """The narrow types that the device has."""
 
     def rewrite(self, function: Function, b: Builder) -> None:
+        for op in ops_in(function):
+            if (
+                op.name == "arith.truncf"
+                and element_of(op.operands[0].type) == f64
+                and element_of(op.results[0].type) != f32
+            ):
+                op.operands[0] = _rounded_to_odd(b.before(op), b.term(op.operands[0])).value
         ops = ops_in(function)
         values = [
             v
@@ -69,7 +79,7 @@ class EmulateFloats(KernelPass):
             if (
                 isinstance(table, memref.GlobalOp)
                 and self._is_narrow(table.type.element_type)
-                and table.initial_value
+                and is_dense(table.initial_value)
             ):
                 table.properties |= {
                     "type": _as_bits(table.type),
@@ -78,6 +88,12 @@ class EmulateFloats(KernelPass):
 
     def _is_narrow(self, type: Attribute) -> bool:
         return isinstance(type, AnyFloat) and type.bitwidth < 32 and str(type) not in self.native
+
+
+def _rounded_to_odd(b: Builder, x: Term) -> Term:
+    """An f64 that f32 holds exactly, and that rounds to any narrower type as `x` does."""
+    bits, dropped = b.cast("bitcast", x, i64), (1 << 40) - 1
+    return b.cast("bitcast", (bits | (bits & dropped) + dropped) & ~dropped, f64)
 
 
 def _computes(op: Operation) -> bool:

@@ -9,7 +9,8 @@ from hal_explore.dialects.builder import Builder, Term
 from hal_explore.dialects.hal.executable import Function
 from hal_explore.dialects.semantics import DIVISIONS
 from hal_explore.dialects.shapes import integer_bits
-from hal_explore.passes.base import KernelPass, ops_in, replace
+from hal_explore.passes.base import KernelPass
+from hal_explore.passes.editing import ops_in, replace
 from hal_explore.passes.library_math import FUNCTIONS, Library, power_in_f64
 
 _EXTREMES = ("maximumf", "minimumf", "maxnumf", "minnumf")
@@ -111,8 +112,8 @@ def _divide(b: Builder, name: str, x: Term, y: Term) -> Sequence[Any] | None:
     if name.startswith(("div", "rem")):
         return [quotient if name.startswith("div") else remainder]
     rounds_up = name.startswith("ceil")
-    is_positive = not is_signed or b.compare("sge" if rounds_up else "slt", x ^ y, 0)
-    adjusts = b.all([b.compare("ne", remainder, 0), is_positive if is_signed else rounds_up])
+    went_wrong_way = b.compare("sge" if rounds_up else "slt", x ^ y, 0) if is_signed else rounds_up
+    adjusts = b.all([b.compare("ne", remainder, 0), went_wrong_way])
     return [b.select(adjusts, quotient + (1 if rounds_up else -1), quotient)]
 
 
@@ -134,6 +135,10 @@ def _high_half(b: Builder, x: Term, y: Term, bits: int, is_signed: bool) -> Term
         wide = i32 if bits <= 16 else i64
         product = b.convert(x, wide, not is_signed) * b.convert(y, wide, not is_signed)
         return b.convert(product >> bits, x.type)
+    if bits < 64:
+        x64, y64 = (b.convert(each, i64, not is_signed) for each in (x, y))
+        above = _high_half(b, x64, y64, 64, is_signed)
+        return b.convert(above << 64 - bits | x64 * y64 >> bits, x.type)
     half = bits // 2
     (x0, x1), (y0, y1) = ((each & (1 << half) - 1, each >> half) for each in (x, y))
     middle = x1 * y0 + (x0 * y0 >> half)

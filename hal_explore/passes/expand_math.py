@@ -7,7 +7,8 @@ from xdsl.dialects.builtin import AnyFloat, f32, i32
 from hal_explore.dialects.builder import Builder, Term
 from hal_explore.dialects.hal.executable import Function
 from hal_explore.dialects.shapes import element_of
-from hal_explore.passes.base import KernelPass, ops_in, replace
+from hal_explore.passes.base import KernelPass
+from hal_explore.passes.editing import ops_in, replace
 
 # Weighted minimax fits, lowest power first. Each says what it approximates, and where.
 _EXP = (0.49999994, 0.16666521, 0.041668396, 0.008368723, 0.0013813894)

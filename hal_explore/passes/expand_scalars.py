@@ -12,7 +12,8 @@ from hal_explore.dialects.dense import numpy_type
 from hal_explore.dialects.hal.executable import Function
 from hal_explore.dialects.opaque import is_opaque
 from hal_explore.dialects.shapes import element_of, integer_bits
-from hal_explore.passes.base import KernelPass, ops_in, replace
+from hal_explore.passes.base import KernelPass
+from hal_explore.passes.editing import ops_in, replace
 
 
 @dataclass(frozen=True)

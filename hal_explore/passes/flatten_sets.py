@@ -6,7 +6,7 @@ from xdsl.passes import ModulePass
 
 from hal_explore.dialects.hal.executable import exports_in
 from hal_explore.dialects.hal.interface import LayoutUser
-from hal_explore.passes.base import ops_in
+from hal_explore.passes.editing import ops_in
 
 
 @dataclass(frozen=True)

@@ -16,20 +16,12 @@ from hal_explore.dialects.hal.interface import SubspanOp
 from hal_explore.dialects.opaque import cannot_run
 from hal_explore.dialects.origin import error_at
 from hal_explore.dialects.shapes import element_of, is_memref, shape_of
-from hal_explore.dialects.slices import Slice, dynamic_of, segmented, static_of
+from hal_explore.dialects.slices import Slice, dynamic_of, static_of
 from hal_explore.dialects.upstream import memref
-from hal_explore.passes.base import KernelPass, erase, ops_in, replace
-from hal_explore.passes.structured import (
-    alloc,
-    extents_of,
-    groups_of,
-    kept_axes,
-    load,
-    load_tile,
-    row_major_strides,
-    store,
-    store_tile,
-)
+from hal_explore.passes.base import KernelPass
+from hal_explore.passes.editing import erase, ops_in, replace
+from hal_explore.passes.extents import extents_of, groups_of, kept_axes, load, row_major_strides
+from hal_explore.passes.structured import alloc, load_tile, store, store_tile
 
 
 @dataclass(frozen=True)
@@ -121,13 +113,7 @@ def _root(b: Builder, op: Operation, count: Extent, function: Function) -> SSAVa
     size = mixed([count])
     type = MemRefType(element, static_of(size))
     if isinstance(op, SubspanOp):
-        properties = {
-            key: value for key, value in op.properties.items() if key != "operandSegmentSizes"
-        }
-        operands = [op.byte_offset, dynamic_of(size)]
-        return b.insert(
-            segmented(SubspanOp, operands=operands, properties=properties, result_types=[type])
-        ).result
+        return b.insert(op.retyped(type, dynamic_of(size))).result
     assert isinstance(op, stock_memref.GetGlobalOp)
     _flatten_global(op, type, function)
     return b.insert(op.create(properties=op.properties, result_types=[type])).memref

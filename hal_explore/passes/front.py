@@ -48,7 +48,7 @@ def shared_front(
         Generalize(),
         WidenSums(),
         RelaxSums(),
-        *[PairProducts()] * (not has_phases and not checked),
+        *[PairProducts()] * (not machine.is_gpu and not checked),
         SplitReductions(has_phases),
         Distribute(**asdict(machine), overlapping=overlapping),
         # In a checked run each store stays an op of its own, so that findings name its line.

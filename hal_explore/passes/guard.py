@@ -9,6 +9,7 @@ from xdsl.dialects import tensor as stock_tensor
 from xdsl.dialects.builtin import (
     NoneAttr,
     StridedLayoutAttr,
+    VectorType,
     f32,
     i1,
     i64,
@@ -35,8 +36,9 @@ from hal_explore.dialects.shapes import (
 )
 from hal_explore.dialects.upstream import linalg, memref, pack, tensor, vector
 from hal_explore.dialects.upstream.affine import evaluate
-from hal_explore.passes.base import KernelPass, erase, ops_in, replace
-from hal_explore.passes.structured import (
+from hal_explore.passes.base import KernelPass
+from hal_explore.passes.editing import erase, ops_in, replace
+from hal_explore.passes.extents import (
     CollapseOp,
     ExpandOp,
     SliceOp,
@@ -44,6 +46,7 @@ from hal_explore.passes.structured import (
     extents_of,
     groups_of,
     loop_extents,
+    padding_of,
     picked_extents,
     row_major_strides,
     slice_of,
@@ -53,6 +56,7 @@ MAX_ELEMENTS = 2**44
 """Keeps all index arithmetic far from overflow."""
 _STORED_WIDTHS = (1, 2, 4, 8, 16, 32, 64, 128)
 _MAX_COEFFICIENT = 2**16
+_BOUNDS, _ELEMENT = (kernel.BOUNDS,), (kernel.BOUNDS, kernel.ELEMENT)
 
 _ALWAYS_SAFE = (
     arith.ConstantOp,
@@ -69,7 +73,7 @@ _ALWAYS_SAFE = (
 class Guard(KernelPass):
     """Every access, shape and division is proved safe or follows a `kernel.check`.
 
-    Ops that it cannot make safe are refused. Later passes keep this true and add no checks.
+    Ops that it cannot make safe are refused. A later pass that makes an access checks it too.
     """
 
     name = "kernel-guard"
@@ -87,6 +91,8 @@ def _guard(b: Builder, op: Operation) -> None:
     for result in op.results:
         if _is_memory(result.type):
             _require_plain_type(op, result.type)
+        elif isinstance(result.type, VectorType) and any(result.type.get_scalable_dims()):  # pyright: ignore
+            raise cannot_run(op, "on scalable vectors")
     if op.name in DIVISIONS:
         b.check(_divisor_is_nonzero(b, op), "division by zero")
     elif isinstance(op, PASS_THROUGH):
@@ -128,15 +134,15 @@ def _guard_memory(b: Builder, op: Operation) -> None:
         case memref.LoadOp() | memref.StoreOp() if op.name.startswith("vector."):
             _guard_vector(b, op.memref, op.indices, shape_of(op.value.type))
         case memref.LoadOp() | memref.StoreOp():
-            _guard_indices(b, op.memref, op.indices)
+            _guard_indices(b, op.memref, op.indices, _ELEMENT)
         case kernel.TileAccess():
             _guard_tile(b, op)
         case stock_tensor.ExtractOp():
-            _guard_indices(b, op.tensor, op.indices)
+            _guard_indices(b, op.tensor, op.indices, _ELEMENT)
         case stock_tensor.InsertOp():
-            _guard_indices(b, op.dest, op.indices)
+            _guard_indices(b, op.dest, op.indices, _BOUNDS)
         case vector.TransferReadOp() | vector.TransferWriteOp():
-            pass  # Lowering masks every element that lies outside.
+            pass  # Lowering masks or checks each element.
         case tensor.ReshapeOp():
             _guard_size(b, extents := extents_of(b, op.result))
             count, wanted = math.prod(extents_of(b, op.source)), math.prod(extents)
@@ -244,21 +250,25 @@ def _is_counter_below(b: Builder, index: Extent, extent: Extent) -> bool:
     return isinstance(loop, scf.ForOp) and b.extent(loop.ub) == extent and b.range(index).low >= 0
 
 
-def _guard_indices(b: Builder, source: SSAValue, indices: Sequence[SSAValue]) -> None:
+def _guard_indices(
+    b: Builder, source: SSAValue, indices: Sequence[SSAValue], marks: Sequence[str]
+) -> None:
     for axis, (index, extent) in enumerate(
         zip(b.extents(indices), extents_of(b, source), strict=True)
     ):
-        check_index(b, axis, index, extent)
+        check_index(b, axis, index, extent, marks)
 
 
-def check_index(b: Builder, axis: int, index: Extent, extent: Extent) -> None:
+def check_index(
+    b: Builder, axis: int, index: Extent, extent: Extent, marks: Sequence[str] = _BOUNDS
+) -> None:
     inside = _is_counter_below(b, index, extent) or b.compare("ult", index, extent)
     b.check(
         inside,
         f"index {{}} is out of bounds for dimension {axis}, of extent {{}}",
         index,
         extent,
-        bounds=True,
+        marks=marks,
     )
 
 
@@ -269,7 +279,7 @@ def _guard_vector(
     for axis, (index, extent) in enumerate(
         zip(b.extents(indices), extents_of(b, source), strict=True)
     ):
-        _guard_range(b, axis, index, sizes[axis], 1, extent)
+        _guard_range(b, axis, index, sizes[axis], 1, extent, _ELEMENT)
 
 
 def _guard_tile(b: Builder, op: kernel.TileAccess) -> None:
@@ -302,16 +312,22 @@ def _guard_tile(b: Builder, op: kernel.TileAccess) -> None:
 
 
 def _guard_range(
-    b: Builder, axis: int, offset: Extent, size: Extent, stride: Extent, extent: Extent
+    b: Builder,
+    axis: int,
+    offset: Extent,
+    size: Extent,
+    stride: Extent,
+    extent: Extent,
+    marks: Sequence[str] = _BOUNDS,
 ) -> None:
     room: Any = extent - offset
     if stride == 1:
         inside = b.all([b.compare("ule", offset, extent), b.compare("ule", size, room)])
     else:
-        if isinstance(stride, int) and stride < 0:
-            steps = b.integer("divui", offset, -stride)
-        else:
-            steps = b.integer("divui", room - 1, b.integer("maxui", stride, 1))
+        is_backward = b.compare("slt", stride, 0)
+        length = b.integer("maxui", b.select(is_backward, 0 - stride, stride), 1)
+        steps = b.integer("divui", b.select(is_backward, offset, room - 1), length)
+        steps = b.select(b.compare("eq", stride, 0), MAX_ELEMENTS, steps)
         fits = b.all([b.compare("ult", offset, extent), b.compare("ule", size - 1, steps)])
         inside = b.any([b.compare("eq", size, 0), fits])
     stepping = "" if stride == 1 else " and stride {}"
@@ -319,7 +335,7 @@ def _guard_range(
         inside,
         f"a slice with offset {{}}, size {{}}{stepping} is out of bounds for dimension {axis}, of extent {{}}",
         *(offset, size, *([stride] if stepping else []), extent),
-        bounds=True,
+        marks=marks,
     )
 
 
@@ -331,6 +347,11 @@ def _guard_slice(b: Builder, op: Operation) -> None:
         raise error_at(op, "a slice has the element type of the whole")
     for axis, (offset, size, stride) in enumerate(zip(*map(b.extents, slice), strict=True)):
         _guard_range(b, axis, offset, size, stride, extents[axis])
+        if (moves := b.compare("ne", stride, 0)) is not True:
+            _guard_size(b, b.extents(slice.sizes))
+            if isinstance(op, dispatch.StoreOp | stock_tensor.InsertSliceOp):
+                message = f"a slice that is written cannot have stride 0, as dimension {axis} does"
+                b.check(b.any([moves, b.compare("ule", size, 1)]), message)
     _guard_equal(b, b.extents(slice.sizes[axis] for axis in kept), extents_of(b, part))
 
 
@@ -358,7 +379,9 @@ def _guard_assembly(b: Builder, op: tensor.PadOp | stock_tensor.ConcatOp) -> Non
     result = extents_of(b, op.result)
     _guard_size(b, result)
     if isinstance(op, tensor.PadOp):
-        return  # Lowering tests each index against the source.
+        parts = zip(*padding_of(b, op), extents_of(b, op.source), strict=True)
+        _guard_equal(b, [*map(sum, parts)], result)
+        return
     axis, parts = op.dim.value.data, [extents_of(b, each) for each in op.operands]
     for part in parts:
         _guard_equal(
@@ -394,7 +417,7 @@ def _guard_loops(b: Builder, op: StructuredOp) -> None:
             inside = b.all([b.compare("sge", low, 0), b.compare("slt", high, extent)])
             no_work = b.any(b.compare("eq", each, 0) for each in loops)
             message = f"indices {{}} to {{}} are out of bounds for {where}, of extent {{}}"
-            b.check(b.any([inside, no_work]), message, low, high, extent, bounds=True)
+            b.check(b.any([inside, no_work]), message, low, high, extent, marks=_BOUNDS)
 
 
 def _bounds(

@@ -8,7 +8,8 @@ from hal_explore.dialects.hal.executable import Function, function_named
 from hal_explore.dialects.hal.interface import LayoutUser, WorkgroupOp, called_by
 from hal_explore.dialects.opaque import cannot_run
 from hal_explore.dialects.origin import error_at
-from hal_explore.passes.base import KernelPass, erase, ops_in, replace
+from hal_explore.passes.base import KernelPass
+from hal_explore.passes.editing import erase, ops_in, replace
 
 MAX_INLINED_OPS = 100_000
 

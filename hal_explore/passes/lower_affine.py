@@ -6,7 +6,7 @@ from xdsl.passes import ModulePass
 
 from hal_explore.dialects.builder import Builder
 from hal_explore.dialects.upstream.affine import MapOp
-from hal_explore.passes.base import ops_in, replace
+from hal_explore.passes.editing import ops_in, replace
 
 
 @dataclass(frozen=True)

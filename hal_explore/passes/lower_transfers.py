@@ -5,13 +5,16 @@ from typing import Any
 from xdsl.dialects.builtin import VectorType, i1
 from xdsl.ir.affine import AffineDimExpr, AffineMap
 
+from hal_explore.dialects import kernel
 from hal_explore.dialects.builder import Builder, Extent, Term
 from hal_explore.dialects.hal.executable import Function
 from hal_explore.dialects.opaque import cannot_run
 from hal_explore.dialects.shapes import element_of, is_memref, shape_of
 from hal_explore.dialects.upstream import memref, vector
-from hal_explore.passes.base import KernelPass, ops_in, replace
-from hal_explore.passes.structured import extents_of, load_tile, store_tile
+from hal_explore.passes.base import KernelPass
+from hal_explore.passes.editing import ops_in, replace
+from hal_explore.passes.extents import extents_of
+from hal_explore.passes.structured import load_tile, store_tile
 
 
 @dataclass(frozen=True)
@@ -86,7 +89,7 @@ def _transfer(b: Builder, op: vector.TransferReadOp | vector.TransferWriteOp) ->
             f"a transfer at {{}} is out of bounds for dimension {axis}, of extent {{}}",
             at[axis],
             extents[axis],
-            bounds=True,
+            marks=[kernel.BOUNDS],
         )
     touches = b.all(b.compare("sgt", each, 0) for each in valid)
     if isinstance(op, vector.TransferWriteOp):

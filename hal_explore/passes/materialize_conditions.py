@@ -27,7 +27,7 @@ from hal_explore.dialects.hal.executable import (
 )
 from hal_explore.dialects.origin import error_at
 from hal_explore.dialects.spirv import environment
-from hal_explore.passes.base import erase
+from hal_explore.passes.editing import erase
 
 _PART_OF_DOT_PRODUCT = ("DotProductInputAll", "DotProductInput4x8BitPacked")
 

@@ -11,8 +11,10 @@ from hal_explore.dialects.builder import Builder, Term
 from hal_explore.dialects.hal.executable import Function
 from hal_explore.dialects.upstream import linalg
 from hal_explore.passes import schedule
-from hal_explore.passes.base import KernelPass, replace
-from hal_explore.passes.structured import empty, extents_of, generic, loop_extents, loops_of
+from hal_explore.passes.base import KernelPass
+from hal_explore.passes.editing import replace
+from hal_explore.passes.extents import extents_of, loop_extents, loops_of
+from hal_explore.passes.structured import empty, generic
 
 _SIGNS: dict[Any, bool] = {
     ("arith.extsi", i8): False,
@@ -35,7 +37,7 @@ class PairProducts(KernelPass):
 
 
 def _signs_of(op: linalg.GenericOp) -> list[bool] | None:
-    """If the body is total + widen(x) * widen(y), in i32."""
+    """Whether each input is unsigned, if the body is total + widen(x) * widen(y) in i32."""
     *body, _ = op.body.block.ops
     if len(op.inputs) != 2 or [each.name for each in body[2:]] != ["arith.muli", "arith.addi"]:
         return None
@@ -68,7 +70,7 @@ def _pair(b: Builder, op: linalg.GenericOp, signs: Sequence[bool]) -> None:
     reused = {
         n for loop in range(len(extents)) for n in schedule.reusable_inputs(op, estimates, loop)
     }
-    if not loops or len(reused) < 2:
+    if not loops or len(reused) < 2 or not schedule.keeps_outputs_in_registers(op):
         return
 
     def total(x: Sequence[Term]) -> list[Term]:

@@ -7,8 +7,9 @@ from xdsl.dialects.utils import FastMathFlag
 from hal_explore.dialects.builder import Builder
 from hal_explore.dialects.hal.executable import Function
 from hal_explore.dialects.upstream import linalg
-from hal_explore.passes.base import KernelPass, ops_in
-from hal_explore.passes.structured import loop_extents
+from hal_explore.passes.base import KernelPass
+from hal_explore.passes.editing import ops_in
+from hal_explore.passes.extents import loop_extents
 
 _MOST_STEPS_AS_WRITTEN = 1 << 10
 _RELAXED = arith.FastMathFlagsAttr([FastMathFlag.REASSOC, FastMathFlag.ALLOW_CONTRACT])

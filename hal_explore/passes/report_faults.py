@@ -14,8 +14,9 @@ from hal_explore.dialects.hal.executable import Function
 from hal_explore.dialects.hal.interface import SubspanOp
 from hal_explore.dialects.shapes import is_tensor, shape_of, stored_bits
 from hal_explore.dialects.upstream import linalg, memref, pack, tensor, vector
-from hal_explore.passes.base import KernelPass, erase, ops_in
-from hal_explore.passes.structured import SliceOp, extents_of, kept_axes, slice_of
+from hal_explore.passes.base import KernelPass
+from hal_explore.passes.editing import erase, ops_in, replace
+from hal_explore.passes.extents import SliceOp, extents_of, indices_in_whole, slice_of
 
 _ELEMENT_ACCESSES = memref.LoadOp | memref.StoreOp | stock_tensor.ExtractOp
 _SLICES = dispatch.LoadOp | dispatch.StoreOp | stock_tensor.InsertSliceOp | SliceOp
@@ -48,27 +49,33 @@ class ReportFaults(KernelPass):
 
 
 def _report_bounds(b: Builder, op: Operation, checks: Sequence[kernel.CheckOp]) -> None:
-    is_element = isinstance(op, _ELEMENT_ACCESSES)
+    """`op` follows the checks, but theirs may have been erased as unused, or be further on."""
+    of_elements = [each for each in checks if kernel.ELEMENT in each.attributes]
+    skipping = [each for each in of_elements if each.location == op.location]
     for check in checks:
-        is_near = check.parent is op.parent and all(
+        is_near = (check.parent, check.location) == (op.parent, op.location) and all(
             not isinstance(each.owner, Operation) or not check.is_before_in_block(each.owner)
             for each in op.operands
         )
-        where = _bytes(b.before(check), op) if is_near else None
+        is_own = (
+            check in skipping
+            or not isinstance(op, _ELEMENT_ACCESSES)
+            or {*check.values[:1]} & {*op.operands}
+        )
+        where = _bytes(b.before(check), op) if is_near and is_own else None
         values = b.before(check).extents(check.values)
         b.report(b.term(check.condition), "out-of-bounds", check.message.data, where, *values)
         check.attributes = {kernel.QUIET: UnitAttr()}
-    if is_element and checks:
-        inside = b.before(op).all(b.term(each.condition) for each in checks)
+    if skipping and isinstance(op, _ELEMENT_ACCESSES):
+        inside = b.before(op).all(b.term(each.condition) for each in skipping)
         results = b.branch(
             inside,
             lambda: [*map(b.term, b.place(op.clone()).results)],
             lambda: [b.term(0, each) for each in op.result_types],
         )
-        for old, new in zip(op.results, results, strict=True):
-            old.replace_all_uses_with(new.value)
-        for each in (op, *checks):
-            erase(each)
+        replace(op, results)
+    for each in of_elements:
+        erase(each)
 
 
 def _bytes(b: Builder, op: Operation) -> kernel.Bytes | None:
@@ -101,11 +108,7 @@ def _position(b: Builder, value: SSAValue, at: Sequence[Extent]) -> tuple[SSAVal
         return _position(b, op.operands[0], at)
     if not isinstance(op, dispatch.LoadOp | SliceOp):
         return value, linear_index(at, extents_of(b, value))
-    slice, whole, _ = slice_of(op)
-    offsets, _, strides = map(b.extents, slice)
-    for axis, index in zip(kept_axes(op), at, strict=True):
-        offsets[axis] = offsets[axis] + index * strides[axis]
-    return _position(b, whole, offsets)
+    return _position(b, slice_of(op)[1], indices_in_whole(b, op, at))
 
 
 def _report_unwritten(b: Builder, op: Operation) -> None:

@@ -16,8 +16,8 @@ from hal_explore.dialects.syntax import INDEX
 from hal_explore.dialects.upstream import linalg
 from hal_explore.dialects.upstream.affine import coefficients
 from hal_explore.passes.expand_math import EXPANSIONS
+from hal_explore.passes.extents import loops_in, loops_of
 from hal_explore.passes.lanes import is_load, reordered_combiners_of, steps_along
-from hal_explore.passes.structured import loops_of
 
 _TYPICAL_EXTENT = 1024
 """What an extent counts as when nothing bounds it."""
@@ -215,10 +215,7 @@ def _is_contiguous(shape: Sequence[int], steps: Sequence[int]) -> bool:
 
 def _loop_to_unroll(op: linalg.GenericOp, extents: Sequence[int], across: int) -> int | None:
     """A parallel loop whose iterations share a vector that they load."""
-    used = [
-        {loop for expr in map.results for loop in expr.used_dims()}
-        for map in op.maps[: len(op.inputs)]
-    ]
+    used = [loops_in(map) for map in op.maps[: len(op.inputs)]]
     for loop in reversed(range(len(extents))):
         shares = any(across in loops and loop not in loops for loops in used)
         if shares and extents[loop] > 1 and loop not in op.reductions and _can_unroll(op, loop):
@@ -253,7 +250,7 @@ def tile_sizes(
             else ()
         )
         return sum(
-            math.prod(sizes[loop] for loop in {d for expr in map.results for d in expr.used_dims()})
+            math.prod(sizes[loop] for loop in loops_in(map))
             * ((stored_bits(element_of(operand.type)) or 8) + 7 >> 3)
             for number, (operand, map) in enumerate(zip(op.operands, op.maps, strict=True))
             if number not in streamed

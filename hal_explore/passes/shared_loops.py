@@ -8,7 +8,7 @@ from xdsl.ir.affine import AffineDimExpr, AffineExpr
 from hal_explore.dialects import dispatch
 from hal_explore.dialects.upstream import linalg
 from hal_explore.dialects.upstream.affine import coefficients, evaluate
-from hal_explore.passes.structured import loops_of
+from hal_explore.passes.extents import loops_of
 
 SharedLoop = dict[linalg.GenericOp, int]
 """For each op that has the loop, its number there."""

@@ -15,7 +15,8 @@ from hal_explore.dialects.opaque import cannot_run
 from hal_explore.dialects.shapes import element_of, is_memref, part_of, shape_of
 from hal_explore.dialects.slices import integer_array
 from hal_explore.dialects.upstream import memref, scalar
-from hal_explore.passes.base import KernelPass, erase, ops_in, replace, retype
+from hal_explore.passes.base import KernelPass
+from hal_explore.passes.editing import erase, ops_in, replace, retype
 from hal_explore.passes.expand_scalars import by_squaring
 from hal_explore.passes.structured import load_tile, store_tile
 
@@ -54,7 +55,8 @@ def _split_type(type: Attribute) -> Attribute:
 
 
 def _split_table(table: memref.GlobalOp) -> None:
-    assert is_dense(table.initial_value)
+    if not is_dense(table.initial_value):
+        return  # It is refused where it is used.
     type = _split_type(table.type)
     values = np.ascontiguousarray(dense_array(table.initial_value))
     literal = dense_attr(TensorType(element_of(type), shape_of(type)), values)

@@ -11,7 +11,8 @@ from hal_explore.dialects.hal.executable import Function
 from hal_explore.dialects.shapes import is_memref
 from hal_explore.dialects.syntax import index_attr
 from hal_explore.dialects.upstream import linalg, memref
-from hal_explore.passes.base import KernelPass, ancestor_in, erase, ops_in
+from hal_explore.passes.base import KernelPass
+from hal_explore.passes.editing import ancestor_in, erase, ops_in
 from hal_explore.passes.schedule import keeps_outputs_in_registers
 
 _MOST_PHASES = 256

@@ -14,18 +14,12 @@ from hal_explore.dialects.hal.interface import is_left_to_scheduler
 from hal_explore.dialects.semantics import COMBINERS
 from hal_explore.dialects.shapes import element_of, integer_bits, shape_of
 from hal_explore.dialects.upstream import linalg
-from hal_explore.passes.base import KernelPass, ops_in, replace
+from hal_explore.passes.base import KernelPass
+from hal_explore.passes.editing import ops_in, replace
+from hal_explore.passes.extents import extents_of, loop_extents, map_of, rank_of
 from hal_explore.passes.lanes import reordered_combiners_of
 from hal_explore.passes.schedule import keeps_outputs_in_registers
-from hal_explore.passes.structured import (
-    empty,
-    extents_of,
-    fill,
-    generic,
-    loop_extents,
-    map_of,
-    rank_of,
-)
+from hal_explore.passes.structured import empty, fill, generic
 
 _LONG = 1 << 15
 """Elements that are too many for one sum."""

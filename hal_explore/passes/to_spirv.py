@@ -8,7 +8,7 @@ from hal_explore.abi import spirv_grammar
 from hal_explore.abi.machine import GPU
 from hal_explore.dialects.hal.executable import ExportOp, exports_in
 from hal_explore.dialects.spirv.environment import uses_addresses
-from hal_explore.passes.base import erase
+from hal_explore.passes.editing import erase
 from hal_explore.passes.expand_for_spirv import ExpandForSpirv
 from hal_explore.passes.front import shared_front
 from hal_explore.passes.spirv.shader import Converted, ShaderOptions, convert_export

@@ -34,8 +34,9 @@ from hal_explore.dialects.shapes import integer_bits, stored_bits
 from hal_explore.dialects.slices import integer_array
 from hal_explore.dialects.syntax import INDEX
 from hal_explore.errors import Error
-from hal_explore.passes.base import erase, host_functions_in, ops_in, replace, retype, sweep
+from hal_explore.passes.base import host_functions_in
 from hal_explore.passes.convert_tensors import ConvertTensors
+from hal_explore.passes.editing import erase, ops_in, replace, retype, sweep
 from hal_explore.passes.lower_affine import LowerAffine
 
 _ONLY_TODAY = (

@@ -23,9 +23,10 @@ from hal_explore.dialects.origin import error_at
 from hal_explore.dialects.shapes import integer_bits, is_memref, stored_bits
 from hal_explore.dialects.slices import Slice, dynamic_of, segmented, static_of
 from hal_explore.dialects.syntax import INDEX
-from hal_explore.passes.base import KernelPass, ops_in, replace
+from hal_explore.passes.base import KernelPass
+from hal_explore.passes.editing import ops_in, replace
+from hal_explore.passes.extents import load, row_major_strides
 from hal_explore.passes.inline_calls import inline_interface_users
-from hal_explore.passes.structured import load, row_major_strides
 
 BYTES = MemRefType(i8, [DYNAMIC_INDEX])
 _TYPES = (BYTES, MemRefType(i32, [DYNAMIC_INDEX]), util.ListType(BYTES), *[INDEX] * 9)
@@ -61,11 +62,9 @@ class ToVmvx(KernelPass):
 
 
 def _constant(b: Builder, op: ConstantLoadOp, constants: SSAValue) -> Term:
-    word, type = load(b, constants, [op.index]), op.result.type
+    word, type = load(b, constants, [op.index]), op.runnable_type
     if integer_bits(type):
         return b.convert(word, type, unsigned=type == INDEX)
-    if str(type) != "f32":
-        raise error_at(op, f"a push constant is a 32-bit word, which cannot be loaded as {type}")
     return b.cast("bitcast", word, type)
 
 

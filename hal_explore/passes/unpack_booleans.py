@@ -16,8 +16,10 @@ from hal_explore.dialects.opaque import cannot_run
 from hal_explore.dialects.registry import OPS
 from hal_explore.dialects.shapes import element_of, shape_of, stored_bits
 from hal_explore.dialects.slices import Slice, dynamic_of, static_of
-from hal_explore.passes.base import KernelPass, erase, ops_in, replace, retype
-from hal_explore.passes.structured import empty, load, rank_of, slice_of, tabulate, unravelled
+from hal_explore.passes.base import KernelPass
+from hal_explore.passes.editing import erase, ops_in, replace, retype
+from hal_explore.passes.extents import load, rank_of, slice_of, unravelled
+from hal_explore.passes.structured import empty, tabulate
 
 
 @dataclass(frozen=True)
@@ -51,13 +53,7 @@ def _as_bytes(b: Builder, subspan: SubspanOp) -> None:
     size = bytes_for(math.prod(extents), 1)
     every = Slice([0], mixed([size]), [1])
     type, dims = TensorType(i8, static_of(every.sizes)), dynamic_of(every.sizes)
-    data = b.insert(
-        SubspanOp.build(
-            operands=[subspan.byte_offset, dims],
-            properties={k: v for k, v in subspan.properties.items() if k != "operandSegmentSizes"},
-            result_types=[old.new([old.access, type])],
-        )
-    ).result
+    data = b.insert(subspan.retyped(old.new([old.access, type]), dims)).result
 
     def transfer(name: str, *stored: SSAValue) -> Operation:
         kind: Any = OPS[f"{old.name}.{name}"]

@@ -25,8 +25,10 @@ from hal_explore.dialects.shapes import (
 )
 from hal_explore.dialects.slices import integers_in
 from hal_explore.dialects.upstream import vector
-from hal_explore.passes.base import KernelPass, erase, ops_in
-from hal_explore.passes.structured import load, store
+from hal_explore.passes.base import KernelPass
+from hal_explore.passes.editing import erase, ops_in
+from hal_explore.passes.extents import load
+from hal_explore.passes.structured import store
 
 Lanes = NDArray[Any]
 """A value for each element of a vector, in its shape."""
@@ -51,10 +53,7 @@ class UnrollVectors(KernelPass):
 
 
 def _lanes(values: Sequence[Any], shape: Sequence[int]) -> Lanes:
-    lanes = np.empty(len(values), object)
-    for position, value in enumerate(values):
-        lanes[position] = value
-    return lanes.reshape(shape)
+    return np.fromiter(values, object).reshape(shape)
 
 
 def _scalar_types(types: Sequence[Attribute]) -> list[Attribute]:

@@ -12,8 +12,9 @@ from hal_explore.dialects.hal.executable import Function, is_entry_point
 from hal_explore.dialects.opaque import cannot_run
 from hal_explore.dialects.shapes import element_of, shape_of, stored_bits
 from hal_explore.dialects.upstream import memref
-from hal_explore.passes.base import KernelPass, replace
-from hal_explore.passes.structured import extents_of
+from hal_explore.passes.base import KernelPass
+from hal_explore.passes.editing import replace
+from hal_explore.passes.extents import extents_of
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from xdsl.dialects import arith
 from xdsl.dialects.builtin import VectorType, i1
+from xdsl.dialects.utils import FastMathFlag
 from xdsl.ir import Attribute, Operation, SSAValue
 
 from hal_explore.abi.machine import Machine
@@ -19,10 +21,18 @@ from hal_explore.dialects.upstream import linalg
 from hal_explore.dialects.upstream.affine import coefficients, evaluate
 from hal_explore.dialects.upstream.vector import combining_kind
 from hal_explore.passes import schedule
-from hal_explore.passes.base import KernelPass, erase, ops_in, replace
+from hal_explore.passes.base import KernelPass
+from hal_explore.passes.editing import erase, ops_in, replace
+from hal_explore.passes.extents import (
+    load,
+    loop_extents,
+    loops_of,
+    unravelled,
+)
 from hal_explore.passes.lanes import Steps, combiners_of, is_load, steps_along
-from hal_explore.passes.structured import load, load_tile, loop_extents, loops_of, store, store_tile
+from hal_explore.passes.structured import load_tile, store, store_tile
 
+_ANY_ORDER = arith.FastMathFlagsAttr([FastMathFlag.REASSOC])
 Inner = Callable[[Sequence[Term]], Sequence[Term]]
 
 
@@ -80,10 +90,10 @@ class _Nest:
         ]
 
         def body(number: Any, _: Sequence[Term]) -> Sequence[Term]:
-            for loop, step, count in reversed(list(zip(loops, steps, counts, strict=True))):
-                count = self.b.maximum(count, 1)
-                self._enter(loop, number % count * step)
-                number //= count
+            for loop, step, at in zip(
+                loops, steps, unravelled(self.b, number, counts), strict=True
+            ):
+                self._enter(loop, at * step)
             return inner(())
 
         first, stride = (
@@ -184,7 +194,8 @@ class _Nest:
     def _reduce(self, combiner: Operation, partial: Term, start: Term) -> Term:
         kind = combining_kind(COMBINERS[combiner.name].kind)
         if self.plan.unrolled is None:
-            return self.b.op("vector.reduction", partial, start, kind=kind)
+            flags = {} if integer_bits(start.type) else {"fastmath": _ANY_ORDER}
+            return self.b.op("vector.reduction", partial, start, kind=kind, **flags)
         return self.b.op(
             "vector.multi_reduction", partial, start, kind=kind, reduction_dims=integer_array([1])
         )

@@ -21,16 +21,9 @@ from hal_explore.dialects.slices import dynamic_of, static_of
 from hal_explore.dialects.syntax import INDEX, index_attr, int_of
 from hal_explore.dialects.upstream import memref
 from hal_explore.dialects.upstream.vector import combining_kind
-from hal_explore.passes.base import erase, ops_in, sweep
-from hal_explore.passes.structured import (
-    alloc,
-    extents_of,
-    flat_workgroup,
-    load,
-    load_tile,
-    store,
-    store_tile,
-)
+from hal_explore.passes.editing import erase, ops_in, sweep
+from hal_explore.passes.extents import extents_of, load
+from hal_explore.passes.structured import alloc, flat_workgroup, load_tile, store, store_tile
 
 _Access = memref.LoadOp | memref.StoreOp | kernel.TileAccess
 

@@ -10,9 +10,11 @@ from hal_explore.dialects.builder import Builder
 from hal_explore.dialects.hal.executable import Function
 from hal_explore.dialects.shapes import stored_bits
 from hal_explore.dialects.upstream import linalg
-from hal_explore.passes.base import KernelPass, ops_in, replace
+from hal_explore.passes.base import KernelPass
+from hal_explore.passes.editing import ops_in, replace
+from hal_explore.passes.extents import extents_of, loops_in, rank_of
 from hal_explore.passes.lanes import combiners_of
-from hal_explore.passes.structured import empty, extents_of, generic, rank_of
+from hal_explore.passes.structured import empty, generic
 
 
 @dataclass(frozen=True)
@@ -37,7 +39,7 @@ class WidenSums(KernelPass):
 
 
 def _may_be_reordered(op: linalg.GenericOp) -> bool:
-    spans = (len({loop for expr in map.results for loop in expr.used_dims()}) for map in op.maps)
+    spans = (len(loops_in(map)) for map in op.maps)
     return bool(op.reductions) and len(op.iterator_types) in spans
 
 

@@ -8,8 +8,10 @@ from hal_explore.dialects.builder import Builder, Term
 from hal_explore.dialects.hal.executable import Function
 from hal_explore.dialects.opaque import is_opaque
 from hal_explore.dialects.shapes import element_of, is_tensor
-from hal_explore.passes.base import KernelPass, ops_in, replace
-from hal_explore.passes.structured import empty, extents_of, generic, map_of, rank_of
+from hal_explore.passes.base import KernelPass
+from hal_explore.passes.editing import ops_in, replace
+from hal_explore.passes.extents import extents_of, map_of, rank_of
+from hal_explore.passes.structured import empty, generic
 
 
 @dataclass(frozen=True)

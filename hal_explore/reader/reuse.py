@@ -7,7 +7,7 @@ from xdsl.ir import Operation
 
 from hal_explore.dialects.origin import Source, location_at, position_in
 
-_SOURCES_KEPT, _LONGEST_KEPT = 4, 1 << 24
+_SOURCES_KEPT, LONGEST_KEPT = 4, 1 << 24
 _recent: deque[dict[Hashable, Operation]] = deque(maxlen=_SOURCES_KEPT)
 
 
@@ -45,7 +45,7 @@ def copy_of(content: Hashable, source: Source, start: int) -> Operation | None:
 
 def remember(source: Source) -> None:
     """Its module has been verified, and will never change."""
-    if source.contents and len(source.text) <= _LONGEST_KEPT:
+    if source.contents and len(source.text) <= LONGEST_KEPT:
         _recent.appendleft({content: op for op, content in source.contents.items() if op})
 
 

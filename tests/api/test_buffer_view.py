@@ -1,5 +1,6 @@
 import math
 import mmap
+import os
 
 import ml_dtypes
 import numpy as np
@@ -127,3 +128,23 @@ def test_the_picture_is_small_whatever_the_view(shape, type):
     view = hx.BufferView.from_buffer(hx.Allocator().wrap(pages), shape, type)
     assert repr(view).startswith(f"{view.type}=")
     assert len((repr(view) + view._repr_html_()).encode()) < 200_000
+
+
+def test_saving_over_the_file_that_a_view_is_mapped_from(tmp_path):
+    np.save(path := tmp_path / "weights.npy", values := np.arange(1 << 16, dtype=np.float32))
+    path.chmod(0o640)
+    (link := tmp_path / "link.npy").symlink_to(path)
+    view = hx.BufferView(np.load(path, mmap_mode="r"))
+    view.subview(0, 4).save(link)
+    np.testing.assert_array_equal(np.load(path), values[:4])
+    np.testing.assert_array_equal(view, values)
+    assert sorted(tmp_path.iterdir()) == [link, path]
+    assert (link.is_symlink(), path.stat().st_mode & 0o777) == (True, 0o640)
+
+
+def test_saving_to_a_pipe():
+    reader, writer = os.pipe()
+    hx.BufferView.parse("2xi8=1 2").save(f"/dev/fd/{writer}")
+    os.close(writer)
+    with open(reader, "rb") as pipe:
+        assert pipe.read() == b"\1\2"

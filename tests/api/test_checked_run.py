@@ -184,3 +184,44 @@ def test_irees_kernels_have_no_findings_and_the_same_results(name, rng):
         results = run.results if isinstance(run.results, tuple) else [run.results]
         for ours, plain in zip(results, command.outputs, strict=True):
             np.testing.assert_array_equal(ours, plain)
+
+
+@pytest.mark.parametrize("far", [[1 << 40, 1], [1, 1 << 40], [-1, -(1 << 40)]])
+def test_a_gather_with_any_index_outside(far):
+    gather = "%r0 = tensor.gather %a[%b] gather_dims([0, 1]) : (tensor<4x4xf32>, tensor<1x2xi64>) -> tensor<1xf32>"
+    run = kernel(tensor_body(["4x4xf32", "1x2xi64"], ["1xf32"], gather)).inspect(
+        X.reshape(4, 4), np.int64([far])
+    )
+    assert [each.kind for each in run.findings] == ["out-of-bounds"]
+
+
+def test_a_load_that_nothing_uses_does_not_blame_the_next_store():
+    text = executable("""%in = SUBSPAN(0) : memref<16xf32>
+        %out = SUBSPAN(1) : memref<1xf32>
+        %at = CONSTANT(0) : index
+        %c0 = arith.constant 0 : index
+        %v = memref.load %in[%c0] : memref<16xf32>
+        %unused = memref.load %in[%at] : memref<16xf32>
+        memref.store %v, %out[%c0] : memref<1xf32>""")
+    run = hx.parse(text)["kernel"].inspect(X + 5, constants=[99])
+    assert [(each.line, each.binding) for each in run.findings] == [
+        (line_of(text, "%unused"), None)
+    ]
+    assert np.asarray(run.results).tolist() == [5]
+
+
+def test_one_workgroup_runs_on_the_inputs_as_they_were():
+    run = hx.parse(tiles())["kernel"].inspect(changing := X.copy())
+    changing[:] = -1
+    np.testing.assert_array_equal(np.asarray(run.only(1).results)[4:8], X[4:8])
+
+
+def test_the_map_of_a_large_tensor_shows_a_race_on_one_element():
+    export = kernel(
+        """%out = SUBSPAN(0) : memref<1000x1000xf32>
+        %at = arith.constant 503 : index
+        %one = arith.constant 1.0 : f32
+        memref.store %one, %out[%at, %at] : memref<1000x1000xf32>""",
+        count=COUNT,
+    )
+    assert 'title="!"' in export.inspect()._repr_html_()

@@ -1,5 +1,7 @@
 """Bindings, push constants and workgroups."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from kernels import SPELLINGS, generic, kernel, whole
@@ -278,3 +280,47 @@ def test_while_and_if(device):
     assert (
         np.asarray(kernel(body)(constants=[27], device=device)) == 111
     )  # The Collatz steps from 27.
+
+
+COPY_FOUR = """%in = SUBSPAN(0) : memref<4xf32>
+%out = SUBSPAN(1) : memref<4xf32>
+memref.copy %in, %out : memref<4xf32> to memref<4xf32>"""
+
+
+def test_a_strided_dlpack_tensor_is_updated_in_place():
+    memory = np.zeros(8, np.float32)
+    every_other = memory[::2]
+    tensor = SimpleNamespace(
+        __dlpack__=every_other.__dlpack__, __dlpack_device__=every_other.__dlpack_device__
+    )
+    kernel(COPY_FOUR).dispatch({0: "4xf32=1 2 3 4", 1: tensor})
+    assert memory.tolist() == [1, 0, 2, 0, 3, 0, 4, 0]
+
+
+def test_a_view_is_bound_without_the_rest_of_its_buffer():
+    memory = np.zeros(4, np.float32)
+    half = hx.BufferView.from_buffer(hx.Allocator().wrap(memory), 2, "f32")
+    with pytest.raises(hx.Error, match=r"needs 16 bytes .* which has 8"):
+        kernel(COPY_FOUR).dispatch({0: "4xf32=1", 1: half})
+    assert not memory.any()
+
+
+def test_the_signature_shows_the_input_that_a_call_takes():
+    export = kernel(f"%longer = SUBSPAN(0) : !DISPATCH.tensor<readonly:tensor<8xf32>>\n{COPY_FOUR}")
+    assert "(8xf32) -> 4xf32" in repr(export)
+    assert str(export("8xf32=2")) == "4xf32=2 2 2 2"
+
+
+def test_a_loaded_tensor_does_not_see_a_later_store_through_a_memref(device):
+    bound = "!DISPATCH.tensor<readwrite:tensor<4xf32>>"
+    export = kernel(f"""%tensor = SUBSPAN(0) : {bound}
+        %memref = SUBSPAN(0) : memref<4xf32>
+        %out = SUBSPAN(1) : {bound}
+        %c0 = arith.constant 0 : index
+        %nine = arith.constant 9.0 : f32
+        %before = DISPATCH.tensor.load %tensor, {whole("4xf32")} : {bound} -> tensor<4xf32>
+        memref.store %nine, %memref[%c0] : memref<4xf32>
+        DISPATCH.tensor.store %before, %out, {whole("4xf32")} : tensor<4xf32> -> {bound}""")
+    shared, out = np.ones(4, np.float32), np.zeros(4, np.float32)
+    export.dispatch({0: shared, 1: out}, device=device)
+    assert (shared.tolist(), out.tolist()) == ([9, 1, 1, 1], [1, 1, 1, 1])

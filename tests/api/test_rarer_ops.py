@@ -8,7 +8,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 import real_iree
-from kernels import elementwise, executable, kernel, tensor_body, type_of
+from kernels import elementwise, executable, generic, kernel, tensor_body, type_of
 
 import hal_explore as hx
 
@@ -209,3 +209,105 @@ def test_a_small_sum_is_exactly_as_written(device, rng):
     body = "%r0 = linalg.reduce { arith.addf } ins(%a : tensor<500xf32>) outs(%b : tensor<f32>) dimensions = [0]"
     total = kernel(tensor_body(["500xf32", "f32"], ["f32"], body))(x, "f32=0", device=device)
     assert np.asarray(total) == np.cumsum(x)[-1]
+
+
+def test_a_concatenation_of_many_parts(device):
+    names, types = ["%a", "%b"] * 125, ["tensor<2xi32>", "tensor<1xi32>"] * 125
+    body = (
+        f"%r0 = tensor.concat dim(0) {', '.join(names)} : ({', '.join(types)}) -> tensor<375xi32>"
+    )
+    joined = kernel(tensor_body(["2xi32", "1xi32"], ["375xi32"], body))(
+        "2xi32=1 2", "1xi32=3", device=device
+    )
+    assert np.asarray(joined).tolist() == [1, 2, 3] * 125
+
+
+@pytest.mark.parametrize(
+    ("stride", "outcome"),
+    [(-2, [5, 3, 1]), (1, [5, 6, 7]), (-3, "out of bounds"), (2, "out of bounds"), (0, [5, 5, 5])],
+)
+def test_a_stride_that_only_the_launch_knows(stride, outcome, device):
+    body = """%word = CONSTANT(0) : i32
+    %stride = arith.index_cast %word : i32 to index
+    %r0 = tensor.extract_slice %a[5] [3] [%stride] : tensor<8xi32> to tensor<3xi32>"""
+    export, values = kernel(tensor_body(["8xi32"], ["3xi32"], body)), np.arange(8, dtype=np.int32)
+    if isinstance(outcome, str):
+        with pytest.raises(hx.Error, match=outcome):
+            export(values, constants=[stride], device=device)
+    else:
+        assert np.asarray(export(values, constants=[stride], device=device)).tolist() == outcome
+
+
+def test_a_loop_that_reduces_and_also_indexes_the_output(rng, device):
+    product = """%p = arith.extsi %x0 : i8 to i32
+    %q = arith.extsi %x1 : i8 to i32
+    %m = arith.muli %p, %q : i32
+    %s = arith.addi %x2, %m : i32
+    linalg.yield %s : i32"""
+    types = "16x8xi8", "8x16xi8", "16x16x8xi32"
+    body = generic(
+        [*zip(["%a", "%b", "%e0"], types, strict=True)],
+        ["i, k", "k, j", "i, j, k"],
+        "i j | k",
+        product,
+    )
+    a, b = (rng.integers(-99, 99, shape, np.int8) for shape in ((16, 8), (8, 16)))
+    actual = kernel(tensor_body(types[:2], types[2:], body))(a, b, device=device)
+    np.testing.assert_array_equal(actual, np.einsum("ik,kj->ijk", a, b, dtype=np.int32))
+
+
+def test_small_sums_are_as_written(device):
+    values = np.float32([1e8, 1, -1e8, 1, 1, 1, 1, 1])
+    total = kernel("""%in = SUBSPAN(0) : memref<8xf32>
+        %out = SUBSPAN(1) : memref<f32>
+        %c0 = arith.constant 0 : index
+        %v = vector.load %in[%c0] : memref<8xf32>, vector<8xf32>
+        %sum = vector.reduction <add>, %v : vector<8xf32> into f32
+        memref.store %sum, %out[] : memref<f32>""")(values, device=device)
+    assert np.asarray(total) == np.cumsum(values)[-1]
+    a, b = np.float32([[1, 1 + 2**-12]]), np.float32([[-1 - 2**-11], [1 + 2**-12]])
+    body = "%r0 = linalg.matmul ins(%a, %b : tensor<1x2xf32>, tensor<2x1xf32>) outs(%e0 : tensor<1x1xf32>) -> tensor<1x1xf32>"
+    product = kernel(tensor_body(["1x2xf32", "2x1xf32"], ["1x1xf32"], body))(a, b, device=device)
+    assert np.asarray(product).item() == (a[0] * b[:, 0]).sum()
+
+
+def test_globals_that_a_kernel_does_not_use_and_unsigned_constants():
+    unused = "\n".join(
+        f'memref.global "private" @g{n} : memref<2x{type}> = uninitialized'
+        for n, type in enumerate(("bf16", "complex<f32>"))
+    )
+    body = """%r0 = arith.constant dense<1.5> : tensor<2xbf16>
+    %r1 = arith.constant dense<(1.0, 2.0)> : tensor<2xcomplex<f32>>
+    %r2 = arith.constant dense<200> : tensor<2xui8>"""
+    results = kernel(tensor_body([], ["2xbf16", "2xcomplex<f32>", "2xui8"], body), extra=unused)()
+    assert [np.asarray(each).tolist() for each in results] == [[1.5] * 2, [1 + 2j] * 2, [200] * 2]
+
+
+@pytest.mark.parametrize(
+    ("body", "cause"),
+    [
+        (
+            """%low = arith.constant 5 : index
+            %r0 = tensor.pad %a low[%low] high[2] {
+            ^bb0(%i: index):
+              %zero = arith.constant 0.0 : f32
+              tensor.yield %zero : f32
+            } : tensor<8xf32> to tensor<9xf32>""",
+            "dimension 0 is 15 and 9",
+        ),
+        (
+            """%zero = arith.constant 0.0 : f32
+            %v = vector.broadcast %zero : f32 to vector<[4]xf32>
+            %sum = vector.reduction <add>, %v : vector<[4]xf32> into f32
+            %r0 = tensor.splat %sum : tensor<9xf32>""",
+            "scalable",
+        ),
+        (
+            "%r0 = tensor.insert_slice %a into %e0[0] [8] [0] : tensor<8xf32> into tensor<9xf32>",
+            "stride 0",
+        ),
+    ],
+)
+def test_what_would_give_a_wrong_result_is_refused(body, cause, device):
+    with pytest.raises(hx.Error, match=cause):
+        kernel(tensor_body(["8xf32"], ["9xf32"], body))("8xf32=1", device=device)

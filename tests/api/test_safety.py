@@ -8,6 +8,7 @@ import pytest
 from kernels import executable, generic, kernel, line_of, tensor_body
 
 import hal_explore as hx
+from hal_explore.runtime.cpu.device import cpu_device
 
 COPY = """%offset = CONSTANT(0) : index
 %n = CONSTANT(1) : index
@@ -233,3 +234,23 @@ memref.store %seven, %out[%c1] : memref<16xi8>"""
     monkeypatch.setattr("hal_explore.api.call_plan.take", lambda size, _: (memory[1024:][:size], 0))
     kernel(body)(device=device)
     assert memory.tolist() == [9] * 1024 + [0, 7] + [0] * 14 + [9] * 1008
+
+
+def test_an_interrupt_leaves_no_fault_to_the_next_call():
+    export = kernel("""%in = SUBSPAN(0) : memref<i32>
+        %out = SUBSPAN(1) : memref<i32>
+        %x = memref.load %in[] : memref<i32>
+        %y = arith.divui %x, %x : i32
+        memref.store %y, %out[] : memref<i32>""")
+    cpu = cpu_device()
+    run = cpu._run_job
+
+    def interrupted(*arguments):
+        run(*arguments)
+        raise KeyboardInterrupt
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(cpu, "_run_job", interrupted)
+        with pytest.raises(KeyboardInterrupt):
+            export("i32=0")
+    assert str(export("i32=7")) == "i32=1"

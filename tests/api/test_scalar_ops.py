@@ -258,3 +258,33 @@ def test_every_value_of_a_narrow_float_widens_and_rounds(name, device):
 )
 def test_conversion(op, values, result, expected, device):
     assert elementwise(op, values, result=result, device=device).tolist() == expected
+
+
+def test_f64_becomes_f16_in_one_rounding(device):
+    halves = np.arange(0x7BFF, dtype=np.uint16).view(np.float16).astype(np.float64)
+    ties = (halves[1:] + halves[:-1]) / 2
+    near = np.concatenate(
+        [ties, np.nextafter(ties, 0), -np.nextafter(ties, np.inf), EDGES, [1e300]]
+    )
+    with np.errstate(over="ignore"):
+        expected = near.astype(np.float16)
+    assert_same_floats(
+        elementwise("arith.truncf %x0 : f64 to f16", near, result="f16", device=device), expected
+    )
+
+
+@pytest.mark.parametrize("bits", [33, 48, 63])
+@pytest.mark.parametrize("sign", "su")
+def test_the_high_half_of_a_product_of_any_width(bits, sign, rng, device):
+    a, b = rng.integers(-(1 << bits - 1), 1 << bits - 1, (2, 50))
+    op = f"""arith.trunci %x0 : i64 to i{bits}
+    %z = arith.trunci %x1 : i64 to i{bits}
+    %low, %high = arith.mul{sign}i_extended %y, %z : i{bits}
+    %wide = arith.extui %high : i{bits} to i64"""
+    x, y = (
+        each.astype(object) % (1 << bits) if sign == "u" else each.astype(object) for each in (a, b)
+    )
+    assert (
+        elementwise(op, a, b, device=device, yielded="%wide").tolist()
+        == ((x * y >> bits) % (1 << bits)).tolist()
+    )

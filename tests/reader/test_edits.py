@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import hal_explore as hx
-from hal_explore.compiler import kernel
+from hal_explore.compiler import cpu
 
 BODY = """%a = SUBSPAN(0) : memref<4xi32>
 %b = SUBSPAN(1) : memref<1xi32>
@@ -24,7 +24,7 @@ def run(text, at=1, device="cpu"):
 
 def test_an_untouched_kernel_is_not_compiled_again(monkeypatch):
     assert run(TEXT) == 12
-    monkeypatch.setattr(kernel, "run_passes", None)
+    monkeypatch.setattr(cpu, "run_passes", None)
     assert run(f"// A remark.\n{TEXT}") == 12
     with pytest.raises(TypeError):
         run(TEXT.replace("addi", "xori"))
@@ -50,3 +50,24 @@ def test_a_fault_names_the_line_of_the_newest_text(device):
         with pytest.raises(hx.Error) as caught:
             run(text, 9, device)
         assert caught.value.line == kernels.line_of(text, "memref.load")
+
+
+def test_an_edit_to_a_resource_behind_an_alias():
+    program = kernels.executable(
+        kernels.tensor_body([], ["2xi32"], "%r0 = arith.constant #weights")
+    )
+    for values in ([1, 2], [7, 8]):
+        text = f"""#weights = dense_resource<blob> : tensor<2xi32>\n{program}
+        {{-# dialect_resources: {{ builtin: {{ blob: "0x04000000{np.int32(values).tobytes().hex()}" }} }} #-}}"""
+        assert np.asarray(hx.parse(text)["kernel"]()).tolist() == values
+
+
+def test_an_edit_to_the_layout_around_a_function():
+    text = kernels.executable("%a = SUBSPAN(0, 1) : memref<1xi32>", "2024-07")
+    alias, rest = (
+        text.replace("func.func", "util.func").replace("return", "util.return").split("\n", 1)
+    )
+    text = rest.replace("#layout", alias.partition(" = ")[2])
+    hx.parse(text)
+    with pytest.raises(hx.Error, match="no binding 1"):
+        hx.parse(text.replace("<1, storage_buffer>", "<0, storage_buffer>"))

@@ -10,6 +10,7 @@ from kernels import SPELLINGS, executable
 import hal_explore as hx
 from hal_explore.dialects.dense import dense_array
 from hal_explore.dialects.opaque import is_opaque
+from hal_explore.reader.printer import print_ir
 
 EVERY_OP = (real_iree.ROOT / "tests/data/every_upstream_op.mlir").read_text()
 EVERY_HAL_OP = (real_iree.ROOT / "tests/data/every_hal_op.mlir").read_text()
@@ -160,3 +161,23 @@ def test_parts_count_from_zero_and_lines_from_the_top_of_the_file():
 def test_text_that_a_terminal_coloured_reads_the_same():
     coloured = EVERY_HAL_OP.replace("hal.executable", "\x1b[1;32mhal.executable\x1b[0m")
     assert str(hx.parse(coloured)) == str(hx.parse(EVERY_HAL_OP))
+
+
+@pytest.mark.parametrize("count", [2, 4, 8, 9])
+def test_a_splat_of_booleans_in_hex(count):
+    assert_same_ir(f'%0 = arith.constant dense<"0x01"> : tensor<{count}xi1>')
+
+
+@pytest.mark.parametrize(("digits", "count"), [("010001", 2), ("0100010001", 16)])
+def test_booleans_in_hex_of_the_wrong_length(digits, count):
+    text = f'%0 = arith.constant dense<"0x{digits}"> : tensor<{count}xi1>'
+    assert not real_iree.canonical(text)
+    with pytest.raises(hx.Error, match="bytes, but"):
+        hx.parse(text)
+
+
+def test_the_generic_form_reads_back():
+    module = hx.parse(EVERY_HAL_OP)
+    generic = str(print_ir(module.op, is_generic=True))
+    assert '"builtin.module"' in generic
+    assert str(print_ir(hx.parse(generic).op, is_generic=True)) == generic

@@ -1,10 +1,13 @@
 """The static pictures and the kernel's side of the widgets."""
 
 import base64
+import gc
 import re
+import weakref
 from html.parser import HTMLParser
 from xml.etree import ElementTree
 
+import numpy as np
 import pytest
 from IPython.core.formatters import DisplayFormatter
 from kernels import executable, kernel
@@ -134,3 +137,23 @@ def test_among_many_executables_those_that_do_not_fit_come_first():
     module = hx.parse("".join(parts) + executable("%a = SUBSPAN(5) : memref<4xf32>"))
     html = module.fit(hx.Profile(bindings=4))._repr_html_()
     assert html.index("@library") < html.index("40 executables whose variants all fit")
+
+
+def test_a_closed_widget_lets_go_of_its_data():
+    held = weakref.ref(array := np.zeros(1000))
+    hx.BufferView(array).explore().close()
+    del array
+    gc.collect()
+    assert held() is None
+
+
+def test_a_second_reproducer_does_not_replace_the_first(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for value in (1, 2):
+        recording = hx.example("chain")["chain"].record(f"2x8xf32={value}", "8x8xf32=0")
+        recording.commands[0].explore().controls[1].click()
+    assert [np.load(each / "input0.npy").max() for each in sorted(tmp_path.iterdir())] == [1, 2]
+
+
+def test_opaque_bytes_are_not_shown_as_a_number():
+    assert repr(hx.BufferView.parse("1x*32=12E45678")) == "1x*32=12E45678"

@@ -271,3 +271,50 @@ def test_each_path_loads_only_its_own_back_end(name, foreign):
 list(hx.example("mlp").exports.values())[2]("8x10xf32=0", device="{name}")
 print("{foreign}" in sys.modules)"""
     assert python(code).stdout == "False\n"
+
+
+def test_a_forked_child_is_refused_and_does_not_hang():
+    program = """import os, hal_explore as hx
+gpu = hx.device("vulkan")
+gpu.upload("4xf32=1")
+if os.fork():
+    os.wait()
+else:
+    try:
+        gpu.upload("4xf32=1")
+    except hx.Error as error:
+        print(error.hint, flush=True)
+    os._exit(0)"""
+    done = subprocess.run(
+        [sys.executable, "-c", program], capture_output=True, text=True, timeout=60, check=True
+    )
+    assert "spawn" in done.stdout
+
+
+@pytest.mark.parametrize("levels", [2, 3])
+def test_branches_nest_to_a_stated_depth(levels, gpu):
+    """Each function nests 36 of them around a call of the next."""
+
+    def nested(level):
+        inner = (
+            f"func.call @level{level - 1}(%x, %out) : (i32, memref<i32>) -> ()"
+            if level > 1
+            else "memref.store %x, %out[] : memref<i32>"
+        )
+        tests = "".join(
+            f"%k{n} = arith.constant {100 * level + n} : i32\n%b{n} = arith.cmpi ne, %x, %k{n} : i32\nscf.if %b{n} {{\n"
+            for n in range(36)
+        )
+        return f"func.func private @level{level}(%x: i32, %out: memref<i32>) {{\n{tests}{inner}\n{'}' * 36}\nreturn\n}}\n"
+
+    export = kernel(
+        f"""%x = CONSTANT(0) : i32
+        %out = SUBSPAN(0) : memref<i32>
+        func.call @level{levels}(%x, %out) : (i32, memref<i32>) -> ()""",
+        extra="".join(map(nested, range(1, levels + 1))),
+    )
+    if levels == 2:
+        assert [str(export(constants=[x], device=gpu)) for x in (7, 135)] == ["i32=7", "i32=0"]
+    else:
+        with pytest.raises(hx.Error, match="nested 72 deep"):
+            export(constants=[7], device=gpu)

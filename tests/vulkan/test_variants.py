@@ -243,3 +243,22 @@ def test_names_stay_text_in_pictures():
     for shown in (profile, fit):
         assert "<script>" not in shown._repr_html_()
         assert "&lt;script&gt;" in shown._repr_html_()
+
+
+def test_the_shader_shown_is_that_of_the_variant_that_runs():
+    module = module_of(*CHOICES).apply("materialize-executable-conditions")
+    gpu = hx.device("vulkan").limited_to({"compute.bitwidths.int": 1})
+    for target in (gpu, gpu.profile):
+        wide, narrow, plain = (
+            bytes(module[f"library::{each}::which"].spirv(target))
+            for each in ("wide", "narrow", "plain")
+        )
+        assert bytes(module["which"].spirv(target)) == wide == narrow != plain
+
+
+def test_finished_spirv_does_not_fit_the_cpu():
+    finished = module_of(CHOICES[2]).lower("vulkan")[-1].module
+    assert [finished.fit(each)[0].reasons for each in ("vulkan", "cpu")] == [
+        [],
+        ["it is SPIR-V already"],
+    ]

@@ -399,7 +399,7 @@ OPS = (
 
 
 def variants_in(root: Operation) -> Iterator[VariantOp]:
-    for op in (op for region in root.regions for op in region.ops):
+    for op in (op for region in root.regions for block in region.blocks for op in block.ops):
         if isinstance(op, VariantOp):
             yield op
         elif op.name in ("builtin.module", "hal.executable"):

@@ -1,6 +1,6 @@
 """The ops through which a kernel sees its dispatch: workgroups, push constants and bindings."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import ClassVar, Self, cast
 
 from xdsl.dialects import func
@@ -14,7 +14,7 @@ from xdsl.dialects.builtin import (
     TensorType,
     i32,
 )
-from xdsl.ir import Attribute, Operation
+from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.irdl import (
     AttrSizedOperandSegments,
     IRDLOperation,
@@ -40,7 +40,8 @@ from hal_explore.dialects.hal.executable import (
     function_named,
 )
 from hal_explore.dialects.origin import error_at
-from hal_explore.dialects.slices import Mixed, merge
+from hal_explore.dialects.shapes import integer_bits
+from hal_explore.dialects.slices import Mixed, merge, segmented
 from hal_explore.dialects.syntax import (
     INDEX,
     clause,
@@ -213,6 +214,14 @@ class ConstantLoadOp(LayoutUser):
         write(printer, " : ", self.result.type)
 
     @property
+    def runnable_type(self) -> Attribute:
+        if not integer_bits(type := self.result.type) and str(type) != "f32":
+            raise error_at(
+                self, f"a push constant is a 32-bit word, which cannot be loaded as {type}"
+            )
+        return type
+
+    @property
     def index(self) -> int:
         return self.ordinal.value.data
 
@@ -286,6 +295,12 @@ class SubspanOp(LayoutUser):
         write(printer, " : ", self.result.type)
         if self.dynamic_dims:
             write(printer, "{", self.dynamic_dims, "}")
+
+    def retyped(self, type: Attribute, dynamic_dims: Sequence[SSAValue]) -> "SubspanOp":
+        """A new op for the same place."""
+        properties = {k: v for k, v in self.properties.items() if k != "operandSegmentSizes"}
+        operands = [self.byte_offset, dynamic_dims]
+        return segmented(SubspanOp, operands=operands, properties=properties, result_types=[type])
 
     @property
     def slot(self) -> Slot:

@@ -116,6 +116,10 @@ class Launch:
             "Bitcast", self.b.op("CompositeConstruct", *halves, type=VectorType(i32, [2])), i64
         )
 
+    def hidden_zero(self) -> SSAValue:
+        """A zero that a driver must take to differ from one invocation to the next."""
+        return self.b.op("IMul", self._invocation, self.b.op("ISub", self.word(Word.TWO), 2))
+
     def subspan(
         self, op: SubspanOp, offset: Number, uses_addresses: bool, is_misaligned: bool
     ) -> Memory:

@@ -28,9 +28,8 @@ class Iterations(NamedTuple):
 
 
 def iterations_in(op: Operation, ranges: Ranges) -> Iterations:
-    inner = [
-        iterations_in(each, ranges) for region in op.regions for each in region.ops if each.regions
-    ]
+    blocks = (block for region in op.regions for block in region.blocks)
+    inner = [iterations_in(each, ranges) for block in blocks for each in block.ops if each.regions]
     bounded, has_unbounded = (
         sum(each.bounded for each in inner),
         any(each.has_unbounded for each in inner),

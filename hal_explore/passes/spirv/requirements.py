@@ -10,7 +10,7 @@ from hal_explore.dialects.origin import error_at
 from hal_explore.dialects.spirv.conversion import capability_for
 from hal_explore.dialects.spirv.environment import Requirements
 from hal_explore.dialects.spirv.types import PointerType
-from hal_explore.passes.base import ops_in
+from hal_explore.passes.editing import ops_in
 
 KEEPS_SPECIAL_FLOATS = "SignedZeroInfNanPreserve"
 _VERSION = 1, 3

@@ -29,14 +29,14 @@ from hal_explore.dialects.hal.interface import ConstantLoadOp, SubspanOp, Workgr
 from hal_explore.dialects.opaque import cannot_run
 from hal_explore.dialects.origin import placed_at
 from hal_explore.dialects.ranges import Interval, Known, Ranges
-from hal_explore.dialects.shapes import element_of, integer_bits, shape_of, stored_bits
+from hal_explore.dialects.shapes import element_of, shape_of, stored_bits
 from hal_explore.dialects.spirv import structure
 from hal_explore.dialects.spirv.instructions import literal
 from hal_explore.dialects.spirv.types import pointer_to
 from hal_explore.dialects.syntax import INDEX
 from hal_explore.dialects.upstream import memref
 from hal_explore.errors import Error
-from hal_explore.passes.base import ops_in, sweep
+from hal_explore.passes.editing import ops_in, sweep
 from hal_explore.passes.spirv.builder import SpirvBuilder
 from hal_explore.passes.spirv.launch import Launch, is_private
 from hal_explore.passes.spirv.loops import iterations_in
@@ -45,6 +45,8 @@ from hal_explore.passes.spirv.quads import Lane, Quads
 from hal_explore.passes.spirv.requirements import requirements_of
 from hal_explore.passes.spirv.scalars import Scalars
 
+_MOST_NESTED = 72
+"""Past 80, of which the shader's own checks take some, lavapipe gives wrong results with no error."""
 _OUT_OF_FUEL = "this loop was stopped after {} iterations, since nothing shows that it ever ends"
 _LOOPS_CUT = (
     "this driver ends an invocation's loops after 65,535 iterations, and the kernel needs more; "
@@ -61,7 +63,7 @@ class ShaderOptions:
     misaligned: bool = False
     """Whether a subspan may start part of the way through an element's width."""
     may_cut_loops: bool = False
-    """Whether the driver may leave loops early, which the shader must then notice."""
+    """Whether the driver is lavapipe, which may leave loops early. The shader must then notice."""
     has_quads: bool = False
     """Whether every subspan starts at a multiple of 16 bytes."""
 
@@ -137,6 +139,7 @@ class _Converter:
         self.quads, self.lanes = Quads(self.ranges), dict[Operation, Lane]()
         self.anchors: dict[Any, tuple[SSAValue, int]] = {}
         self.fuel: SSAValue | None = None
+        self.depth = -1
 
     def run(self) -> Converted:
         b, launch = self.b, self.launch
@@ -226,12 +229,16 @@ class _Converter:
     def _block(self, block: Block) -> None:
         if self.options.has_quads and not self.uses_addresses:
             self.lanes |= self.quads.in_block(block)
+        self.depth += 1
         for op in block.ops:
             self.b.location = op.location
             try:
+                if self.depth > _MOST_NESTED:
+                    raise Error(f"on Vulkan, loops and branches may be nested {_MOST_NESTED} deep")
                 self._op(op)
             except Error as error:
                 raise placed_at(op, error) from None
+        self.depth -= 1
 
     def _op(self, op: Operation) -> None:
         b, s, launch = self.b, self.scalars, self.launch
@@ -305,11 +312,7 @@ class _Converter:
             case WorkgroupOp():
                 s.values[op.result] = launch.word(Word.COUNT + op.axis)
             case ConstantLoadOp():
-                word, type = launch.push_constant(op.index), op.result.type
-                if not integer_bits(type) and type != f32:
-                    raise Error(
-                        f"a push constant is a 32-bit word, which cannot be loaded as {type}"
-                    )
+                word, type = launch.push_constant(op.index), op.runnable_type
                 s.define(
                     op.result,
                     b.cast("UConvert", word, i64)
@@ -319,6 +322,10 @@ class _Converter:
             case SubspanOp():
                 self._check_inside(op)
                 offset = s.get(op.byte_offset, i32) if op.byte_offset else 0
+                if self.uses_addresses and self.options.may_cut_loops:
+                    # Lavapipe loads from an address that all share even when none is running, as after
+                    # a loop's last step. It masks those that differ.
+                    offset = b.op("IAdd", launch.hidden_zero(), offset)
                 self.memories[op.result] = launch.subspan(
                     op, offset, self.uses_addresses, self.options.misaligned
                 )

@@ -1,0 +1,202 @@
+"""Measures tensors, memrefs, slices and loops, building what is only known at run time."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from xdsl.dialects import memref as stock_memref
+from xdsl.dialects import tensor as stock_tensor
+from xdsl.dialects.builtin import (
+    DYNAMIC_INDEX,
+)
+from xdsl.ir import Operation, OpResult, SSAValue
+from xdsl.ir.affine import AffineDimExpr, AffineMap
+
+from hal_explore.dialects import dispatch
+from hal_explore.dialects.builder import Builder, Extent, Term
+from hal_explore.dialects.hal.interface import SubspanOp
+from hal_explore.dialects.opaque import cannot_run
+from hal_explore.dialects.origin import error_at
+from hal_explore.dialects.ranges import PASS_THROUGH
+from hal_explore.dialects.shapes import element_of, is_tensor, shape_of
+from hal_explore.dialects.slices import (
+    Slice,
+    integers_in,
+    merge,
+)
+from hal_explore.dialects.syntax import INDEX
+from hal_explore.dialects.upstream import linalg, memref, pack, tensor
+
+StructuredOp = linalg.GenericOp | linalg.NamedOp | linalg.AxesOp
+SliceOp = stock_tensor.ExtractSliceOp | stock_memref.SubviewOp
+ExpandOp = stock_tensor.ExpandShapeOp | stock_memref.ExpandShapeOp
+CollapseOp = stock_tensor.CollapseShapeOp | stock_memref.CollapseShapeOp
+
+
+def rank_of(value: SSAValue) -> int:
+    return len(shape_of(value.type))
+
+
+def row_major_strides(extents: Sequence[Extent]) -> list[Extent]:
+    return [math.prod(extents[axis + 1 :]) for axis in range(len(extents))]
+
+
+def unravelled(b: Builder, position: Any, extents: Sequence[Extent]) -> list[Extent]:
+    """The indices of the element at a place in row-major order."""
+    indices: list[Extent] = []
+    for extent in reversed(extents):
+        divisor = b.maximum(extent, 1)
+        indices.insert(0, position % divisor)
+        position = position // divisor
+    return indices
+
+
+def groups_of(op: ExpandOp | CollapseOp) -> list[list[int]]:
+    """Which dimensions of the larger rank make each of the smaller."""
+    return [[each.value.data for each in group] for group in op.reassociation]
+
+
+def slice_of(op: Operation) -> tuple[Slice, SSAValue, SSAValue]:
+    """An op's slice, the value that it is a slice of, and the value that holds the slice."""
+    if isinstance(op, dispatch.LoadOp | dispatch.StoreOp):
+        return op.slice, op.subspan, op.result if isinstance(op, dispatch.LoadOp) else op.value
+    if isinstance(op, stock_tensor.InsertSliceOp):
+        return Slice.of(op), op.dest, op.source
+    return Slice.of(op), op.operands[0], op.results[0]
+
+
+def kept_axes(op: Operation) -> list[int]:
+    slice, _, part = slice_of(op)
+    return slice.kept(op, len(slice.sizes), shape_of(part.type))
+
+
+def indices_in_whole(b: Builder, op: Operation, at: Sequence[Any]) -> list[Extent]:
+    """Where an element of an op's slice is in what it is a slice of."""
+    offsets, _, strides = map(b.extents, slice_of(op)[0])
+    for axis, index in zip(kept_axes(op), at, strict=True):
+        offsets[axis] = offsets[axis] + index * strides[axis]
+    return offsets
+
+
+def extents_of(b: Builder, value: SSAValue) -> list[Extent]:
+    """The shape of a tensor, memref or subspan, from the ops that made it."""
+    while True:
+        op = value.owner
+        shape = shape_of(op.shaped if isinstance(op, SubspanOp) and op.shaped else value.type)
+        if DYNAMIC_INDEX not in shape:
+            return list(shape)
+        if not isinstance(value, OpResult):
+            raise cannot_run(value.owner.parent_op(), "with a tensor or memref among its arguments")  # pyright: ignore
+        if (source := _same_shape_as(value)) is None:
+            found = _own_extents(b, value.op)
+            return [
+                new if old == DYNAMIC_INDEX else old for old, new in zip(shape, found, strict=True)
+            ]
+        value = source
+
+
+def _same_shape_as(value: OpResult) -> SSAValue | None:
+    match op := value.op:
+        case linalg.DestinationOp():
+            return op.outputs[value.index]
+        case (
+            pack.PackOp() | pack.UnpackOp() | stock_tensor.InsertSliceOp() | stock_tensor.InsertOp()
+        ):
+            return op.dest
+        case linalg.SoftmaxOp():
+            return op.output
+        case tensor.ScatterOp():
+            return op.whole
+        case _ if isinstance(op, (*PASS_THROUGH, memref.AssumeAlignmentOp)):
+            return op.operands[value.index]
+        case _:
+            return None
+
+
+def _own_extents(b: Builder, op: Operation) -> list[Extent]:
+    shape = shape_of(op.results[0].type)
+    match op:
+        case SubspanOp():
+            return b.extents(op.extents)
+        case tensor.EmptyOp() | tensor.GenerateOp() | memref.AllocOp():
+            return b.extents(merge(shape, op.dynamic_sizes))
+        case stock_tensor.SplatOp():
+            return b.extents(merge(shape, op.operands[1:]))
+        case tensor.ReshapeOp():
+            return [b.convert(load(b, op.shape, [axis]), INDEX) for axis in range(len(shape))]
+        case tensor.GatherOp():
+            return picked_extents(b, op)
+        case stock_tensor.CastOp() | memref.CastOp() | tensor.BitcastOp():
+            return extents_of(b, op.operands[0])
+        case tensor.PadOp():
+            low, high = padding_of(b, op)
+            return [x + y + z for x, y, z in zip(low, extents_of(b, op.source), high, strict=True)]
+        case stock_tensor.ConcatOp():
+            parts = [extents_of(b, each) for each in op.operands]
+            axis = op.dim.value.data
+            return [
+                sum(each) if i == axis else each[0]
+                for i, each in enumerate(zip(*parts, strict=True))
+            ]
+        case _ if isinstance(op, dispatch.LoadOp | SliceOp):
+            return b.extents(slice_of(op)[0].sizes[axis] for axis in kept_axes(op))
+        case _ if isinstance(op, ExpandOp):
+            return b.extents(merge(integers_in(op.static_output_shape), op.operands[1:]))
+        case _ if isinstance(op, CollapseOp):
+            source = extents_of(b, op.operands[0])
+            return [math.prod(source[axis] for axis in group) for group in groups_of(op)]
+        case _:
+            raise cannot_run(op)
+
+
+def picked_extents(b: Builder, op: tensor.IndexedOp) -> list[Extent]:
+    """The shape of what a gather gives, or a scatter takes."""
+    whole, picked = extents_of(b, op.whole), integers_in(op.dims)
+    rest = (1 if axis in picked else whole[axis] for axis in op.kept_axes)
+    return [*extents_of(b, op.indices)[:-1], *rest]
+
+
+def padding_of(b: Builder, op: tensor.PadOp) -> tuple[list[Extent], list[Extent]]:
+    low, high = (
+        merge(integers_in(op.static_low), op.low),
+        merge(integers_in(op.static_high), op.high),
+    )
+    return b.extents(low), b.extents(high)
+
+
+def loop_extents(b: Builder, op: StructuredOp) -> list[Extent]:
+    """How often each loop runs, from an operand that it indexes directly; a static one if any."""
+    maps = op.maps
+    found: dict[int, Extent] = {}
+    for operand, map in zip(op.operands, maps, strict=True):
+        for expr, extent in zip(map.results, extents_of(b, operand), strict=True):
+            if isinstance(expr, AffineDimExpr) and (
+                expr.position not in found or isinstance(extent, int)
+            ):
+                found[expr.position] = extent
+    if missing := [loop for loop in range(maps[0].num_dims if maps else 0) if loop not in found]:
+        raise error_at(op, f"no operand gives the extent of loop d{missing[0]}")
+    return [found[loop] for loop in sorted(found)]
+
+
+def loops_of(map: AffineMap) -> list[int] | None:
+    """The loop behind each index, if each is a loop of its own."""
+    loops = [expr.position for expr in map.results if isinstance(expr, AffineDimExpr)]
+    return loops if len(set(loops)) == len(map.results) else None
+
+
+def loops_in(map: AffineMap) -> set[int]:
+    """All that its indices depend on."""
+    return {loop for expr in map.results for loop in expr.used_dims()}
+
+
+def map_of(rank: int, loops: Sequence[int]) -> AffineMap:
+    return AffineMap(rank, 0, tuple(map(AffineDimExpr, loops)))
+
+
+def load(b: Builder, source: SSAValue, indices: Sequence[Extent]) -> Term:
+    """One element of a tensor or memref."""
+    kind = stock_tensor.ExtractOp if is_tensor(source.type) else memref.ElementLoadOp
+    operands = [source, *map(b.value, indices)]
+    op = kind.create(operands=operands, result_types=[element_of(source.type)])
+    return b.term(b.insert(op).results[0])
