@@ -288,3 +288,15 @@ def test_the_high_half_of_a_product_of_any_width(bits, sign, rng, device):
         elementwise(op, a, b, device=device, yielded="%wide").tolist()
         == ((x * y >> bits) % (1 << bits)).tolist()
     )
+
+
+@pytest.mark.parametrize(
+    "steps", [[("shli", 31)], [("muli", 2**31)], [("shli", 15), ("muli", 2**16)]]
+)
+@pytest.mark.parametrize("source", ["i16", "i32"])
+def test_a_widened_integer_times_2_to_the_31(steps, source, device):
+    values, op = np.arange(-4, 5).astype(f"int{source[1:]}"), f"arith.extsi %x0 : {source} to i64"
+    for n, (name, constant) in enumerate(steps):
+        op += f"\n%k{n} = arith.constant {constant} : i64\n%y{'y' * (n + 1)} = arith.{name} %y{'y' * n}, %k{n} : i64"
+    scaled = elementwise(op, values, result="i64", device=device, yielded=f"%y{'y' * len(steps)}")
+    assert scaled.tolist() == [each * 2**31 for each in range(-4, 5)]

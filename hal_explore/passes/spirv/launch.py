@@ -116,9 +116,15 @@ class Launch:
             "Bitcast", self.b.op("CompositeConstruct", *halves, type=VectorType(i32, [2])), i64
         )
 
-    def hidden_zero(self) -> SSAValue:
+    def hidden(self, number: int, type: Attribute = i32) -> SSAValue:
+        """A constant that a driver cannot fold."""
+        return self.b.op(
+            "BitwiseXor", self.b.cast("UConvert", self.word(Word.TWO), type), number ^ 2
+        )
+
+    def varying_zero(self) -> SSAValue:
         """A zero that a driver must take to differ from one invocation to the next."""
-        return self.b.op("IMul", self._invocation, self.b.op("ISub", self.word(Word.TWO), 2))
+        return self.b.op("IMul", self._invocation, self.hidden(0))
 
     def subspan(
         self, op: SubspanOp, offset: Number, uses_addresses: bool, is_misaligned: bool

@@ -16,7 +16,8 @@ from hal_explore.dialects.opaque import cannot_run
 from hal_explore.dialects.ranges import Interval, Ranges, compare
 from hal_explore.dialects.semantics import INTEGER_CASTS, INTEGER_RULES, SHIFTS, predicate_of
 from hal_explore.dialects.shapes import integer_bits
-from hal_explore.passes.spirv.builder import SpirvBuilder
+from hal_explore.dialects.syntax import INDEX
+from hal_explore.passes.spirv.launch import Launch
 
 _INTEGER_OPS = {
     "addi": "IAdd",
@@ -62,9 +63,21 @@ def fits_word(range: Interval) -> bool:
     return _WORD.low <= range.low and range.high <= _WORD.high
 
 
+def _may_scale_by_2_to_31(name: str, operand: int, constant: int, type: Attribute) -> bool:
+    """NVIDIA's driver 580 multiplies a sign-extended word by -2^31 in place of 2^31.
+
+    It merges factors first, so all are hidden from it but those of indices, which must stay fast.
+    """
+    is_shift = name == "shli" and operand == 1 and 0 <= constant < 32
+    if not is_shift and name != "muli":
+        return False
+    factor = 1 << constant if is_shift else abs(constant)
+    return factor == 1 << 31 or (factor < 1 << 32 and type != INDEX)
+
+
 class Scalars:
-    def __init__(self, b: SpirvBuilder, ranges: Ranges) -> None:
-        self.b, self.ranges = b, ranges
+    def __init__(self, launch: Launch, ranges: Ranges) -> None:
+        self.b, self.launch, self.ranges = launch.b, launch, ranges
         self.values: dict[SSAValue, SSAValue] = {}
 
     def width(self, *values: SSAValue) -> IntegerType:
@@ -150,7 +163,11 @@ class Scalars:
         if name not in _INTEGER_OPS:
             raise cannot_run(op, "before kernel-expand-for-spirv")
         read = self.unsigned if is_unsigned else self.get
-        return b.op(_INTEGER_OPS[name], read(x, type), read(y, type))
+        operands = [read(x, type), read(y, type)]
+        for number, each in enumerate((a, c)) if type == i64 else ():
+            if each.low == each.high and _may_scale_by_2_to_31(name, number, each.low, result.type):
+                operands[number] = self.launch.hidden(each.low, i64)
+        return b.op(_INTEGER_OPS[name], *operands)
 
     def _other(
         self, op: Operation, name: str, result: SSAValue, operands: Sequence[SSAValue]

@@ -134,7 +134,7 @@ class _Converter:
         self.launch = Launch(
             self.b, export.layout.layout, options.capabilities, len(self.allocations)
         )
-        self.scalars = Scalars(self.b, self.ranges)
+        self.scalars = Scalars(self.launch, self.ranges)
         self.memories: dict[SSAValue, Memory] = {}
         self.quads, self.lanes = Quads(self.ranges), dict[Operation, Lane]()
         self.anchors: dict[Any, tuple[SSAValue, int]] = {}
@@ -325,7 +325,7 @@ class _Converter:
                 if self.uses_addresses and self.options.may_cut_loops:
                     # Lavapipe loads from an address that all share even when none is running, as after
                     # a loop's last step. It masks those that differ.
-                    offset = b.op("IAdd", launch.hidden_zero(), offset)
+                    offset = b.op("IAdd", launch.varying_zero(), offset)
                 self.memories[op.result] = launch.subspan(
                     op, offset, self.uses_addresses, self.options.misaligned
                 )
