@@ -101,7 +101,8 @@ def _card(verdict: Verdict, group: Sequence[Verdict]) -> Markup:
 def _executables(groups: Sequence[Sequence[Verdict]]) -> Child:
     shown = [
         join(
-            div(f"{SMALL}margin:4px 0;", f"executable @{group[0].executable}"),
+            group[0].executable
+            and div(f"{SMALL}margin:4px 0;", f"executable @{group[0].executable}"),
             (_card(each, group) for each in group),
         )
         for group in groups[:_MOST_EXECUTABLES]
