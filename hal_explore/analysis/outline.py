@@ -67,6 +67,11 @@ class ExportFacts:
         return subspans_of(self.function) if self.function else ()
 
     @cached_property
+    def written(self) -> frozenset[int]:
+        """The flat indices of the bindings that it writes."""
+        return frozenset(self.layout.flat_index(*x.slot) for x in self.subspans if x.writes)
+
+    @cached_property
     def constants(self) -> list[Constant]:
         return constants_of(self.layout.constants, self.function, self.subspans)
 

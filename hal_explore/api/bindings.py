@@ -10,9 +10,7 @@ from hal_explore.abi.memory import BufferUsage, MemoryAccess, MemoryType
 from hal_explore.analysis.subspans import Subspan
 from hal_explore.dialects.origin import error_at
 from hal_explore.errors import Error
-from hal_explore.runtime.buffer import (
-    Buffer,
-)
+from hal_explore.runtime.buffer import Buffer
 from hal_explore.runtime.launch import Bound
 
 UNBOUND = Bound(np.zeros(0, np.uint8))

@@ -15,13 +15,13 @@ from hal_explore.api.device import Device, as_device
 from hal_explore.api.display import Shown
 from hal_explore.api.function import Function
 from hal_explore.api.host_values import copied
-from hal_explore.api.queue import RunningQueue, facts_for, written_bindings
+from hal_explore.api.queue import RunningQueue, facts_for
 from hal_explore.api.recorder import Recorder
 from hal_explore.api.recording import Recording
 from hal_explore.errors import Error
 from hal_explore.host.commands import Command, Dispatch
 from hal_explore.progress import working
-from hal_explore.runtime.buffer import Allocator, Buffer
+from hal_explore.runtime.buffer import Buffer
 
 if TYPE_CHECKING:
     from hal_explore.views.panel import Explorer
@@ -82,7 +82,7 @@ class _Lockstep(Recorder):
         if not isinstance(command, Dispatch):
             return self._record(command, op, after)
         facts, other = (facts_for(self._exports, command, each) for each in self._devices)
-        twin = _on_copies(command, written_bindings(facts) | written_bindings(other))
+        twin = _on_copies(command, facts.written | other.written)
         subspans = placed(facts.subspans, launch_ranges(command.words))
         results = [
             (each, index, _values(twin.spans[index].buffer, each))
@@ -114,15 +114,11 @@ class _Lockstep(Recorder):
 
 def _on_copies(command: Dispatch, written: Collection[int]) -> Dispatch:
     """Bindings that share an allocation share its copy. One that is only read needs none."""
-    wholes = (span.resource.allocation for n, span in enumerate(command.spans) if n in written)
-    copies = {id(each): Allocator().clone(Buffer(each, 0, each.size).data) for each in wholes}
-    spans = (
-        span._replace(resource=copy.subspan(span.resource.byte_offset, span.resource.byte_length))
-        if (copy := copies.get(id(span.resource.allocation))) is not None
-        else span
-        for span in command.spans
-    )
-    return replace(command, spans=list(spans))
+    resources = [span.resource for span in command.spans]
+    changed = {id(resources[index].allocation) for index in written}
+    copies = copied(resources, shared=[x for x in resources if id(x.allocation) not in changed])
+    pairs = zip(command.spans, copies, strict=True)
+    return replace(command, spans=[span._replace(resource=copy) for span, copy in pairs])
 
 
 def _values(binding: Buffer, subspan: Subspan) -> Any:

@@ -86,9 +86,7 @@ class Dispatch:
         self._launches: dict[Any, Any] = {}
         self._jobs: dict[Any, Any] = {}
         self._indices = [self._layout.flat_index(*each.slot) for each in self._subspans]
-        self._written = {
-            self._layout.flat_index(*each.slot) for each in self._subspans if each.writes
-        }
+        self._written = launcher.export.written
         check_placement(self._subspans)
 
     @cached_property

@@ -12,7 +12,7 @@ from hal_explore.analysis.footprint import always_stores
 from hal_explore.api.device import Device
 from hal_explore.api.host_values import from_host
 from hal_explore.api.planned_call import Allocation, PlannedCall, Result
-from hal_explore.api.queue import export_for, facts_for, written_bindings
+from hal_explore.api.queue import export_for
 from hal_explore.api.recorder import Recorder, phantom
 from hal_explore.dialects.forms import form_of, has_form, text_of
 from hal_explore.dialects.hal.executable import Function, function_named
@@ -140,9 +140,10 @@ class _Planner(Recorder):
                     raise _CannotPlan
                 kernel, launch = resolved
                 step = steps.Run(launch, [*map(self._place, command.spans)])
-                facts = facts_for(self._exports, command, self._device)
+                facts = recorded.export
+                assert facts is not None
                 is_sure = recorded.is_exact and kernel.is_scheduled and always_stores(facts)
-                stored = [command.spans[each] for each in written_bindings(facts)]
+                stored = [command.spans[each] for each in facts.written]
             case commands.Copy(source, target):
                 step, stored = steps.Copy(self._place(source), self._place(target)), [target]
             case commands.Fill(target, pattern):

@@ -29,10 +29,6 @@ def facts_for(exports: Mapping[str, Any], command: Dispatch, device: Device) -> 
     return export_for(exports, command).facts_for(command, device)
 
 
-def written_bindings(facts: ExportFacts) -> set[int]:
-    return {facts.layout.flat_index(*each.slot) for each in facts.subspans if each.writes}
-
-
 class RunningQueue:
     runs_checks = True
 

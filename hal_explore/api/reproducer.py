@@ -7,7 +7,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block
 
 from hal_explore.abi.element_type import Kind
-from hal_explore.abi.encoding import ViewType
+from hal_explore.abi.encoding import ViewType, shaped_name
 from hal_explore.analysis.commands import ByteRange, RecordedCommand
 from hal_explore.analysis.outline import ExportFacts
 from hal_explore.api.buffer_view import BufferView
@@ -164,4 +164,4 @@ def _tensor_text(type: ViewType) -> str:
     element = type.element_type.signless
     name = f"complex<f{element.bits // 2}>" if element.kind == Kind.COMPLEX else element
     name = f"s{name}" if element.dtype.kind == "i" else name
-    return f"tensor<{''.join(f'{each}x' for each in type.shape)}{name}>"
+    return f"tensor<{shaped_name(type.shape, name)}>"

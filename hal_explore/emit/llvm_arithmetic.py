@@ -24,6 +24,7 @@ from hal_explore.dialects.semantics import (
 from hal_explore.dialects.shapes import shape_of
 from hal_explore.dialects.slices import integers_in
 from hal_explore.dialects.upstream import vector
+from hal_explore.dialects.upstream.arith import allows
 from hal_explore.emit.llvm_shuffles import pair_dot
 from hal_explore.emit.llvm_text import (
     I64,
@@ -65,16 +66,9 @@ _REDUCTIONS = {
 }
 
 
-def _allows(op: Operation, flag: FastMathFlag) -> bool:
-    flags = op.properties.get("fastmath")
-    return isinstance(flags, arith.FastMathFlagsAttr) and flag in flags.data
-
-
 def _opcode(w: Writer, op: Operation, a: Value, b: Value) -> Value:
     # Other fast-math flags would let LLVM make poison.
-    return w.binary(
-        _OPCODES[op.name] + " contract" * _allows(op, FastMathFlag.ALLOW_CONTRACT), a, b
-    )
+    return w.binary(_OPCODES[op.name] + " contract" * allows(op, FastMathFlag.ALLOW_CONTRACT), a, b)
 
 
 def _divide(w: Writer, op: Operation, type: Type, a: Value, b: Value) -> Value:
@@ -228,7 +222,7 @@ def _reduce(
         raise cannot_run(op, f"of kind {kind} on {type}")
     if type.is_float and kind in ("add", "mul"):
         start = start or type.constant("-0.0" if kind == "add" else "1.0")
-        is_free = isinstance(op, vector.MultiReductionOp) or _allows(op, FastMathFlag.REASSOC)
+        is_free = isinstance(op, vector.MultiReductionOp) or allows(op, FastMathFlag.REASSOC)
         return w.call(type, f"llvm.vector.reduce.f{kind}", start, row, flags="reassoc " * is_free)
     total = w.call(type, f"llvm.vector.reduce.{_REDUCTIONS.get(kind, kind)}", row)
     if start is None:

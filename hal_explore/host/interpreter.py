@@ -205,15 +205,21 @@ class _Frame:
                     else [result] * len(op.results)
                 )
             case _ if has_form(op) and self.program:
-                return checked_results(op, self._program_op(form_of(op), self.program))
+                return checked_results(op, self._program_op(self._checked_form(op), self.program))
             case _ if isinstance(op, PASS_THROUGH):
                 return self.read(op.operands)
             case _:
                 return hal_ops.evaluate(op, self.values.__getitem__)
 
+    def _checked_form(self, op: Operation) -> Form:
+        try:
+            check_operands(form := form_of(op), self.values.__getitem__)
+        except Error as error:
+            raise placed_at(op, error) from None
+        return form
+
     def _program_op(self, form: Form, program: Program) -> Sequence[Any]:
         op = form.op
-        check_operands(form, self.values.__getitem__)
         get, awaited = self._getter(form), program.finished
         for each in self.read(op.operands):
             each = each.reached if isinstance(each, Fence) else each
@@ -258,7 +264,6 @@ class _Frame:
         """Submit the op's commands, and give the bits of all that has finished once they have."""
         op, finished = form.op, after
         try:
-            check_operands(form, self.values.__getitem__)
             if command := stream.command_of(form, self.values.__getitem__, self._getter(form)):
                 return after | program.queue.submit(command, op, after)
         except Error as error:
@@ -271,7 +276,7 @@ class _Frame:
             for inner in block.ops:
                 if has_form(inner) and inner.name.startswith("stream.cmd."):
                     start = after if op.name == "stream.cmd.concurrent" else finished
-                    finished |= self._commands(form_of(inner), program, start)
+                    finished |= self._commands(self._checked_form(inner), program, start)
                 elif inner.name != "stream.yield":
                     self.values |= zip(inner.results, self._located(inner), strict=True)
         return finished

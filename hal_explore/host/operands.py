@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 from xdsl.dialects.builtin import AnyFloat
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import Attribute, Operation, SSAValue
 
 from hal_explore.dialects.forms import Form
 from hal_explore.dialects.shapes import integer_bits
@@ -50,8 +50,10 @@ def check_operands(form: Form, read: Read) -> None:
                 checked(each, wanted, read)
 
 
-def _is_float(type: object) -> bool:
-    return isinstance(type, AnyFloat)
+def _kind_of(type: Attribute) -> Any:
+    if integer_bits(type):
+        return int
+    return np.generic if isinstance(type, AnyFloat) else _TYPES.get(str(type), object)
 
 
 def checked_results(op: Operation, values: Sequence[Any]) -> Sequence[Any]:
@@ -59,8 +61,6 @@ def checked_results(op: Operation, values: Sequence[Any]) -> Sequence[Any]:
     if len(values) != len(op.results):
         raise Error(f"this op has {counted(len(values), 'result')}, not {len(op.results)}")
     for result, value in zip(op.results, values, strict=True):
-        kind = _TYPES.get(str(result.type), object)
-        kind = int if integer_bits(result.type) else np.generic if _is_float(result.type) else kind
-        if not isinstance(value, kind):
+        if not isinstance(value, _kind_of(result.type)):
             raise Error(f"its result is used as {result.type}, which it is not")
     return values

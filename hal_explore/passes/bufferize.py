@@ -57,6 +57,7 @@ class _Bufferizer:
         self.function, self.b, self.overlapping = function, b, overlapping
         self.ops = ops_in(function)
         self.stores = [op for op in self.ops if isinstance(op, dispatch.StoreOp)]
+        self.writers = [*filter(_writes_memory, self.ops)] if overlapping else []
         self.is_bufferized = kernel.SCHEDULED in function.attributes and not self.stores
         """A stage that is run again has filled what it needs to, and its phases share allocations."""
         self.buffers: dict[SSAValue, SSAValue] = {}
@@ -187,7 +188,7 @@ class _Bufferizer:
         """Whether a store may come between a load and a use of what it loaded."""
         users = {ancestor_in(op.parent, use.operation) for use in op.result.uses}
         own = (each for each in self.stores if each.subspan is op.subspan)
-        writers = filter(_writes_memory, self.ops) if self.overlapping else own
+        writers = self.writers if self.overlapping else own
         stores = {ancestor_in(op.parent, each) for each in writers}
         later = op.next_op if stores else None
         while users and later is not None:

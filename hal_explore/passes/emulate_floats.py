@@ -44,14 +44,14 @@ class EmulateFloats(KernelPass):
     """The narrow types that the device has."""
 
     def rewrite(self, function: Function, b: Builder) -> None:
-        for op in ops_in(function):
+        ops = ops_in(function)
+        for op in ops:
             if (
                 op.name == "arith.truncf"
                 and element_of(op.operands[0].type) == f64
                 and element_of(op.results[0].type) != f32
             ):
                 op.operands[0] = _rounded_to_odd(b.before(op), b.term(op.operands[0])).value
-        ops = ops_in(function)
         values = [
             v
             for op in ops

@@ -1,7 +1,5 @@
 """How the values in a `linalg.generic`'s body change from one vector lane to the next."""
 
-from typing import Any
-
 from xdsl.dialects import arith
 from xdsl.dialects import tensor as stock_tensor
 from xdsl.dialects.builtin import AnyFloat, IntegerAttr
@@ -13,6 +11,7 @@ from hal_explore.dialects.shapes import integer_bits, stored_bits
 from hal_explore.dialects.syntax import INDEX
 from hal_explore.dialects.upstream import linalg, memref
 from hal_explore.dialects.upstream.affine import coefficients
+from hal_explore.dialects.upstream.arith import allows
 
 Steps = dict[SSAValue, int | None]
 """Each value that changes along a loop: by a fixed step for an index, else by None."""
@@ -76,9 +75,8 @@ def reordered_combiners_of(op: linalg.GenericOp) -> list[Operation] | None:
     """`combiners_of`, unless a sum or product of floats must be taken in order."""
 
     def is_free(combiner: Operation) -> bool:
-        flags: Any = combiner.properties.get("fastmath")
         rounds = isinstance(combiner, arith.AddfOp | arith.MulfOp)
-        return not rounds or (flags is not None and FastMathFlag.REASSOC in flags.data)
+        return not rounds or allows(combiner, FastMathFlag.REASSOC)
 
     combiners = combiners_of(op)
     return combiners if combiners and all(map(is_free, combiners)) else None

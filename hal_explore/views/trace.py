@@ -162,17 +162,20 @@ def stage_details(stage: StageLike, rows: int) -> Markup:
     )
 
 
+def _passes(trace: Any, entries: Iterable[StageLike | list[StageLike]], rows: int) -> Child:
+    return (
+        error_box(trace.error) if trace.error else None,
+        [unchanged_line(x) if isinstance(x, list) else stage_details(x, rows) for x in entries],
+    )
+
+
 def trace_html(trace: Any) -> Markup:
     entries, rest = _listed(trace)
     return frame(
         "trace",
         trace.name,
         [counted(len(trace), "stage")],
-        error_box(trace.error) if trace.error else None,
-        (
-            unchanged_line(each) if isinstance(each, list) else stage_details(each, _STATIC_ROWS)
-            for each in entries
-        ),
+        _passes(trace, entries, _STATIC_ROWS),
         note(
             f"{f'{rest:,} more stages. ' * (rest > 0)}Open a pass for the start of its diff; .explore() has it all."
         ),
@@ -187,11 +190,7 @@ def whole_trace_html(trace: Any) -> Markup:
         "trace",
         trace.name,
         [counted(len(trace), "stage"), f"up to {rows} rows of each diff"],
-        error_box(trace.error) if trace.error else None,
-        (
-            unchanged_line(each) if isinstance(each, list) else stage_details(each, rows)
-            for each in entries
-        ),
+        _passes(trace, entries, rows),
     )
 
 

@@ -260,10 +260,10 @@ def test_a_dump_may_come_after_those_of_another_thread(order, read):
     assert [each.name + re.search(r"%(\w)", each.text)[1] for each in trace] == ["Aa", "Bb", "Cc"]
 
 
-def test_a_line_that_reads_the_same_but_uses_another_value_is_a_change(tmp_path):
-    def dump(*ops):
+def test_a_line_that_reads_the_same_but_uses_another_value_is_a_change(read):
+    def body(*ops):
         lines = "".join(f"  %{n} = arith.{op} %a, %a : i32\n" for n, op in enumerate(ops))
-        return f"// -----// IR Dump After P (p) //----- //\nfunc.func @f(%a: i32) -> i32 {{\n{lines}  return %0 : i32\n}}\n\n"
+        return f"{lines}  return %0 : i32"
 
-    (path := tmp_path / "passes.log").write_text(dump("addi", "muli") + dump("muli"))
-    assert "+   return %0" in str(hx.read_log(path)[1].diff)
+    trace = read(dump("one", body("addi", "muli")) + dump("two", body("muli")))
+    assert "+   return %0" in str(trace[1].diff)

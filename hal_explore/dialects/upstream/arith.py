@@ -15,7 +15,8 @@ from xdsl.dialects.builtin import (
     i1,
     i64,
 )
-from xdsl.ir import Attribute
+from xdsl.dialects.utils import FastMathFlag
+from xdsl.ir import Attribute, Operation
 from xdsl.irdl import (
     AnyAttr,
     IRDLOperation,
@@ -35,6 +36,11 @@ from hal_explore.dialects.origin import error_at
 from hal_explore.dialects.syntax import define, parse_colon_type, write
 
 _NO_FASTMATH = arith.FastMathFlagsAttr("none")
+
+
+def allows(op: Operation, flag: FastMathFlag) -> bool:
+    flags = op.properties.get("fastmath")
+    return isinstance(flags, arith.FastMathFlagsAttr) and flag in flags.data
 
 
 def scalar_of(type: Attribute) -> Attribute:

@@ -5,7 +5,6 @@ if its range needs them, so that most kernels need no integer capability at all.
 """
 
 from collections.abc import Sequence
-from typing import Any
 
 from xdsl.dialects import arith
 from xdsl.dialects.builtin import FloatAttr, IntegerType, i1, i32, i64
@@ -17,6 +16,7 @@ from hal_explore.dialects.ranges import Interval, Ranges, compare
 from hal_explore.dialects.semantics import INTEGER_CASTS, INTEGER_RULES, SHIFTS, predicate_of
 from hal_explore.dialects.shapes import integer_bits
 from hal_explore.dialects.syntax import INDEX
+from hal_explore.dialects.upstream.arith import allows
 from hal_explore.passes.spirv.launch import Launch
 
 _INTEGER_OPS = {
@@ -134,9 +134,8 @@ class Scalars:
             made = self.values[result] = self.b.op(
                 _FLOAT_OPS[name], *map(self.get, op.operands), type=result.type
             )
-            flags: Any = op.properties.get("fastmath")
-            if name in ("addf", "subf", "mulf", "divf") and not (
-                flags and FastMathFlag.ALLOW_CONTRACT in flags.data
+            if name in ("addf", "subf", "mulf", "divf") and not allows(
+                op, FastMathFlag.ALLOW_CONTRACT
             ):
                 self.b.decorate(made, "no_contraction")
         else:
