@@ -58,7 +58,13 @@ FEATURES = (
 )
 # fmt: on
 KEYS = tuple(dict.fromkeys(each.key for each in FEATURES))
-ASSUMED_CAPABILITIES = ("Shader", "Matrix", "GroupNonUniform", "SignedZeroInfNanPreserve")
+ASSUMED_CAPABILITIES = (
+    "Shader",
+    "Matrix",
+    "GroupNonUniform",
+    "SignedZeroInfNanPreserve",
+    "DenormPreserve",
+)
 """Those that no key asks about."""
 
 

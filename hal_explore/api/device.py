@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
+from hal_explore.abi.element_type import ElementType, Kind
 from hal_explore.abi.memory import MemoryType
 from hal_explore.abi.offer import Offer
 from hal_explore.api.buffer_view import BufferView, as_view
@@ -45,6 +46,13 @@ class Device(Offering):
         }
         return Device(self.name, replace(self.offer, bits=bits), self.driver)
 
+    def keeps_subnormals(self, element_type: ElementType) -> bool:
+        """Whether kernels keep this type's subnormal values. If not, any may be taken for zero."""
+        if self.driver is None:
+            return True
+        width = _width_that_may_flush(element_type)
+        return width is None or width in self.driver.adapter.subnormal_widths
+
     def upload(self, value: Any) -> BufferView:
         """A copy of an array, view or text that stays in the device's memory.
 
@@ -56,6 +64,19 @@ class Device(Offering):
             return BufferView.of(Allocator().clone(data), view.type)
         (held := self.driver.allocate(data.size)).upload(data)
         return BufferView.of(Buffer(held, 0, data.size, MemoryType.DEVICE_LOCAL), view.type)
+
+
+def _width_that_may_flush(element_type: ElementType) -> int | None:
+    """The width in which a shader holds the type's smallest values as subnormals, if it does."""
+    match element_type.kind:
+        case Kind.COMPLEX:
+            return element_type.bits // 2
+        case Kind.FLOAT if element_type.bits >= 32:
+            return element_type.bits
+        case Kind.BRAIN_FLOAT | Kind.F8_E8M0_FNU:  # They compute in f32, and have its exponent.
+            return 32
+        case _:  # The other narrow floats compute in f32 too, where all their values are normal.
+            return None
 
 
 _CPU = Device(

@@ -19,7 +19,6 @@ from hal_explore.passes import PASSES
 from hal_explore.passes.front import shared_front
 from hal_explore.passes.lower_affine import LowerAffine
 from hal_explore.passes.materialize_conditions import MaterializeConditions
-from hal_explore.passes.spirv.requirements import KEEPS_SPECIAL_FLOATS
 from hal_explore.passes.to_spirv import ToSpirv
 from hal_explore.passes.to_vmvx import ToVmvx
 from hal_explore.passes.use_scratch import UseScratch
@@ -39,14 +38,14 @@ def spirv_conversion(
     offer: Offer, adapter: Any, overlapping: bool = False, alignment: Alignment = Alignment.QUAD
 ) -> ToSpirv:
     """`adapter` is None for a device on paper."""
-    keeps = [KEEPS_SPECIAL_FLOATS] * bool(adapter and adapter.keeps_special_floats)
-    cuts = bool(adapter and adapter.may_cut_loops)
     return ToSpirv(
-        (*offer.capabilities, *keeps),
-        overlapping,
-        alignment == Alignment.BYTE,
-        cuts,
-        alignment == Alignment.QUAD,
+        offer.capabilities,
+        overlapping=overlapping,
+        misaligned=alignment == Alignment.BYTE,
+        may_cut_loops=bool(adapter and adapter.may_cut_loops),
+        has_quads=alignment == Alignment.QUAD,
+        special_float_widths=adapter.special_float_widths if adapter else (),
+        subnormal_widths=adapter.subnormal_widths if adapter else (),
         prepare=False,
     )
 

@@ -106,7 +106,10 @@ def doubling(element, count=37):
     ],
 )
 def test_a_binary_declares_only_what_it_uses(element, features, declared):
-    spirv = kernel(doubling(element)).spirv(hx.device("vulkan").limited_to(features))
+    gpu = hx.device("vulkan").limited_to(features)
+    spirv = kernel(doubling(element)).spirv(gpu)
+    if element == "f64" and gpu.keeps_subnormals(hx.ElementType.parse("f64")):
+        declared = {*declared, "DenormPreserve"}
     assert set(re.findall(r"OpCapability (\w+)", disassembled(spirv))) == {"Shader", *declared}
     assert set(spirv.capabilities) == {"Shader", *declared}
 

@@ -12,12 +12,12 @@ from hal_explore.dialects.spirv.environment import Requirements
 from hal_explore.dialects.spirv.types import PointerType
 from hal_explore.passes.editing import ops_in
 
-KEEPS_SPECIAL_FLOATS = "SignedZeroInfNanPreserve"
 _VERSION = 1, 3
 _EXTENSIONS = {
     "StorageBuffer8BitAccess": "SPV_KHR_8bit_storage",
     "PhysicalStorageBufferAddresses": "SPV_KHR_physical_storage_buffer",
-    KEEPS_SPECIAL_FLOATS: "SPV_KHR_float_controls",
+    "SignedZeroInfNanPreserve": "SPV_KHR_float_controls",
+    "DenormPreserve": "SPV_KHR_float_controls",
 }
 
 
@@ -36,7 +36,10 @@ def _needed_by(type: Any) -> list[str | None]:
 
 
 def requirements_of(
-    main: Operation, offered: Collection[str]
+    main: Operation,
+    offered: Collection[str],
+    special_float_widths: Collection[int],
+    subnormal_widths: Collection[int],
 ) -> tuple[Requirements, list[tuple[str, int]]]:
     """Also the execution modes that go with them."""
     first_users: dict[Attribute, Operation] = {}
@@ -54,13 +57,11 @@ def requirements_of(
                     hint if name == "Int64" else None,
                 )
             capabilities[name] = None
-    floats = [
-        each.bitwidth
-        for each in (f32, f64)
-        if each in first_users and KEEPS_SPECIAL_FLOATS in offered
-    ]
-    capabilities |= {KEEPS_SPECIAL_FLOATS: None} if floats else {}
-    extensions = tuple(_EXTENSIONS[each] for each in capabilities if each in _EXTENSIONS)
-    return Requirements(_VERSION, tuple(capabilities), extensions), [
-        (KEEPS_SPECIAL_FLOATS, each) for each in floats
-    ]
+    used = [type.bitwidth for type in (f32, f64) if type in first_users]
+    modes = [("SignedZeroInfNanPreserve", width) for width in used if width in special_float_widths]
+    if any(width in subnormal_widths for width in used):
+        # A driver may insist that several widths have the same mode, used or not.
+        modes += [("DenormPreserve", width) for width in subnormal_widths]
+    capabilities |= {mode: None for mode, _ in modes}  # Each has a capability of its own name.
+    extensions = dict.fromkeys(_EXTENSIONS[name] for name in capabilities if name in _EXTENSIONS)
+    return Requirements(_VERSION, tuple(capabilities), tuple(extensions)), modes

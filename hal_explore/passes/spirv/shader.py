@@ -66,6 +66,10 @@ class ShaderOptions:
     """Whether the driver is lavapipe, which may leave loops early. The shader must then notice."""
     has_quads: bool = False
     """Whether every subspan starts at a multiple of 16 bytes."""
+    special_float_widths: tuple[int, ...] = ()
+    """The widths at which the driver can keep NaN, infinity and the sign of zero."""
+    subnormal_widths: tuple[int, ...] = ()
+    """The widths at which it can keep subnormals. A shader that uses one asks for them all."""
 
 
 @dataclass(frozen=True)
@@ -205,7 +209,12 @@ class _Converter:
             twins = sum(other.bound_at == each.bound_at for other in bound) > 1
             if self.options.overlapping or twins:
                 each.attributes["aliased"] = UnitAttr()
-        requires, modes = requirements_of(main, self.options.capabilities)
+        requires, modes = requirements_of(
+            main,
+            self.options.capabilities,
+            special_float_widths=self.options.special_float_widths,
+            subnormal_widths=self.options.subnormal_widths,
+        )
         symbols = ArrayAttr(map(SymbolRefAttr, (name, "invocation")))
         body: list[Operation] = [
             *b.globals.values(),

@@ -27,6 +27,13 @@ _KINDS = {
     vk.VK_PHYSICAL_DEVICE_TYPE_CPU: "CPU",
 }
 """Best first."""
+_TIED_WIDTHS = {
+    vk.VK_SHADER_FLOAT_CONTROLS_INDEPENDENCE_ALL: [(32,), (64,)],
+    vk.VK_SHADER_FLOAT_CONTROLS_INDEPENDENCE_32_BIT_ONLY: [(32,), (16, 64)],
+    vk.VK_SHADER_FLOAT_CONTROLS_INDEPENDENCE_NONE: [(16, 32, 64)],
+}
+"""The groups of float widths that must have the same mode for subnormals."""
+_PORTABILITY_ENUMERATION = b"VK_KHR_portability_enumeration"
 _ALSO_ENABLED = ("shaderSubgroupExtendedTypes",)
 
 
@@ -52,8 +59,27 @@ class Adapter:
         return self.reported["driverID"] == vk.VK_DRIVER_ID_MESA_LLVMPIPE
 
     @property
-    def keeps_special_floats(self) -> bool:
-        return all(self.reported[f"shaderSignedZeroInfNanPreserveFloat{n}"] for n in (32, 64))
+    def special_float_widths(self) -> tuple[int, ...]:
+        """The widths at which a shader may ask it to keep NaN, infinity and the sign of zero."""
+        return tuple(
+            width
+            for width in (32, 64)
+            if self.reported[f"shaderSignedZeroInfNanPreserveFloat{width}"]
+        )
+
+    @property
+    def subnormal_widths(self) -> tuple[int, ...]:
+        """The widths at which a shader may ask it to keep subnormals, if it asks for all at once.
+
+        Shaders never compute in f16, so 16 is here only if the driver ties it to another width.
+        """
+        tied = _TIED_WIDTHS[self.reported["denormBehaviorIndependence"]]
+        return tuple(
+            width
+            for group in tied
+            if all(self.reported[f"shaderDenormPreserveFloat{member}"] for member in group)
+            for width in group
+        )
 
     def open(self, is_robust: bool) -> int:
         """A logical device with every feature in the offer."""
@@ -67,7 +93,7 @@ class Adapter:
             queueFamilyIndex=self.queue_family, queueCount=1, pQueuePriorities=ctypes.c_float(1)
         )
         # A driver on top of another API insists that we acknowledge it.
-        names = [each for each in self.extensions if each == b"VK_KHR_portability_subset"]
+        names = [name for name in self.extensions if name == b"VK_KHR_portability_subset"]
         info = vk.VkDeviceCreateInfo(
             pNext=chain[0],
             queueCreateInfoCount=1,
@@ -137,14 +163,25 @@ def _examine(instance: int, handle: int) -> Adapter | None:
     return Adapter(handle, reported, families[0], extensions)
 
 
+def _create_instance() -> int:
+    """The loader hides a driver on top of another API, as MoltenVK is, unless we ask for those."""
+    offered = enumerated(vk.vkEnumerateInstanceExtensionProperties, vk.VkExtensionProperties, None)
+    names = [x.extensionName for x in offered if x.extensionName == _PORTABILITY_ENUMERATION]
+    application = vk.VkApplicationInfo(pApplicationName=b"hal_explore", apiVersion=_VERSION_1_3)
+    info = vk.VkInstanceCreateInfo(
+        flags=vk.VK_INSTANCE_CREATE_ENUMERATE_PORTABILITY_BIT_KHR if names else 0,
+        pApplicationInfo=application,
+        enabledExtensionCount=len(names),
+        ppEnabledExtensionNames=array(names, ctypes.c_char_p),
+    )
+    return output(vk.vkCreateInstance, info, None)
+
+
 @cache
 def adapters() -> tuple[Adapter, ...]:
     """The devices with Vulkan 1.2 and a compute queue, best first. With none, it raises."""
-    application = vk.VkApplicationInfo(pApplicationName=b"hal_explore", apiVersion=_VERSION_1_3)
     try:
-        instance = output(
-            vk.vkCreateInstance, vk.VkInstanceCreateInfo(pApplicationInfo=application), None
-        )
+        instance = _create_instance()
     except DriverError as error:
         raise Error(f"there is no Vulkan driver ({error.result})", hint=INSTALL_HINT) from None
     try:
