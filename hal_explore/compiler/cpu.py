@@ -10,7 +10,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import BlockArgument, SSAValue
 
 from hal_explore.abi.entry_point import ARGUMENTS, SYMBOL
-from hal_explore.compiler.kernel import isolate, most_bytes, tile_count
+from hal_explore.compiler.kernel import isolate, may_run, most_bytes, tile_count
 from hal_explore.compiler.pipelines import cpu_pipeline, run_passes
 from hal_explore.dialects import kernel
 from hal_explore.dialects.hal.executable import (
@@ -48,7 +48,9 @@ class Kernel:
             count = min(tile_count(self.function, ranges), count[0]), 1, 1
         ranges = self._ranges(constants, size, count)
         ends = (
-            ranges[x.byte_shift].high + most_bytes(x, x.sizes, ranges) for x in self.allocations
+            ranges[x.byte_shift].high + most_bytes(x, x.sizes, ranges)
+            for x in self.allocations
+            if may_run(x, ranges)
         )
         steps = steps + 16 * math.prod(count) if all(count) else 0
         return Launch(self.code, SYMBOL, constants, count, size, max(ends, default=0), steps)

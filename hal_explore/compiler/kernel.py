@@ -19,7 +19,7 @@ from hal_explore.dialects.hal.executable import (
 from hal_explore.dialects.hal.interface import called_by
 from hal_explore.dialects.opaque import is_opaque, name_of
 from hal_explore.dialects.origin import error_at
-from hal_explore.dialects.ranges import Ranges
+from hal_explore.dialects.ranges import Ranges, most_trips
 from hal_explore.dialects.shapes import shape_of, stored_bits
 from hal_explore.dialects.slices import merge
 from hal_explore.dialects.upstream import memref
@@ -43,7 +43,19 @@ def tile_count(function: Function, ranges: Ranges) -> int:
     return max((1, *(ranges[each.ub].high for each in loops)))
 
 
+def may_run(op: Operation, ranges: Ranges) -> bool:
+    """Whether each loop around an op may have a trip. Inside one that has none, ranges mean nothing."""
+    around = op.parent_op()
+    while around is not None:
+        if isinstance(around, scf.ForOp) and not most_trips(around, ranges):
+            return False
+        around = around.parent_op()
+    return True
+
+
 def most_bytes(allocation: Operation, sizes: Sequence[SSAValue], ranges: Ranges) -> int:
+    if not may_run(allocation, ranges):
+        return 0
     type = allocation.results[0].type
     elements = math.prod(max(ranges[each].high, 0) for each in merge(shape_of(type), sizes))
     if elements > MAX_ELEMENTS:
