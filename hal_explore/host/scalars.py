@@ -3,12 +3,14 @@
 import math
 import re
 from collections.abc import Callable, Sequence
+from fractions import Fraction
 from typing import Any
 
 import numpy as np
 from xdsl.dialects import arith
 from xdsl.ir import Attribute, Operation
 
+from hal_explore.abi.element_type import float_info
 from hal_explore.dialects.dense import numpy_type
 from hal_explore.dialects.opaque import cannot_run
 from hal_explore.dialects.semantics import (
@@ -34,6 +36,30 @@ def _with_signed_zeros(pick: Any, zeros: Any) -> Any:
     return extreme
 
 
+def _round_half_away(x: np.floating[Any]) -> float:
+    """Adding a half first would round a second time."""
+    fraction, whole = math.modf(abs(x))
+    return math.copysign(whole + 1 if fraction >= 0.5 else whole, x)
+
+
+def _fused_multiply_add(x: np.floating[Any], y: np.floating[Any], z: np.floating[Any]) -> float:
+    """The exact result, rounded once to the operands' type."""
+    a, b, c = float(x), float(y), float(z)
+    if not (math.isfinite(a) and math.isfinite(b)):
+        return a * b + c
+    if not math.isfinite(c):
+        return c
+    exact = Fraction(a) * Fraction(b) + Fraction(c)
+    if not exact:
+        return a * b + c  # This has the right sign of zero.
+    info = float_info(x.dtype)
+    # The denominator is a power of two, so the bit lengths give the leading bit's exponent.
+    leading = exact.numerator.bit_length() - exact.denominator.bit_length()
+    last = max(leading, info.minexp) - info.nmant
+    size = np.ldexp(float(round(abs(exact) / Fraction(2) ** last)), last)
+    return size if exact > 0 else -size
+
+
 _FLOAT_RULES: dict[str, Any] = {
     "arith.addf": np.add,
     "arith.subf": np.subtract,
@@ -52,13 +78,13 @@ _FLOAT_RULES: dict[str, Any] = {
     "math.floor": np.floor,
     "math.ceil": np.ceil,
     "math.rsqrt": lambda x: 1 / np.sqrt(x),  # pyright: ignore
-    "math.round": lambda x: np.copysign(np.floor(np.abs(x) + np.longdouble(0.5)), x),  # pyright: ignore
+    "math.round": _round_half_away,
     "math.roundeven": np.rint,
     "math.trunc": np.trunc,
     "math.copysign": np.copysign,
     "math.powf": np.power,
     "math.fpowi": np.float_power,
-    "math.fma": lambda x, y, z: np.longdouble(x) * y + z,  # pyright: ignore
+    "math.fma": _fused_multiply_add,
     "math.erf": math.erf,
     "math.erfc": math.erfc,
     **{f"math.{name}": getattr(np, name) for name in ("isnan", "isinf", "isfinite")},
