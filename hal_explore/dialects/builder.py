@@ -309,13 +309,13 @@ class Builder:
         return self.op(f"arith.{name}", term, type=shaped_like(term.type, element))
 
     def convert(self, operand: Operand, element: Attribute, unsigned: bool = False) -> Term:
-        """The same number in another element type."""
+        """The same number in another element type. As in MLIR, a signed i1 that is set is -1."""
         source: Any = element_of(self.term(operand).type)
         target: Any = element
         if source == target:
             return self.term(operand)
         from_bits, to_bits = integer_bits(source), integer_bits(target)
-        sign = "ui" if unsigned or from_bits == 1 else "si"
+        sign = "ui" if unsigned else "si"
         if from_bits and to_bits:
             if INDEX in (source, target):
                 return self.cast("index_castui" if sign == "ui" else "index_cast", operand, element)

@@ -196,7 +196,7 @@ class _PowerOfTwo:
     def decode(self, b: Builder, narrow: Term) -> Term:
         bits = b.convert(narrow, i32, unsigned=True)
         is_odd_one = b.compare("eq", bits, 0) | b.compare("eq", bits, 255)
-        return b.cast("bitcast", bits << 23 | b.convert(is_odd_one, i32) << 22, f32)
+        return b.cast("bitcast", bits << 23 | b.convert(is_odd_one, i32, unsigned=True) << 22, f32)
 
     def encode(self, b: Builder, value: Term) -> Term:
         """MLIR's lowering drops the sign and rounds toward zero."""

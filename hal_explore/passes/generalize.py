@@ -122,6 +122,13 @@ def _scalar(
     return made
 
 
+def _on_booleans(op: Operation, name: str) -> str:
+    """In a named op, MLIR adds i1 by OR, where `arith.addi` would wrap."""
+    if name == "arith.subi" or name in DIVISIONS:
+        raise cannot_run(op, "on i1, for which MLIR defines no subtraction or division")
+    return "arith.ori" if name == "arith.addi" else name
+
+
 def _named(b: Builder, op: linalg.NamedOp) -> linalg.GenericOp:
     named, type = op.named, element_of(op.outputs[0].type)
     unsigned = "unsigned" in f"{op.name} {op.get_attr_or_prop('cast')}"
@@ -137,7 +144,11 @@ def _named(b: Builder, op: linalg.NamedOp) -> linalg.GenericOp:
         if named.rule != "multiply":
             names = named.rule.split()
             name = names[min(2 if part_of(type) else bool(integer_bits(type)), len(names) - 1)]
+            if type == i1:
+                name = _on_booleans(op, name)
             return [_scalar(b, op, name, (total, inputs[0]) if named.windowed else inputs, type)]
+        if type == i1 and len(inputs) > 2:
+            raise cannot_run(op, "on i1, for which MLIR defines no subtraction")
         x, y = inputs if len(inputs) == 2 else (inputs[0] - inputs[2], inputs[1] - inputs[3])
         if isinstance(type, AnyFloat):  # A term's operators would let the two be fused.
             return [b.op("arith.addf", total, b.op("arith.mulf", x, y))]

@@ -106,7 +106,7 @@ def _packed(b: Builder, bits: SSAValue, extents: Sequence[Extent], size: Extent)
         for bit in range(8):
             value = load(b, bits, unravelled(b, b.minimum(at[0] * 8 + bit, count - 1), extents))
             inside = b.compare("ult", at[0] * 8 + bit, count)
-            byte |= b.select(inside, b.convert(value, i8) << bit, 0)
+            byte |= b.select(inside, b.convert(value, i8, unsigned=True) << bit, 0)
         return byte
 
     return tabulate(b, empty(b, [size], i8), element).results[0]
