@@ -82,6 +82,15 @@ class UnknownName(Error, KeyError):
     __str__ = Error.__str__
 
 
+class InternalError(Error):
+    """A bug in hal_explore, whatever the input. Raise it `from` the exception that shows the bug."""
+
+    @staticmethod
+    def during(work: str, cause: Exception, place: Place | None = None) -> "InternalError":
+        hint = "this is a bug in hal_explore; please report it with your input"
+        return InternalError(f"internal error while {work}: {cause!r}", place, hint)
+
+
 def suggest(name: str, known: Iterable[str]) -> str:
     """A hint for an unknown name: the closest known one, or else what there is."""
     names = list(known)

@@ -6,6 +6,7 @@ from khronos import validate
 
 import hal_explore as hx
 from hal_explore.compiler import shader
+from hal_explore.errors import InternalError
 
 settings.register_profile(
     "repeatable",
@@ -43,6 +44,21 @@ def vulkan_is_valid(monkeypatch, capfd):
     yield
     said = "".join(capfd.readouterr())
     assert "Validation " not in said, said
+
+
+@pytest.fixture(autouse=True)
+def internal_errors(monkeypatch):
+    """An internal error fails the test even if it is caught, as any `hx.Error` may be."""
+    raised, during = [], InternalError.during
+
+    def noting(*arguments):
+        raised.append(during(*arguments))
+        return raised[-1]
+
+    monkeypatch.setattr(InternalError, "during", noting)
+    yield raised
+    if raised:
+        raise raised[0]
 
 
 def _device(request, monkeypatch):

@@ -1,4 +1,4 @@
-"""Whatever is done to a file, it is read or raises `hx.Error`. How it was saved makes no difference."""
+"""A damaged file is read or refused, with no internal error. How it was saved makes no difference."""
 
 import contextlib
 import gzip
@@ -73,12 +73,30 @@ def read(tmp_path):
 @pytest.mark.parametrize("kind", READERS)
 @settings(max_examples=150)
 @given(random=st.randoms(use_true_random=False))
-def test_damage(kind, read, random):
+def test_damage(kind, read, internal_errors, random):
     tokens = re.findall(r"\s+|[\w.%#!@]+|.", random.choice(READERS[kind][1]))
     for _ in range(random.randint(1, 3)):
         tokens[random.randrange(len(tokens))] = random.choice(random.choice([ODD, tokens]))
     with contextlib.suppress(hx.Error):
         assert read(kind, "".join(tokens))
+    if internal_errors:  # Here, so that Hypothesis names the damage.
+        raise internal_errors.pop()
+
+
+@pytest.mark.parametrize(
+    "fenced",
+    ["```\n{}\n```", "\n```mlir title\r\n{}\r\n```\r\n\r\n", "~~~~yaml\n{}\n~~~~\n", "```\n{}"],
+)
+@pytest.mark.parametrize("kind", ["program", "call trace", "profile"])
+def test_a_markdown_fence_makes_no_difference(kind, fenced, read):
+    text = READERS[kind][1][0]
+    assert read(kind, fenced.format(text)) == read(kind, text)
+
+
+def test_the_lines_of_fenced_text_are_numbered_as_it_was_given():
+    with pytest.raises(hx.Error, match="unknown op") as caught:
+        hx.parse("\n```mlir\n%0 = arith.adf\n```\n")
+    assert caught.value.line == 3
 
 
 @pytest.mark.parametrize("how", SAVED)

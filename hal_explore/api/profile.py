@@ -12,8 +12,8 @@ from hal_explore.abi.features import KEYS
 from hal_explore.abi.offer import LIMITS, TRIPLES, Offer
 from hal_explore.api.display import Shown
 from hal_explore.errors import Error, suggest
-from hal_explore.limits import read_whole
 from hal_explore.paths import as_path, write_text
+from hal_explore.reader.text import read_file_text
 
 if TYPE_CHECKING:
     from hal_explore.views.panel import Explorer
@@ -110,10 +110,9 @@ class Profile(Offering):
     @staticmethod
     def load(path: str | os.PathLike[str]) -> "Profile":
         """Read what `save` or `vulkaninfo --json` wrote."""
+        text = read_file_text(as_path(path), "JSON")
         try:
-            document = json.loads(read_whole(as_path(path)), parse_float=_number)
-        except OSError as error:
-            raise Error(f"cannot read {path}: {error.strerror}") from None
+            document = json.loads(text, parse_float=_number)
         except (ValueError, RecursionError) as error:
             raise Error(
                 f"{path} is not JSON: {error}", hint="write it with vulkaninfo --json -o FILE"

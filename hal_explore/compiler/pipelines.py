@@ -14,7 +14,7 @@ from hal_explore.abi.machine import Machine
 from hal_explore.abi.offer import Offer
 from hal_explore.abi.shader_launch import Alignment
 from hal_explore.dialects.registry import shared_context
-from hal_explore.errors import Error, suggest
+from hal_explore.errors import Error, InternalError, suggest
 from hal_explore.passes import PASSES
 from hal_explore.passes.front import shared_front
 from hal_explore.passes.lower_affine import LowerAffine
@@ -91,6 +91,9 @@ def run_passes(module: ModuleOp, passes: Sequence[ModulePass]) -> None:
         except Error:
             raise
         except Exception as error:
+            is_our_pass = type(each).__module__.startswith("hal_explore.")
+            if is_our_pass and not isinstance(error, RecursionError | MemoryError):
+                raise InternalError.during(f"running the pass {each.name}", error) from error
             cause = (
                 "the IR is nested too deeply" if isinstance(error, RecursionError) else repr(error)
             )

@@ -82,7 +82,8 @@ class Lexer(MLIRLexer):
         for match in _BRACKET.finditer(self.input.content, start):
             token = match[0]
             if token in _CLOSERS:
-                if not self.input.content.startswith("<=", match.start()):
+                is_comparison = self.input.content.startswith("<=", match.start())
+                if match.start() == start or not is_comparison:
                     expected.append(_CLOSERS[token])
             elif expected and token[0] == expected[-1]:
                 expected.pop()

@@ -19,9 +19,10 @@ from hal_explore.dialects.origin import Position, Source, location_at, position_
 from hal_explore.dialects.registry import OPS
 from hal_explore.dialects.signatures import parse_function
 from hal_explore.dialects.upstream import scf
-from hal_explore.errors import Error, suggest
+from hal_explore.errors import Error, InternalError, suggest
 from hal_explore.reader import reuse
 from hal_explore.reader.attributes import AttributeReader
+from hal_explore.reader.blame import is_our_bug
 from hal_explore.reader.opaque import read_opaque_op
 from hal_explore.reader.spelling import has_changing_syntax, intended_op, uses_unknown_form
 
@@ -150,7 +151,10 @@ class Reader(AttributeReader):
             op = _PARSERS.get(name, OPS[name].parse)(self)
         except (Error, RecursionError):
             raise
-        except Exception as error:  # xDSL's ops refuse bad text with many kinds of exception.
+        except Exception as error:
+            if is_our_bug(error):
+                place = self.source.place(span.start, span.len)
+                raise InternalError.during(f"reading {name}", error, place) from error
             if has_changing_syntax(name):
                 return read_opaque_op(self, name, span.end, results)
             if isinstance(error, ParseError):

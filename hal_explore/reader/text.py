@@ -11,13 +11,15 @@ from xdsl.utils.exceptions import ParseError
 
 from hal_explore.dialects.collector import collector_paused
 from hal_explore.dialects.origin import Source, place_at, position_of
-from hal_explore.errors import Error, counted
+from hal_explore.errors import Error, InternalError, counted
 from hal_explore.limits import read_whole
+from hal_explore.reader.blame import is_our_bug
 from hal_explore.reader.parser import Reader
 from hal_explore.reader.verify import verify
 
 _SPLIT = re.compile(r"^[ \t]*// ?-----[ \t]*\r?$", re.MULTILINE)
 TERMINAL_COLOUR = re.compile(r"\x1b\[[0-9;]*[mK]")
+_OPENING_FENCE = re.compile(r"\s*(`{3,}|~{3,})[^`\r\n]*")
 _OP_OF_LINE = re.compile(r'\s*(?:%[^=]*=\s*)?"?([a-z_]\w*\.[\w.]+)')
 _TO_TEXT = "iree-compile --compile-to=executable-sources"
 _BINARY_FORMATS = (
@@ -47,6 +49,16 @@ def decode(data: bytes, name: str, wanted: str = "MLIR text") -> str:
     return data.decode("utf-8-sig", errors="replace")
 
 
+def without_fence(text: str) -> str:
+    """What a Markdown code block holds, with its lines numbered as before. Other text is unchanged."""
+    if not (opening := _OPENING_FENCE.match(text)):
+        return text
+    body = text[opening.end() :].rstrip()
+    if body.endswith(fence := opening[1]):
+        body = body.rstrip(fence[0])
+    return "\n" * opening[0].count("\n") + body
+
+
 def read_file(path: Path, part: int | None = None) -> ModuleOp:
     return read_text(read_file_text(path), str(path), part)
 
@@ -61,13 +73,13 @@ def read_file_text(path: Path, wanted: str = "MLIR text") -> str:
             "that is text, not a path" if is_text else f"cannot read {path}: {cause}",
             hint="use hx.parse for IR in a string" if is_text else None,
         ) from None
-    return decode(data, str(path), wanted)
+    return without_fence(decode(data, str(path), wanted))
 
 
 def read_text(text: str, name: str, part: int | None = None) -> ModuleOp:
     if "\0" in text[:64]:
         decode(text[:64].replace("\ufffd", "\xef").encode("latin-1", errors="replace"), name)
-    text = TERMINAL_COLOUR.sub("", text.removeprefix("\ufeff"))
+    text = without_fence(TERMINAL_COLOUR.sub("", text.removeprefix("\ufeff")))
     source = Source(name, text.replace("\r\n", "\n").replace("\r", "\n"))
     cuts = [0, *(match.end() for match in _SPLIT.finditer(source.text)), len(source.text)]
     parts = len(cuts) - 1
@@ -77,6 +89,8 @@ def read_text(text: str, name: str, part: int | None = None) -> ModuleOp:
         )
     try:
         return _read(source, *((0, cuts[-1]) if part is None else cuts[part : part + 2]))
+    except InternalError:
+        raise
     except Error as error:
         if "// -----// IR Dump " in source.text:
             hint = "this is a log of passes; open it with hx.read_log"
@@ -142,8 +156,11 @@ def _read(source: Source, start: int, end: int) -> ModuleOp:
         raise Error(message, source.place(error.span.start, error.span.len)) from None
     except Error:
         raise
-    except Exception as error:  # xDSL's attributes refuse bad text with many kinds of exception.
+    except Exception as error:
+        place = source.place(reader.pos if reader else start)
+        if is_our_bug(error):
+            raise InternalError.during("reading IR", error, place) from error
         cause = "this is nested too deeply" if isinstance(error, RecursionError) else str(error)
-        raise Error(cause, source.place(reader.pos if reader else start)) from None
+        raise Error(cause, place) from None
     verify(module)
     return module

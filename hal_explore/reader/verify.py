@@ -6,9 +6,10 @@ from xdsl.ir import Block, BlockArgument, Operation, OpResult, Region, SSAValue
 from xdsl.traits import IsolatedFromAbove, IsTerminator, NoTerminator
 
 from hal_explore.dialects.opaque import is_opaque
-from hal_explore.dialects.origin import error_at, line_of, position_of
+from hal_explore.dialects.origin import error_at, line_of, place_at, position_of
 from hal_explore.dialects.symbols import ContainerOp
-from hal_explore.errors import Error, listed
+from hal_explore.errors import Error, InternalError, listed
+from hal_explore.reader.blame import is_our_bug
 
 _SYMBOL_TABLES = (ModuleOp, ContainerOp)
 
@@ -44,7 +45,10 @@ def _verify_op(op: Operation, visible: set[SSAValue]) -> None:
         _verify_yields(op)
     except Error:
         raise
-    except Exception as error:  # xDSL's ops refuse bad IR with many kinds of exception.
+    except Exception as error:
+        if is_our_bug(error):
+            place = place_at(position_of(op))
+            raise InternalError.during(f"verifying {op.name}", error, place) from error
         raise error_at(op, f"invalid {op.name}: {error}") from None
 
 

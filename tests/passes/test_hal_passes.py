@@ -5,6 +5,7 @@ import pytest
 import real_iree
 from kernels import executable
 from xdsl.dialects import memref
+from xdsl.dialects.builtin import StringAttr
 
 import hal_explore as hx
 from hal_explore.dialects.ranges import Ranges
@@ -123,10 +124,11 @@ def test_a_module_never_changes():
     before = module("2024-07")
     text = str(before)
     before.apply("hal-flatten-sets, cse, canonicalize")
-    before.op.body.block.first_op.sym_name = (
-        before.op.body.block.first_op.body.block.first_op.sym_name
-    )
-    assert str(before) == text
+    changed = before.op
+    changed.body.block.first_op.sym_name = StringAttr("renamed")
+    assert "@renamed" in str(changed)
+    assert "@renamed" not in str(before.op)
+    assert str(before) == str(before.apply("")) == text
 
 
 def test_an_unknown_pass_gets_a_suggestion():
