@@ -50,6 +50,8 @@ class RecordedCommand:
     workload: tuple[int, ...] = ()
     bindings: tuple[ByteRange, ...] = ()
     """What it claims, by flat index."""
+    unknown: tuple[ByteRange, ...] = ()
+    """What it gives to ops that we do not know, which may read or write it."""
 
 
 def merged(ranges: Sequence[ByteRange]) -> tuple[ByteRange, ...]:
@@ -121,4 +123,4 @@ def uninitialized_reads(commands: Sequence[RecordedCommand]) -> Iterator[Finding
                 message = f"{command.name} reads {read}, of which nothing wrote {read.length - covered:,} bytes"
                 yield Finding("uninitialized-read", message, command.line, command=number)
                 break
-        add_ranges(written, command.writes)
+        add_ranges(written, (*command.writes, *command.unknown))

@@ -5,16 +5,20 @@ from dataclasses import dataclass
 
 from xdsl.ir import Operation, OpResult, SSAValue
 
+from hal_explore.analysis.lowered import constants_loaded_by, is_lowered
 from hal_explore.analysis.subspans import Subspan, interface_ops, launch_ranges
 from hal_explore.dialects.hal.executable import Function
 from hal_explore.dialects.hal.interface import ConstantLoadOp
+from hal_explore.dialects.opaque import is_opaque, name_of
 from hal_explore.dialects.ranges import PASS_THROUGH
+from hal_explore.dialects.spirv import structure
 
 
 @dataclass(frozen=True)
 class Constant:
     ordinal: int
-    is_loaded: bool
+    is_loaded: bool | None
+    """None if the IR does not show it."""
     offsets: tuple[Subspan, ...]
     """The subspans whose offset depends on it."""
     dimensions: tuple[tuple[Subspan, int], ...]
@@ -38,14 +42,22 @@ def ordinals_behind(value: SSAValue | int | None) -> set[int]:
     return ordinals
 
 
+def _loaded(function: Operation | None, count: int) -> set[int] | None:
+    if isinstance(function, structure.FuncOp):
+        return constants_loaded_by(function, count)
+    if not isinstance(function, Function) or not function.body.blocks or is_lowered(function):
+        return None
+    loads = [op for op in interface_ops(function) if name_of(op) == ConstantLoadOp.name]
+    if any(map(is_opaque, loads)):
+        return None
+    return {op.index for op in loads if isinstance(op, ConstantLoadOp)}
+
+
 def constants_of(
-    count: int, function: Function | None, subspans: Sequence[Subspan]
+    count: int, function: Operation | None, subspans: Sequence[Subspan]
 ) -> list[Constant]:
-    loaded = (
-        {op.index for op in interface_ops(function) if isinstance(op, ConstantLoadOp)}
-        if function
-        else set[int]()
-    )
+    """`function` may be a lowered one."""
+    loaded = _loaded(function, count)
     places = [
         (subspan, axis, value, ordinals_behind(value))
         for subspan in subspans
@@ -59,7 +71,7 @@ def constants_of(
         found.append(
             Constant(
                 ordinal,
-                ordinal in loaded,
+                None if loaded is None else ordinal in loaded,
                 tuple(subspan for subspan, axis, _, _ in own if axis < 0),
                 tuple((subspan, axis) for subspan, axis, _, _ in own if axis >= 0),
                 probe is not None

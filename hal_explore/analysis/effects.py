@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from xdsl.dialects import func
+from xdsl.dialects import arith, func, scf
 from xdsl.ir import Operation, SSAValue, Use
 
 from hal_explore.dialects import dispatch, kernel
@@ -10,11 +10,22 @@ from hal_explore.dialects.dispatch import DispatchTensorType
 from hal_explore.dialects.hal.executable import enclosing_function, function_named
 from hal_explore.dialects.hal.interface import SubspanOp
 from hal_explore.dialects.opaque import is_opaque
+from hal_explore.dialects.ranges import PASS_THROUGH
 from hal_explore.dialects.shapes import is_memref
 from hal_explore.dialects.upstream import linalg, memref, vector
 
 READS, WRITES = frozenset("r"), frozenset("w")
+UNKNOWN = frozenset("?")
+"""The op may read the memory, write it, pass it on, or do none of these."""
 _BOTH, _NEITHER = READS | WRITES, frozenset[str]()
+_DECLARED = {"readonly": READS, "writeonly": WRITES, "readwrite": _BOTH}
+_OPAQUE_ACCESSES = {
+    **dict.fromkeys(("affine.load", "vector.maskedload", "vector.gather"), READS),
+    **dict.fromkeys(("affine.store", "vector.maskedstore", "vector.scatter"), WRITES),
+    "iree_codegen.load_from_buffer": READS,
+    "iree_codegen.store_to_buffer": WRITES,
+}
+"""Ops that we keep as text, but which have one memref operand and a documented effect on it."""
 
 
 def uses_of(memory: SSAValue) -> Iterator[Use]:
@@ -22,17 +33,32 @@ def uses_of(memory: SSAValue) -> Iterator[Use]:
     seen = [memory]
     for value in seen:
         for use in value.uses:
-            seen += [each for each in effect_on(use.operation, use.index)[1] if each not in seen]
+            seen += [view for view in effect_on(use.operation, use.index)[1] if view not in seen]
             yield use
 
 
-def access_of(op: SubspanOp) -> str:
+def effects_of(op: SubspanOp) -> frozenset[str]:
+    """What a dispatch tensor's type declares, or all that the kernel does with a memref."""
     if isinstance(op.result.type, DispatchTensorType):
-        return op.result.type.access.data
-    effects = _NEITHER.union(
-        *(effect_on(use.operation, use.index)[0] for use in uses_of(op.result))
+        return _DECLARED[op.result.type.access.data]
+    return _NEITHER.union(*(effect_on(use.operation, use.index)[0] for use in uses_of(op.result)))
+
+
+def access_name(effects: frozenset[str]) -> str:
+    if effects >= _BOTH:
+        return "readwrite"
+    if effects >= UNKNOWN:
+        return "unknown"
+    return "writeonly" if effects == WRITES else "readonly"
+
+
+def unknown_user(op: SubspanOp) -> Operation:
+    """An op that makes a subspan's effects `UNKNOWN`."""
+    return next(
+        use.operation
+        for use in uses_of(op.result)
+        if effect_on(use.operation, use.index)[0] == UNKNOWN
     )
-    return "readwrite" if effects == _BOTH else "writeonly" if effects == WRITES else "readonly"
 
 
 def effect_on(op: Operation, operand: int) -> tuple[frozenset[str], Sequence[SSAValue]]:
@@ -44,27 +70,43 @@ def effect_on(op: Operation, operand: int) -> tuple[frozenset[str], Sequence[SSA
     if isinstance(op, memref.CopyOp | linalg.SoftmaxOp):
         return WRITES if operand else READS, ()
     if isinstance(op, linalg.DestinationOp):
-        return READS if operand < len(op.inputs) else _BOTH if op.uses_values_of(
-            operand
-        ) else WRITES, ()
-    if isinstance(op, func.CallOp):
-        caller = enclosing_function(op)
-        callee = (
-            caller
-            and caller.parent
-            and function_named(caller.parent, op.callee.root_reference.data)
-        )
-        if callee and callee.body.blocks:
-            return _NEITHER, callee.body.blocks[0].args[operand : operand + 1]
-    if op.name.startswith("memref.") and not is_opaque(op):
-        return _NEITHER, [each for each in op.results if is_memref(each.type)]
-    return _GUESSES.get(op.name, _BOTH), ()
+        if operand < len(op.inputs):
+            return READS, ()
+        return _BOTH if op.uses_values_of(operand) else WRITES, ()
+    if (views := _passed_to(op, operand)) is not None:
+        return _NEITHER, views
+    return _OPAQUE_ACCESSES.get(op.name, UNKNOWN), ()
 
 
-_GUESSES = {
-    **dict.fromkeys(("affine.load", "vector.maskedload", "vector.gather"), READS),
-    **dict.fromkeys(("affine.store", "vector.maskedstore", "vector.scatter"), WRITES),
-    "iree_codegen.load_from_buffer": READS,
-    "iree_codegen.store_to_buffer": WRITES,
-}
-"""Opaque ops that IREE's later stages use. Any other may both read and write."""
+def _passed_to(op: Operation, operand: int) -> Sequence[SSAValue] | None:
+    """The values that an operand becomes, if the op is known not to touch its bytes."""
+    parent, function = op.parent_op(), enclosing_function(op)
+    module = function and function.parent
+    match op:
+        case arith.SelectOp():
+            return op.results
+        case scf.ForOp():
+            carried = operand - (len(op.operands) - len(op.iter_args))
+            return op.body.block.args[1 + carried], op.results[carried]
+        case scf.YieldOp() if isinstance(parent, scf.ForOp):
+            return parent.body.block.args[1 + operand], parent.results[operand]
+        case scf.YieldOp() if isinstance(parent, scf.IfOp):
+            return [parent.results[operand]]
+        case func.CallOp() if module:
+            callee = function_named(module, op.callee.root_reference.data)
+            if callee and callee.body.blocks:
+                return callee.body.blocks[0].args[operand : operand + 1]
+            return None
+        case func.ReturnOp() if function and module:
+            return [
+                result
+                for call in module.walk()
+                if isinstance(call, func.CallOp) and call.callee.root_reference == function.sym_name
+                for result in call.results[operand : operand + 1]
+            ]
+        case _ if isinstance(op, PASS_THROUGH):
+            return op.results[operand : operand + 1]
+        case _ if op.name.startswith("memref.") and not is_opaque(op):
+            return [result for result in op.results if is_memref(result.type)]
+        case _:
+            return None

@@ -8,7 +8,7 @@ import numpy as np
 from xdsl.ir import Operation, Use
 
 from hal_explore.abi.encoding import bytes_for
-from hal_explore.analysis.effects import WRITES, effect_on, uses_of
+from hal_explore.analysis.effects import UNKNOWN, WRITES, effect_on, uses_of
 from hal_explore.analysis.outline import ExportFacts
 from hal_explore.analysis.subspans import Subspan, launch_ranges, placed
 from hal_explore.dialects import dispatch
@@ -29,6 +29,8 @@ class Touch(NamedTuple):
     op: Operation
     is_inside: bool = True
     """Whether its slice keeps to the subspan's shape."""
+    is_unknown: bool = False
+    """Whether we do not know the op, which may then read these bytes, write them or do neither."""
 
 
 def footprint(export: ExportFacts, words: Sequence[int]) -> Iterator[Touch]:
@@ -39,7 +41,14 @@ def footprint(export: ExportFacts, words: Sequence[int]) -> Iterator[Touch]:
         if not all(isinstance(op, dispatch.LoadOp | dispatch.StoreOp) for op in users):
             for use in uses_of(each.op.result):
                 for effect in sorted(effect_on(use.operation, use.index)[0]):
-                    yield Touch(each, effect in WRITES, whole, False, use.operation)
+                    yield Touch(
+                        each,
+                        effect in WRITES,
+                        whole,
+                        False,
+                        use.operation,
+                        is_unknown=effect in UNKNOWN,
+                    )
             continue
         for op in users:
             if not op.results or any(map(_needs_values, op.results[0].uses)):

@@ -23,7 +23,7 @@ def lifetimes_in(commands: Sequence[RecordedCommand]) -> list[Lifetime]:
     touches: dict[RecordedBuffer, list[tuple[int, bool, ByteRange]]] = {}
     for number, command in enumerate(commands):
         for writes, ranges in enumerate((command.reads, command.writes)):
-            for each in ranges:
+            for each in (*ranges, *command.unknown):  # What may be read or written may be alive.
                 if each.buffer.lifetime == "transient":
                     touches.setdefault(each.buffer, []).append((number, bool(writes), each))
     found = (life for buffer, own in touches.items() for life in _of_buffer(buffer, own))

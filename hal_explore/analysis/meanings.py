@@ -33,9 +33,13 @@ def _uses(export: ExportFacts, constant: Constant) -> str:
         f"dimension {axis} of {binding_name(export, each.slot)}"
         for each, axis in constant.dimensions
     ]
-    if not uses:
-        return "used in the computation" if constant.is_loaded else "unused"
-    return listed(dict.fromkeys(uses), 3)
+    if uses:
+        return listed(dict.fromkeys(uses), 3)
+    if constant.is_loaded is None:
+        return "use unknown"
+    if not constant.is_loaded:
+        return "unused"
+    return "loaded by the shader" if export.lowered else "used in the computation"
 
 
 def meaning(export: ExportFacts, constant: Constant) -> str:

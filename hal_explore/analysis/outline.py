@@ -4,11 +4,12 @@ from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
 
-from xdsl.dialects.builtin import ModuleOp, StringAttr
+from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 
 from hal_explore.abi.layout import PipelineLayout
 from hal_explore.analysis.constants import Constant, constants_of
+from hal_explore.analysis.lowered import lowered_function, symbol_of
 from hal_explore.analysis.subspans import Subspan, subspans_of
 from hal_explore.dialects import vm
 from hal_explore.dialects.hal.executable import (
@@ -63,6 +64,21 @@ class ExportFacts:
         return self.op.function
 
     @cached_property
+    def lowered(self) -> Operation | None:
+        """Its function, if that is past the HAL's interface and so has no subspans."""
+        return lowered_function(self.op)
+
+    @property
+    def code(self) -> Operation:
+        """Its function in any dialect or, if it has none, the export itself."""
+        return self.function or self.lowered or self.op
+
+    @property
+    def has_interface(self) -> bool:
+        """Whether its subspans tell all that it does with its bindings."""
+        return self.function is not None and bool(self.function.body.blocks) and not self.lowered
+
+    @cached_property
     def subspans(self) -> tuple[Subspan, ...]:
         return subspans_of(self.function) if self.function else ()
 
@@ -73,12 +89,7 @@ class ExportFacts:
 
     @cached_property
     def constants(self) -> list[Constant]:
-        return constants_of(self.layout.constants, self.function, self.subspans)
-
-
-def symbol_of(op: Operation | None) -> str:
-    name = op and op.properties.get("sym_name")
-    return name.data if isinstance(name, StringAttr) else ""
+        return constants_of(self.layout.constants, self.lowered or self.function, self.subspans)
 
 
 def exports_of(module: ModuleOp) -> dict[str, ExportFacts]:

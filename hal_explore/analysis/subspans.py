@@ -4,12 +4,13 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from xdsl.ir import Operation
+from xdsl.dialects.builtin import MemRefType, NoneAttr, StridedLayoutAttr
+from xdsl.ir import Attribute, Operation
 
 from hal_explore.abi.element_type import ElementType
 from hal_explore.abi.encoding import ViewType, bytes_for, shaped_name
 from hal_explore.abi.layout import Slot
-from hal_explore.analysis.effects import access_of
+from hal_explore.analysis.effects import READS, UNKNOWN, WRITES, access_name, effects_of
 from hal_explore.dialects.hal.executable import Function
 from hal_explore.dialects.hal.interface import SubspanOp, called_by
 from hal_explore.dialects.origin import line_of
@@ -28,7 +29,7 @@ class Subspan:
     set: int
     binding: int
     access: str
-    """`readonly`, `writeonly` or `readwrite`."""
+    """`readonly`, `writeonly`, `readwrite`, or `unknown` if an op that we do not know takes it."""
     shape: tuple[int | None, ...]
     element_type: ElementType | None
     """None if the HAL has no such type."""
@@ -38,6 +39,9 @@ class Subspan:
     """What the IR promises of the binding's start, not of the offset."""
     line: int | None
     op: SubspanOp = field(repr=False, compare=False)
+    effects: frozenset[str] = field(repr=False)
+    offsets_differ: bool = field(repr=False)
+    """Whether a memref's type gives another offset than the op does. `offset` is then the type's."""
 
     @property
     def slot(self) -> Slot:
@@ -45,11 +49,31 @@ class Subspan:
 
     @property
     def reads(self) -> bool:
-        return self.access != "writeonly"
+        """A call takes an input even for a subspan that nothing uses."""
+        return self.effects >= READS or not self.effects
 
     @property
     def writes(self) -> bool:
-        return self.access != "readonly"
+        return self.effects >= WRITES
+
+    @property
+    def has_unknown_use(self) -> bool:
+        """If so, it may be read or written even where `reads` or `writes` is false."""
+        return self.effects >= UNKNOWN
+
+    @property
+    def strides(self) -> tuple[int, ...] | None:
+        """In elements."""
+        return strides_of(self.op.result.type, self.shape)
+
+    @property
+    def is_row_major(self) -> bool | None:
+        """Whether its elements lie in order with no gaps. None if its shape leaves that open."""
+        if isinstance(_layout_of(self.op.result.type), NoneAttr):
+            return True
+        if None in self.shape:
+            return None
+        return self.strides == strides_of(None, self.shape)
 
     @property
     def element_bits(self) -> int:
@@ -58,13 +82,10 @@ class Subspan:
 
     @property
     def byte_length(self) -> int | None:
+        """From its first element to the end of its last, with any gaps that its strides leave."""
         bits = self.op.shaped and stored_bits(self.op.shaped)
-        extents = [each for each in self.shape if each is not None]
-        return (
-            bytes_for(math.prod(extents), bits)
-            if bits and len(extents) == len(self.shape)
-            else None
-        )
+        count = elements_spanned(self.op.result.type, self.shape)
+        return bytes_for(count, bits) if bits and count is not None else None
 
     @property
     def end(self) -> int | None:
@@ -81,6 +102,45 @@ class Subspan:
     def type_name(self) -> str:
         shaped = self.op.shaped
         return shaped_name(self.shape, element_of(shaped)) if shaped else str(self.op.result.type)
+
+
+def _layout_of(type: Attribute | None) -> Attribute:
+    return type.layout if isinstance(type, MemRefType) else NoneAttr()
+
+
+def strides_of(type: Attribute | None, shape: Sequence[int | None]) -> tuple[int, ...] | None:
+    """A stride that the type leaves open is row-major, as IREE takes it. None if any is unknown."""
+    layout = _layout_of(type)
+    if not isinstance(layout, NoneAttr | StridedLayoutAttr):
+        return None
+    given = layout.get_strides() if isinstance(layout, StridedLayoutAttr) else [None] * len(shape)
+    if len(given) != len(shape):
+        return None
+    strides, dense = list[int](), 1
+    for extent, stride in reversed([*zip(shape, given, strict=True)]):
+        if extent is None:
+            return None
+        strides.insert(0, dense if stride is None else stride)
+        dense = strides[0] * extent
+    return tuple(strides)
+
+
+def elements_spanned(type: Attribute, shape: Sequence[int | None]) -> int | None:
+    """From the first element to the last, both included. None if that is unknown or runs backwards."""
+    strides, extents = strides_of(type, shape), [extent or 0 for extent in shape]
+    if strides is None:
+        return None
+    if isinstance(_layout_of(type), NoneAttr) or 0 in extents:
+        return math.prod(extents)
+    if any(stride < 0 for stride in strides):
+        return None
+    return 1 + sum((extent - 1) * stride for extent, stride in zip(extents, strides, strict=True))
+
+
+def layout_offset(type: Attribute) -> int:
+    """The elements that a memref's type puts before its first, or 0 if it does not say."""
+    layout = _layout_of(type)
+    return (layout.get_offset() or 0) if isinstance(layout, StridedLayoutAttr) else 0
 
 
 def call_order(subspans: Sequence[Subspan]) -> tuple[list[list[Subspan]], list[Subspan]]:
@@ -117,7 +177,7 @@ def launch_ranges(constants: Sequence[int] | None) -> Ranges:
 def subspans_of(function: Function) -> tuple[Subspan, ...]:
     ranges = Ranges()
     return tuple(
-        _describe(op, access_of(op), ranges)
+        _describe(op, effects_of(op), ranges)
         for op in interface_ops(function)
         if isinstance(op, SubspanOp)
     )
@@ -126,13 +186,27 @@ def subspans_of(function: Function) -> tuple[Subspan, ...]:
 def placed(subspans: Sequence[Subspan], ranges: Ranges) -> tuple[Subspan, ...]:
     """The subspans with all that a launch's constants determine."""
     return tuple(
-        each if each.end is not None else _describe(each.op, each.access, ranges)
+        each if each.end is not None else _describe(each.op, each.effects, ranges)
         for each in subspans
     )
 
 
-def _describe(op: SubspanOp, access: str, ranges: Ranges) -> Subspan:
+def _describe(op: SubspanOp, effects: frozenset[str], ranges: Ranges) -> Subspan:
     shape = tuple(map(ranges.exact, op.extents))
     element = stored_type(op.shaped) if op.shaped else None
     offset = ranges.exact(op.byte_offset or 0)
-    return Subspan(*op.slot, access, shape, element, offset, int_of(op.alignment), line_of(op), op)
+    # Bufferization repeats the byte offset in the type, in elements. The two do not add up.
+    in_type = layout_offset(op.result.type) * (stored_bits(op.result.type) or 0) // 8
+    offsets_differ = bool(in_type) and offset not in (None, in_type)
+    return Subspan(
+        *op.slot,
+        access_name(effects),
+        shape,
+        element,
+        in_type if offsets_differ else offset,
+        int_of(op.alignment),
+        line_of(op),
+        op,
+        effects,
+        offsets_differ,
+    )

@@ -7,7 +7,9 @@ import numpy as np
 
 from hal_explore.abi.layout import PipelineLayout, Slot
 from hal_explore.abi.memory import BufferUsage, MemoryAccess, MemoryType
+from hal_explore.analysis.effects import unknown_user
 from hal_explore.analysis.subspans import Subspan
+from hal_explore.dialects.opaque import cannot_run, is_opaque
 from hal_explore.dialects.origin import error_at
 from hal_explore.errors import Error
 from hal_explore.runtime.buffer import Buffer
@@ -23,6 +25,15 @@ def slot_name(slot: Slot) -> str:
 def check_placement(subspans: Sequence[Subspan]) -> None:
     """What can be wrong with subspans whatever buffers they get."""
     for each in subspans:
+        if each.has_unknown_use:
+            user = unknown_user(each.op)
+            raise cannot_run(user, "" if is_opaque(user) else "on a subspan")
+        if each.offsets_differ:
+            raise error_at(
+                each.op,
+                f"the subspan's type puts it at byte {each.offset}, and its offset does not",
+                "give both the same place, or write 'offset: ?' in the type",
+            )
         if each.offset is not None and each.offset < 0:
             raise error_at(
                 each.op, f"the subspan's offset is {each.offset}", "check the push constants"
@@ -30,6 +41,10 @@ def check_placement(subspans: Sequence[Subspan]) -> None:
         if any(extent is not None and extent < 0 for extent in each.shape):
             raise error_at(
                 each.op, f"the subspan's shape is {each.type_name}", "check the push constants"
+            )
+        if each.is_row_major is False:
+            raise cannot_run(
+                each.op, f"with the type {each.op.shaped}, which is not dense row-major"
             )
 
 

@@ -182,7 +182,7 @@ class Export(Shown):
     def __str__(self) -> str:
         from hal_explore.reader.printer import print_ir
 
-        return str(print_ir(self.facts.function or self.facts.op))
+        return str(print_ir(self.facts.code))
 
     def __repr__(self) -> str:
         from hal_explore.views.export import export_text

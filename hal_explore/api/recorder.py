@@ -133,11 +133,14 @@ class Recorder:
         facts, name = facts_for(self._exports, command, self._device), command.export
         words = command.words
         reads, writes, found, is_exact = list[ByteRange](), list[ByteRange](), list[Finding](), True
-        for subspan, is_written, runs, is_known, user, is_inside in footprint(facts, words):
+        unknown: list[ByteRange] = []
+        for touch in footprint(facts, words):
+            subspan, user = touch.subspan, touch.op
             index = int(facts.layout.flat_index(*subspan.slot))
             span = command.spans[index]
-            (writes if is_written else reads).extend(self._range(span, *run) for run in runs)
-            is_exact &= is_known
+            touched = unknown if touch.is_unknown else writes if touch.writes else reads
+            touched.extend(self._range(span, *run) for run in touch.runs)
+            is_exact &= touch.is_exact
             found += misalignment(subspan, index, span.resource.byte_offset + span.offset)
             if (subspan.end or 0) > span.length:
                 message = f"{name} has a subspan that ends at byte {subspan.end:,} of a binding of {span.length:,}"
@@ -152,12 +155,12 @@ class Recorder:
                         subspan.byte_length,
                     )
                 )
-            if not is_inside:
+            if not touch.is_inside:
                 message = (
                     f"{name} has a slice that is not inside its subspan of {subspan.type_name}"
                 )
                 found.append(Finding("out-of-bounds", message, line_of(user), binding=index))
-            if is_written and subspan.op.is_read_only_in(facts.layout):
+            if touch.writes and subspan.op.is_read_only_in(facts.layout):
                 message = f"{name} writes to binding {index}, which is read-only"
                 found.append(Finding("read-only-write", message, line_of(user), binding=index))
         claimed = tuple(map(self._range, command.spans))
@@ -173,4 +176,5 @@ class Recorder:
             op,
             tuple(command.workload),
             claimed,
+            merged(unknown),
         ), found

@@ -15,6 +15,7 @@ def command_text(number: int, command: RecordedCommand) -> str:
     lines = [
         f"reads {listed(command.reads)}",
         f"writes {listed(command.writes)}",
+        *([f"may read or write {listed(command.unknown)}"] if command.unknown else []),
         *meanings_of(command),
     ]
     return "\n  ".join((f"Command {number}, line {command.line}: {command.name}", *map(str, lines)))
@@ -30,6 +31,9 @@ def _constants(meanings: Sequence[Meaning]) -> Markup:
 
 def command_picture(number: int, command: RecordedCommand) -> Picture:
     meanings, export = [*meanings_of(command)], command.export
+    touched = {"reads": command.reads, "writes": command.writes}
+    if command.unknown:
+        touched["may read or write"] = command.unknown
     html = frame(
         f"command {number}",
         command.name,
@@ -37,10 +41,10 @@ def command_picture(number: int, command: RecordedCommand) -> Picture:
         (
             div(
                 "",
-                span(f"{MUTED}display:inline-block;width:48px;", verb),
+                span(f"{MUTED}display:inline-block;min-width:42px;margin-right:6px;", verb),
                 span(MONO, listed(ranges)),
             )
-            for verb, ranges in (("reads", command.reads), ("writes", command.writes))
+            for verb, ranges in touched.items()
         ),
         _constants(meanings) if meanings else None,
         export and section("Kernel", export_heading(export), export_listing(export).html()),

@@ -5,6 +5,7 @@ from xdsl.ir import Operation
 
 from hal_explore.abi.encoding import shaped_name
 from hal_explore.analysis.dataflow import dataflow
+from hal_explore.analysis.effects import unknown_user
 from hal_explore.analysis.meanings import binding_name
 from hal_explore.analysis.outline import ExportFacts
 from hal_explore.analysis.subspans import call_order
@@ -17,12 +18,21 @@ from hal_explore.errors import counted, listed
 from hal_explore.views.graph import Graph
 from hal_explore.views.html import MONO, Picture, div, frame, join, note, section
 from hal_explore.views.listing import Listing, binding_link
+from hal_explore.views.subspans import access_text
 
 _MOST_NODES = 80
 
 
 def signature(export: ExportFacts) -> str:
-    """`(16x5xf32, 5x16xf32) -> 16x16xf32`, in the order of a call."""
+    """`(16x5xf32, 5x16xf32) -> 16x16xf32`, in the order of a call, or the reason that there is none."""
+    if export.lowered:
+        return f"lowered to {name_of(export.lowered)}, which does not show its inputs and results"
+    if not export.has_interface:
+        return "no function"
+    for subspan in export.subspans:
+        if subspan.access == "unknown":
+            user, binding = name_of(unknown_user(subspan.op)), binding_name(export, subspan.slot)
+            return f"inputs and results unknown: {user} may read or write {binding}"
     inputs, written = call_order(export.subspans)
     taken = ", ".join(group[0].type_name for group in inputs)
     results = [each.type_name for each in written]
@@ -44,8 +54,8 @@ def _computes(op: Operation) -> str:
 
 def export_text(export: ExportFacts) -> str:
     head = f"Export @{export.name} ({', '.join(_facts(export))})"
-    if export.function is None:
-        return f"{head}\n  no function"
+    if export.function is None or not export.has_interface:
+        return f"{head}\n  {signature(export)}"
     ops = dict.fromkeys(
         op for flow in dataflow(export.function) for op in (flow.source, flow.target)
     )
@@ -77,7 +87,7 @@ def dataflow_graph(export: ExportFacts) -> Markup:
             graph.node(
                 key,
                 binding_name(export, op.slot),
-                f"{subspan.type_name} {subspan.access}",
+                f"{subspan.type_name} {access_text(subspan)}",
                 binding_link(op)[1],
             )
         else:
@@ -100,14 +110,14 @@ def dataflow_graph(export: ExportFacts) -> Markup:
 def export_heading(export: ExportFacts) -> Markup:
     call = (
         div(MONO, signature(export))
-        if export.function
+        if export.function or export.lowered
         else note("Its variant has no function of this name.")
     )
     return frame("export", f"@{export.name}", _facts(export), call, dataflow_graph(export))
 
 
 def export_listing(export: ExportFacts) -> Listing:
-    return Listing(export.function or export.op)
+    return Listing(export.code)
 
 
 def export_picture(export: ExportFacts) -> Picture:

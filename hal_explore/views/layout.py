@@ -24,6 +24,7 @@ from hal_explore.views.html import (
     note,
     span,
 )
+from hal_explore.views.subspans import access_text, no_subspan
 
 ABIS = ("CPU", "Vulkan")
 _MOST_CONSTANTS = 64
@@ -88,7 +89,9 @@ def _places(labels: dict[str, str]) -> Iterator[Markup]:
 def _binding_card(export: ExportFacts, binding: Binding, abis: tuple[str, ...]) -> Markup:
     index = export.layout.flat_index(*binding.slot)
     subspans = [
-        f"{each.type_name} {each.access}" for each in export.subspans if each.slot == binding.slot
+        f"{each.type_name} {access_text(each)}"
+        for each in export.subspans
+        if each.slot == binding.slot
     ]
     return card(
         binding_colour(index),
@@ -98,7 +101,8 @@ def _binding_card(export: ExportFacts, binding: Binding, abis: tuple[str, ...]) 
             span(SMALL, f"flat index {index}"),
         ),
         div("font-size:12px;", " · ".join((binding.type, *binding.flags))),
-        [div(f"{MONO}font-size:11px;", each) for each in subspans[:4]] or div(SMALL, "no subspan"),
+        [div(f"{MONO}font-size:11px;", each) for each in subspans[:4]]
+        or div(SMALL, no_subspan(export)),
         div(SMALL, f"and {len(subspans) - 4} more") if len(subspans) > 4 else None,
         div("margin-top:3px;", _places({abi: _place(export, binding, abi) for abi in abis})),
         link=f"binding-{index}",

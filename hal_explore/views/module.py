@@ -44,7 +44,7 @@ def _facts(outline: Outline) -> list[str]:
 def module_text(outline: Outline) -> str:
     exports, functions = outline.exports, outline.functions
     lines = [
-        f"  export @{name}: {signature(each) if each.function else 'no function'}"
+        f"  export @{name}: {signature(each)}"
         for name, each in list(exports.items())[:_MOST_LISTED]
     ]
     lines += [
@@ -68,6 +68,8 @@ def _binding_cells(export: ExportFacts) -> list[tuple[str, str, str]]:
         access = "".join(sorted({letter for each in own for letter in ACCESS_LABELS[each.access]}))
         name = f"{binding.set}:{binding.ordinal}" if export.has_sets else str(binding.ordinal)
         detail = own[0].type_name if len(own) == 1 else counted(len(own), "subspan")
+        if not export.has_interface:
+            detail = "use unknown"
         cells.append((f"{name}  {access}", detail, binding_colour(index)))
     more = len(export.layout.bindings) - len(cells)
     return cells + [("…", f"{more} more", "#808690")] * bool(more)

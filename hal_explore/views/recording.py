@@ -30,7 +30,12 @@ COMMANDS_SHOWN, _BUFFERS_SHOWN, _RANGES_SHOWN = 48, 7, 24
 _LABEL_WIDTH = 300
 _SHORT_KINDS = {"argument": "arg", "external": "ext", "constant": "const", "variable": "var"}
 _MARK = "float:left;overflow:hidden;font-size:9px;line-height:10px;"
-_LANES = {"reads": ("R", 0.25, 10), "writes": ("W", 0.75, 10), "keeps": ("", 0.55, 3)}
+_LANES = {
+    "may read or write": ("?", 0.12, 10),
+    "reads": ("R", 0.25, 10),
+    "writes": ("W", 0.75, 10),
+    "keeps": ("", 0.55, 3),
+}
 _CELL = f"float:left;box-sizing:border-box;border-left:1px solid {LINE};padding:1px 2px;"
 
 
@@ -54,6 +59,8 @@ def recording_text(recorded: Recorded) -> str:
         lines.append(
             f"  {number} {each.name}: reads {listed(each.reads, 4)}; writes {listed(each.writes, 4)}"
         )
+        if each.unknown:
+            lines[-1] += f"; may read or write {listed(each.unknown, 4)}"
     lines += [f"  and {len(commands) - COMMANDS_SHOWN:,} more"] * (len(commands) > COMMANDS_SHOWN)
     return "\n".join((*lines, *findings_text(recorded.findings)))
 
@@ -82,6 +89,8 @@ def _cell(recorded: Recorded, number: int, buffer: RecordedBuffer, colour: str) 
         _lane(command.reads, buffer, colour, "reads"),
         _lane(command.writes, buffer, colour, "writes"),
     ]
+    if command.unknown:
+        lanes.append(_lane(command.unknown, buffer, colour, "may read or write"))
     if buffer.lifetime != "transient":
         return lanes
     kept = [each.range for each in recorded.lifetimes if each.first <= number < each.last]
@@ -121,7 +130,9 @@ def _short_name(buffer: RecordedBuffer) -> str:
 def recording_html(recorded: Recorded, first: int = 0, below: Child = None) -> Markup:
     commands, buffers, has_lives = recorded.commands, recorded.buffers, recorded.peak_bytes > 0
     shown = commands[first : first + COMMANDS_SHOWN]
-    touched = {range.buffer for each in shown for range in (*each.reads, *each.writes)}
+    touched = {
+        range.buffer for each in shown for range in (*each.reads, *each.writes, *each.unknown)
+    }
     written = {range.buffer for each in shown for range in each.writes}
     kept = sorted(
         (each for each in buffers if each in touched), key=lambda each: each not in written
@@ -171,6 +182,8 @@ def recording_html(recorded: Recorded, first: int = 0, below: Child = None) -> M
         "R is read and W is written."
         + " A grey line is bytes that a later command still needs." * has_lives
     )
+    if any(command.unknown for command in shown):
+        legend += " ? goes to an op that we do not know, which may read or write it."
     return frame(
         "recording",
         f"@{recorded.name}",

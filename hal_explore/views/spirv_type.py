@@ -1,9 +1,11 @@
 """The struct that a memref becomes in SPIR-V."""
 
 from markupsafe import Markup
+from xdsl.dialects.builtin import NoneAttr
 from xdsl.ir import Attribute
 
-from hal_explore.dialects.shapes import stored_bits
+from hal_explore.analysis.subspans import elements_spanned, layout_offset
+from hal_explore.dialects.shapes import shape_of, stored_bits
 from hal_explore.dialects.spirv.conversion import EXPLICIT_LAYOUT, ConvertedType
 from hal_explore.views.html import (
     LINE,
@@ -23,7 +25,8 @@ from hal_explore.views.html import (
 _UNITS_SHOWN, _PARTS_SHOWN = 6, 4
 
 
-def _unit(converted: ConvertedType, index: int) -> Markup:
+def _unit(converted: ConvertedType, index: int, places: range | None) -> Markup:
+    """`places` are those from the memref's first element to its last, if they are known."""
     array, colour = converted.array, binding_colour(index)
     per_unit = (
         (stored_bits(array.element) or 0) // (stored_bits(converted.source) or 1)
@@ -31,11 +34,11 @@ def _unit(converted: ConvertedType, index: int) -> Markup:
         else 1
     )
     first = index * per_unit
-    parts = (
-        map(str, range(first, first + per_unit))
-        if per_unit <= _PARTS_SHOWN
-        else [f"{first}…{first + per_unit - 1}"]
-    )
+    held = [place for place in range(first, first + per_unit) if places is None or place in places]
+    if per_unit <= _PARTS_SHOWN:
+        parts = [str(place) if place in held else "" for place in range(first, first + per_unit)]
+    else:
+        parts = [f"{held[0]}…{held[-1]}" if len(held) > 1 else "".join(map(str, held))]
     width = 96 // per_unit if per_unit <= _PARTS_SHOWN else 96
     cell = f"{MONO}display:inline-block;min-width:{width}px;padding:3px 0;margin-right:1px;text-align:center;"
     offset = f"byte {index * array.stride}" if array.stride else "byte ?"
@@ -44,7 +47,12 @@ def _unit(converted: ConvertedType, index: int) -> Markup:
         div(SMALL, f"{array.element} [{index}]"),
         div(
             f"border:1px solid {colour};border-radius:3px;white-space:nowrap;",
-            (span(f"{cell}background-color:{tint(colour)};", each) for each in parts),
+            (
+                span(f"{cell}background-color:{tint(colour)};", part)
+                if part
+                else span(f"{cell}{MUTED}", "·")
+                for part in parts
+            ),
         ),
         div(f"{SMALL}border-left:1px solid {LINE};padding-left:3px;", offset),
     )
@@ -53,6 +61,12 @@ def _unit(converted: ConvertedType, index: int) -> Markup:
 def type_html(memref: Attribute, converted: ConvertedType) -> Markup:
     array, storage = converted.array, converted.storage
     is_explicit = storage in EXPLICIT_LAYOUT
+    shape = [None if extent < 0 else extent for extent in shape_of(memref)]
+    start, count = layout_offset(memref), elements_spanned(memref, shape)
+    places = None if count is None or array.length is None else range(start, start + count)
+    numbers = "The numbers are the memref's elements."
+    if not isinstance(getattr(memref, "layout", None), NoneAttr):
+        numbers = "The numbers are places in memory, among which the layout puts the elements."
     length = (
         "a length that only the buffer knows"
         if array.length is None
@@ -72,7 +86,7 @@ def type_html(memref: Attribute, converted: ConvertedType) -> Markup:
             f" of {length}, ",
             f"stride {array.stride}" if is_explicit else span(MUTED, "no stride"),
         ),
-        div("", (_unit(converted, index) for index in range(shown)), more),
+        div("", (_unit(converted, index, places) for index in range(shown)), more),
     )
     outer = card(
         None,
@@ -109,7 +123,7 @@ def type_html(memref: Attribute, converted: ConvertedType) -> Markup:
         facts,
         div(f"{MONO}margin-bottom:8px;", str(converted.pointer)),
         div("", outer),
-        note(f"The numbers are the memref's elements. {why}"),
+        note(f"{numbers} {why}"),
         emulation,
     )
 

@@ -10,6 +10,7 @@ from hal_explore.analysis.constants import ordinals_behind
 from hal_explore.analysis.meanings import binding_name
 from hal_explore.analysis.outline import ExportFacts
 from hal_explore.analysis.subspans import Subspan
+from hal_explore.dialects.opaque import name_of
 from hal_explore.errors import counted, listed
 from hal_explore.views.html import (
     LINE,
@@ -29,8 +30,8 @@ from hal_explore.views.html import (
     tint,
 )
 
-ACCESS_LABELS = {"readonly": "R", "writeonly": "W", "readwrite": "RW"}
-_OPACITIES = {"readonly": 0.14, "writeonly": 0.42, "readwrite": 0.42}
+ACCESS_LABELS = {"readonly": "R", "writeonly": "W", "readwrite": "RW", "unknown": "?"}
+_OPACITIES = {"readonly": 0.14, "writeonly": 0.42, "readwrite": 0.42, "unknown": 0.14}
 _MOST_TICKS = 64
 _NARROWEST = 0.11
 """The share of the ruler that even a short stretch gets, so that its labels fit."""
@@ -43,10 +44,23 @@ class _Stretch:
     start: int
     end: int
     users: int
+    has_gaps: bool
+    """Whether one of its users has strides that may skip these bytes."""
 
     @property
     def remark(self) -> str:
-        return "" if self.users == 1 else "overlap" if self.users else "padding"
+        """Bytes that no subspan covers may hold the tensors of other kernels."""
+        if self.users > 1:
+            return "may overlap" if self.has_gaps else "overlap"
+        return "" if self.users else "not used here"
+
+
+def access_text(subspan: Subspan) -> str:
+    return "access unknown" if subspan.access == "unknown" else subspan.access
+
+
+def no_subspan(export: ExportFacts) -> str:
+    return "no subspan" if export.has_interface else "use unknown"
 
 
 def _bounds(subspan: Subspan) -> tuple[int, int] | None:
@@ -55,21 +69,27 @@ def _bounds(subspan: Subspan) -> tuple[int, int] | None:
 
 
 def _stretches(subspans: Sequence[Subspan]) -> list[_Stretch]:
-    bounds = [each for each in map(_bounds, subspans) if each]
-    edges = sorted({0, *(edge for each in bounds for edge in each)})
-    return [
-        _Stretch(a, b, sum(start <= a and b <= end for start, end in bounds))
-        for a, b in pairwise(edges)
-    ]
+    placed = [(subspan, *bounds) for subspan in subspans if (bounds := _bounds(subspan))]
+    edges = sorted({0, *(edge for _, start, end in placed for edge in (start, end))})
+    stretches: list[_Stretch] = []
+    for a, b in pairwise(edges):
+        users = [subspan for subspan, start, end in placed if start <= a and b <= end]
+        has_gaps = not all(subspan.is_row_major for subspan in users)
+        stretches.append(_Stretch(a, b, len(users), has_gaps))
+    return stretches
 
 
 def _where(subspan: Subspan) -> str:
     if bounds := _bounds(subspan):
         size = subspan.element_type.bytes if subspan.element_type else 1
-        return (
-            f"bytes {bounds[0]:,} to {bounds[1]:,}"
-            + f", not aligned to its {size}-byte elements" * bool(bounds[0] % size)
-        )
+        facts = [f"bytes {bounds[0]:,} to {bounds[1]:,}"]
+        if bounds[0] % size:
+            facts.append(f"not aligned to its {size}-byte elements")
+        if not subspan.is_row_major:
+            facts.append(f"with strides {list(subspan.strides or ())}")
+        if subspan.offsets_differ:
+            facts.append("by the offset in its type, which the op does not repeat")
+        return ", ".join(facts)
     if subspan.end is not None:
         return f"at offset {subspan.offset:,}, which is invalid"
     ordinals = sorted(ordinals_behind(subspan.op.byte_offset))
@@ -86,8 +106,9 @@ def subspans_text(export: ExportFacts, subspans: Sequence[Subspan]) -> str:
     lines = [f"Subspans of @{export.name}"]
     for binding in export.layout.bindings:
         own = [each for each in subspans if each.slot == binding.slot]
-        lines.append(f"  {binding_name(export, binding.slot)}{': no subspan' * (not own)}")
-        lines += [f"    {each.access} {each.type_name}, {_where(each)}" for each in own]
+        name = binding_name(export, binding.slot)
+        lines.append(f"  {name}" if own else f"  {name}: {no_subspan(export)}")
+        lines += [f"    {access_text(each)} {each.type_name}, {_where(each)}" for each in own]
         lines += [
             f"    {each.remark}: bytes {each.start:,} to {each.end:,}" for each in _remarkable(own)
         ]
@@ -95,7 +116,7 @@ def subspans_text(export: ExportFacts, subspans: Sequence[Subspan]) -> str:
 
 
 def _remarkable(subspans: Sequence[Subspan]) -> list[_Stretch]:
-    """What looks like padding may belong to a subspan whose place is unknown."""
+    """What looks unused may belong to a subspan whose place is unknown."""
     all_placed = all(map(_bounds, subspans))
     return [
         each for each in _stretches(subspans) if each.users > 1 or (each.users == 0 and all_placed)
@@ -179,7 +200,7 @@ def _interval(ruler: _Ruler, subspan: Subspan, colour: str) -> Markup:
             detail,
         )
     title = (
-        f"{subspan.access} {subspan.type_name}, {_where(subspan)}"
+        f"{access_text(subspan)} {subspan.type_name}, {_where(subspan)}"
         + f", line {subspan.line}" * bool(subspan.line)
     )
     left, right = ruler.x(bounds[0]), ruler.x(bounds[1])
@@ -225,7 +246,7 @@ def rulers(export: ExportFacts, subspans: Sequence[Subspan], lengths: Sequence[i
             span("font-weight:bold;margin-right:8px;", binding_name(export, binding.slot)),
             span(SMALL, " · ".join(filter(None, facts))),
         )
-        body = [_interval(ruler, each, colour) for each in own] or div(MUTED, "no subspan")
+        body = [_interval(ruler, each, colour) for each in own] or div(MUTED, no_subspan(export))
         scale = ruler.scale(spacing, _remarkable(own)) if ruler.end else None
         rows.append(
             div(
@@ -244,6 +265,8 @@ def subspans_picture(export: ExportFacts, subspans: Sequence[Subspan]) -> Pictur
     facts = [
         f"{counted(len(subspans), 'subspan')} in {counted(len(export.layout.bindings), 'binding')}"
     ]
+    if export.lowered:
+        facts = [f"gone in its {name_of(export.lowered)}"]
     advice = (
         None
         if all(map(_bounds, subspans))

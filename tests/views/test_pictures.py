@@ -84,7 +84,7 @@ def test_a_binding_has_one_colour_everywhere():
 @pytest.mark.parametrize(
     ("offset", "fact"),
     [
-        (32, "padding: bytes 16 to 32"),
+        (32, "not used here: bytes 16 to 32"),
         (8, "overlap: bytes 8 to 16"),
         (18, "not aligned to its 4-byte elements"),
     ],
