@@ -8,6 +8,7 @@ import tempfile
 import time
 from pathlib import Path
 
+from iree.compiler.tools import binaries
 from timing import print_heading, print_row
 
 import hal_explore as hx
@@ -22,9 +23,8 @@ TARGETS = {
 
 
 def write_log(path, program, target, *flags):
-    compiler = Path(sys.executable).with_name("iree-compile")
     command = [
-        compiler,
+        binaries.find_tool("iree-compile"),
         PROGRAMS / f"{program}.mlir",
         *TARGETS[target],
         "--mlir-print-ir-after-all",

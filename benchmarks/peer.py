@@ -3,7 +3,6 @@
 import hashlib
 import re
 import subprocess
-import sys
 from dataclasses import dataclass
 from functools import cache, cached_property
 from pathlib import Path
@@ -29,8 +28,22 @@ DRIVERS = {"cpu": ["local-task", "local-sync"], "vulkan": ["vulkan"]}
 config = cache(runtime.Config)
 
 
+def find_compiler() -> str | None:
+    """The binary, as IREE's Python API calls it. The one on the PATH starts Python first."""
+    try:
+        from iree.compiler.tools import binaries
+    except ImportError:  # A machine with a full CACHE needs no compiler.
+        return None
+    return binaries.find_tool("iree-compile")
+
+
+COMPILER = find_compiler()
+
+
 def compiled(text: str, flags: list[str]) -> bytes | None:
-    command = [Path(sys.executable).with_name("iree-compile"), "-", *flags]
+    if COMPILER is None:
+        raise SystemExit("This needs IREE's compiler: pip install iree-base-compiler")
+    command = [COMPILER, "-", *flags]
     done = subprocess.run(command, input=text.encode(), capture_output=True, check=False)
     return None if done.returncode else done.stdout
 

@@ -8,8 +8,9 @@ from pathlib import Path
 
 import kernels
 import numpy as np
-from iree import runtime
+from iree import _runtime_libs, runtime
 from iree.compiler import ir, tools
+from iree.compiler.tools import binaries
 
 ROOT = Path(__file__).parent.parent
 CPU = [
@@ -20,8 +21,17 @@ CPU = [
 VMVX = ["--iree-hal-target-device=local", "--iree-hal-local-target-device-backends=vmvx"]
 
 
+def executable(name):
+    """IREE's tools on the PATH are Python wrappers, which are slow to start."""
+    if name in ("iree-compile", "iree-opt"):
+        return binaries.find_tool(name)
+    if name.startswith("iree-"):
+        return Path(_runtime_libs.__file__).with_name(name)
+    return Path(sys.executable).with_name(name)
+
+
 def tool(name, *arguments, text=None):
-    command = [Path(sys.executable).with_name(name), *map(str, arguments)]
+    command = [executable(name), *map(str, arguments)]
     return subprocess.run(command, input=text, capture_output=True, text=True, check=False)
 
 
