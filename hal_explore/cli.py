@@ -45,14 +45,7 @@ def _run(options: argparse.Namespace, others: list[str]) -> int:
     from hal_explore.api.run_module import run_module
 
     _refuse(others)
-    return run_module(
-        options.module,
-        options.function,
-        options.device,
-        options.input,
-        options.output,
-        options.expected_output,
-    )
+    return run_module(options)
 
 
 def _opt(options: argparse.Namespace, others: list[str]) -> None:
@@ -104,13 +97,35 @@ def _parser() -> argparse.ArgumentParser:
         "--module", type=Path, required=True, help="IR at --compile-to=executable-sources"
     )
     run.add_argument("--function", help="needed if there are several")
-    run.add_argument("--device", default="cpu", help="cpu (or local-task), vulkan, vulkan:1")
+    run.add_argument("--device", default="cpu", help="cpu (or local-task), vulkan, vulkan://1")
     for flag, meaning in (
-        ("--input", "an argument, such as 2xf32=1,2 or @a.npy"),
-        ("--output", "where a result goes: - prints it, @FILE saves it"),
+        (
+            "--input",
+            "an argument, such as 2xf32=1,2 or @a.npy; +a.npy is its next array, *a.npy the rest",
+        ),
+        ("--output", "where a result goes: - prints it, @FILE saves it, +FILE appends it"),
         ("--expected_output", "what a result must be, or (ignored)"),
     ):
         run.add_argument(flag, action="append", default=[], help=meaning)
+    for type in ("f16", "bf16", "f32", "f64"):
+        run.add_argument(
+            f"--expected_{type}_threshold", type=float, metavar="X", help="absolute tolerance"
+        )
+    run.add_argument("--expected_rtol", type=float, metavar="X", help="relative tolerance")
+    run.add_argument(
+        "--equality_mode",
+        choices=["approximate", "exact"],
+        default="approximate",
+        help="exact compares bytes",
+    )
+    run.add_argument(
+        "--output_max_element_count",
+        type=int,
+        default=1024,
+        metavar="N",
+        help="how many elements of a result to print; -1 for all (default: %(default)s)",
+    )
+    run.add_argument("--flagfile", metavar="FILE", help="read more flags, one on each line")
     run.set_defaults(run=_run)
 
     opt = commands.add_parser("opt", help="run passes on a file, as xdsl-opt does")
@@ -145,8 +160,13 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    options, others = _parser().parse_known_args(arguments)
+    given = list(sys.argv[1:] if arguments is None else arguments)
     try:
+        if given[:1] == ["run"]:
+            from hal_explore.api.flagfile import with_flagfiles_expanded
+
+            given = with_flagfiles_expanded(given)
+        options, others = _parser().parse_known_args(given)
         return options.run(options, others) or 0
     except Error as error:
         print(f"error: {error}", file=sys.stderr)

@@ -3,12 +3,14 @@
 import os
 import secrets
 import shutil
-from collections.abc import Generator
-from contextlib import contextmanager
+from collections.abc import Callable, Generator, Mapping
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import IO, Any
 
 from hal_explore.errors import Error
+
+Writer = Callable[[IO[bytes]], object]
 
 
 def as_path(given: Any, hint: str | None = None) -> Path:
@@ -17,28 +19,67 @@ def as_path(given: Any, hint: str | None = None) -> Path:
     return Path(os.path.expanduser(given))  # pyright: ignore
 
 
-@contextmanager
-def writing(path: Path) -> Generator[IO[bytes]]:
-    """The old file stays whole until the new one is: the data may be mapped from it, or the disk full."""
-    try:
-        if path.exists() and not (path.is_file() and os.access(path, os.W_OK)):
-            with path.open("wb") as file:  # A pipe or a device, or else an error.
-                yield file
-            return
-        target = path.resolve()
-        draft = target.with_name(f".hal_explore-{secrets.token_hex(8)}")
-        try:
-            with draft.open("xb") as file:
-                yield file
-            if target.exists():
-                shutil.copymode(target, draft)
-            draft.replace(target)
-        finally:
-            draft.unlink(missing_ok=True)
-    except (OSError, ValueError) as error:
-        raise Error(f"cannot write {path}: {getattr(error, 'strerror', None) or error}") from None
+def has_suffix(path: object, *suffixes: str) -> bool:
+    """Whether a name ends in one of these, in capitals or not."""
+    return str(path).lower().endswith(suffixes)
+
+
+def text_writer(text: str) -> Writer:
+    return lambda file: file.write(text.encode())
 
 
 def write_text(path: Path, text: str) -> None:
-    with writing(path) as file:
-        file.write(text.encode())
+    write_files({path: text_writer(text)})
+
+
+def write_files(writers: Mapping[Path, Writer]) -> None:
+    """Write all of the files, or leave all as they were.
+
+    An old file stays whole until every new one is: the data may be mapped from it, or the disk full.
+    """
+    with ExitStack() as cleanup:
+        drafts: dict[Path, Path] = {}
+        for path, write in writers.items():
+            with _naming(path):
+                if path.exists() and not (path.is_file() and os.access(path, os.W_OK)):
+                    with path.open("wb") as file:  # A pipe or a device, or else an error.
+                        write(file)
+                    continue
+                draft = drafts[path] = _new_name_beside(path.resolve())
+                with draft.open("xb") as file:
+                    cleanup.callback(draft.unlink, missing_ok=True)
+                    write(file)
+                if path.exists():
+                    shutil.copymode(path, draft)
+        _put_in_place(drafts)
+
+
+def _put_in_place(drafts: Mapping[Path, Path]) -> None:
+    """A rename can fail too, as on Windows when the file is open, so those before it are undone."""
+    set_aside: list[Path] = []
+    with ExitStack() as undo:
+        for number, (path, draft) in enumerate(drafts.items(), start=1):
+            with _naming(path):
+                target = path.resolve()
+                if not target.exists():
+                    undo.callback(target.unlink, missing_ok=True)
+                elif number < len(drafts):
+                    old = target.replace(_new_name_beside(target))
+                    undo.callback(old.replace, target)
+                    set_aside.append(old)
+                draft.replace(target)
+        undo.pop_all()
+    for old in set_aside:
+        old.unlink()
+
+
+def _new_name_beside(path: Path) -> Path:
+    return path.with_name(f".hal_explore-{secrets.token_hex(8)}")
+
+
+@contextmanager
+def _naming(path: Path) -> Generator[None]:
+    try:
+        yield
+    except (OSError, ValueError) as error:
+        raise Error(f"cannot write {path}: {getattr(error, 'strerror', None) or error}") from None

@@ -139,18 +139,34 @@ def _block_sizes(shape: Sequence[int]) -> list[int]:
     return [math.prod(shape[axis:]) for axis in range(len(shape) or 1)]
 
 
-def format_view(type: ViewType, data: Bytes) -> str:
-    """Text that gives every bit back, and that IREE reads wherever it has a syntax."""
+def format_view(type: ViewType, data: Bytes, limit: int | None = None) -> str:
+    """Text that gives every bit back, and that IREE reads wherever it has a syntax.
+
+    Past `limit` elements, or bytes where it shows bytes, each row ends in `...`, as IREE's do.
+    """
+    element = type.element_type
     if not type.is_dense:
-        return f"{type}{_OPAQUE_SUFFIX}={data.tobytes().hex(' ')}"
-    raw, element = data[: type.byte_length].tobytes(), type.element_type
+        return f"{type}{_OPAQUE_SUFFIX}={_hex_bytes(data, limit)}"
     if element.is_packed:
-        return f"{type}={raw.hex(' ').upper()}"
+        return f"{type}={_hex_bytes(data[: type.byte_length], limit).upper()}"
+    count = type.count if limit is None else min(limit, type.count)
     if _reads_as_hex(element):
-        words = raw.hex(" ", -element.bytes).upper().split()
+        words = data[: count * element.bytes].tobytes().hex(" ", -element.bytes).upper().split()
     else:
-        words = format_elements(unpack(data, type).reshape(-1), element)
-    return f"{type}={nested(words, type.shape)}"
+        words = format_elements(unpack(data, type).reshape(-1)[:count], element)
+    if count == type.count:
+        return f"{type}={nested(words, type.shape)}"
+    *outer, width = type.shape or (1,)
+    rows = [
+        " ".join(words[start : start + width]) + ("..." if start + width > count else "")
+        for start in range(0, type.count, width)
+    ]
+    return f"{type}={nested(rows, (*outer, 1))}"
+
+
+def _hex_bytes(data: Bytes, limit: int | None) -> str:
+    shown = data[:limit]
+    return shown.tobytes().hex(" ") + ("..." if shown.size < data.size else "")
 
 
 def nested(words: Sequence[str], shape: Sequence[int]) -> str:

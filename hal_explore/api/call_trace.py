@@ -17,7 +17,7 @@ from hal_explore.api.results import difference, results_of
 from hal_explore.api.trace_items import Node, Reader, item_of
 from hal_explore.dialects.hal import executable
 from hal_explore.errors import Error, counted, suggest
-from hal_explore.paths import as_path, write_text
+from hal_explore.paths import as_path, text_writer, write_files
 from hal_explore.progress import working
 from hal_explore.reader.printer import print_ir
 from hal_explore.reader.text import read_file_text
@@ -134,5 +134,4 @@ def save_trace(
         },
     ]
     text = yaml.dump_all(events, Dumper=yaml.CSafeDumper, sort_keys=False, default_flow_style=None)
-    write_text(ir, str(print_ir(root)))
-    write_text(path, text)
+    write_files({ir: text_writer(str(print_ir(root))), path: text_writer(text)})

@@ -1,12 +1,14 @@
 """One dispatch of a program as a program of its own."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
+import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block
 
-from hal_explore.abi.element_type import Kind
+from hal_explore.abi.element_type import ElementType, Kind
 from hal_explore.abi.encoding import ViewType, shaped_name
 from hal_explore.analysis.commands import ByteRange, RecordedCommand
 from hal_explore.analysis.outline import ExportFacts
@@ -15,37 +17,60 @@ from hal_explore.api.snapshots import Held, Snapshot
 from hal_explore.dialects.forms import form_of, has_form, text_of
 from hal_explore.dialects.semantics import signed
 from hal_explore.errors import Error
-from hal_explore.paths import write_text
+from hal_explore.paths import Writer, text_writer, write_files
 from hal_explore.reader.printer import print_ir
+from hal_explore.runtime import files
 
 _HEADER = """// {name} on its own. In this folder:
-//   hal-explore run --module=dispatch.mlir{flags}
+//   hal-explore run --module=dispatch.mlir --device={device} {flags}
 //   iree-compile --compile-from=executable-sources dispatch.mlir -o dispatch.vmfb
-//   iree-run-module --module=dispatch.vmfb --function=main{flags}
+//   iree-run-module --module=dispatch.vmfb --device={driver} --function=main {flags}
 """
+_NAN_NOTE = (
+    "// The result has a NaN in a type that is compared as bytes, where two NaNs may differ.\n"
+)
+_DRIVERS = {"llvm-cpu": "local-task", "vmvx": "local-task", "rocm": "hip"}
+"""The drivers that are not named by the first word of their target, as `vulkan-spirv`'s is."""
 
 
 def save_reproducer(
     export: ExportFacts, command: RecordedCommand, snapshot: Snapshot, folder: Path
 ) -> Path:
     kept = [each for each in snapshot.overwritten if not _is_all_written(command, each)]
-    inputs = [_for_npy(each) for each in (*kept, *snapshot.inputs)]
-    files = {f"input{i}.npy": each for i, each in enumerate(inputs)}
-    files |= {f"expected{i}.npy": _for_npy(each) for i, each in enumerate(snapshot.outputs)}
-    flags = "".join(
-        f" --{'input' if name.startswith('input') else 'expected_output'}=@{name}" for name in files
+    inputs = [_as_input(held) for held in (*kept, *snapshot.inputs)]
+    main = _main(command, inputs, [_as_result(held) for held in snapshot.overwritten])
+    writers: dict[Path, Writer] = {}
+    flags: list[str] = []
+    for flag, stem, values in (
+        ("--input", "input", inputs),
+        ("--expected_output", "expected", [_as_result(held) for held in snapshot.outputs]),
+    ):
+        for number, (_, _, view) in enumerate(values):
+            is_npy = _fits_npy(view.element_type)
+            file = folder / f"{stem}{number}.{'npy' if is_npy else 'bin'}"
+            writers[file] = files.writer(file, view.type, view.buffer.read())
+            flags.append(f"{flag}=@{file.name}" if is_npy else f"{flag}={view.type}=@{file.name}")
+    header = _HEADER.format(
+        name=" ".join(command.name.split()),
+        device=snapshot.device,
+        driver=_driver(export.target),
+        flags=" ".join(flags),
     )
-    main = _main(command, inputs, [*map(_for_npy, snapshot.overwritten)])
-    header = _HEADER.format(name=" ".join(command.name.split()), flags=flags)
+    if any(_has_nan_as_bytes(held) for held in snapshot.outputs):
+        header += _NAN_NOTE
     path = folder / "dispatch.mlir"
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
+        folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise Error(f"cannot write {path}: {error.strerror}") from None
-    write_text(path, header + _module(export, main))
-    for name, each in files.items():
-        each.view.save(path.parent / name)
+    write_files(writers | {path: text_writer(header + _module(export, main))})
     return path
+
+
+def _driver(target: str) -> str:
+    """The target is the user's text, and goes into a command."""
+    first_word = re.split(r"\W", target)[0]
+    return _DRIVERS.get(target) or first_word or "local-task"
 
 
 def _place(command: RecordedCommand, held: Held) -> ByteRange:
@@ -61,12 +86,34 @@ def _is_all_written(command: RecordedCommand, held: Held) -> bool:
     )
 
 
-def _for_npy(held: Held) -> Held:
+def _fits_npy(element: ElementType) -> bool:
+    return element.dtype.isbuiltin == 1 and not element.is_packed
+
+
+def _as_input(held: Held) -> Held:
     """As bytes, if `.npy` has no name for the type."""
-    element, view = held.view.element_type, held.view
-    if element.dtype.isbuiltin == 1 and not element.is_packed:
+    view = held.view
+    if _fits_npy(view.element_type):
         return held
     return held._replace(view=BufferView.from_buffer(view.buffer, view.byte_length, "i8"))
+
+
+def _as_result(held: Held) -> Held:
+    """In a type that IREE compares as floats, if there is one. In bytes, two NaNs may differ."""
+    view, element = held.view, held.view.element_type
+    if element.kind == Kind.BRAIN_FLOAT:
+        return held
+    if element.kind == Kind.COMPLEX:
+        parts = BufferView.from_buffer(view.buffer, (*view.shape, 2), f"f{element.bits // 2}")
+        return held._replace(view=parts)
+    return _as_input(held)
+
+
+def _has_nan_as_bytes(held: Held) -> bool:
+    is_as_bytes = (
+        held.view.element_type.is_float and not _as_result(held).view.element_type.is_float
+    )
+    return is_as_bytes and bool(np.isnan(np.asarray(held.view)).any())
 
 
 def _module(export: ExportFacts, main: str) -> str:

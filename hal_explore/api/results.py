@@ -1,15 +1,44 @@
 """What a call returns, and whether that is what was expected."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
+from hal_explore.abi.element_type import ElementType, Kind
 from hal_explore.api.buffer_view import BufferView
 from hal_explore.runtime.buffer import Buffer
 
-_ATOL = {"f16": 1e-3, "bf16": 1e-2, "f32": 1e-4, "f64": 1e-4, "cf64": 1e-4, "cf128": 1e-4}
-"""IREE's thresholds."""
+
+@dataclass(frozen=True)
+class Thresholds:
+    """How far a float may be from the expected one. The defaults are `iree-run-module`'s."""
+
+    f16: float = 1e-3
+    bf16: float = 1e-2
+    f32: float = 1e-4
+    f64: float = 1e-4
+    rtol: float = 1e-5
+    is_exact: bool = False
+    """Whether to compare bytes, so that -0 is not 0."""
+
+    def agree(self, actual: NDArray[Any], wanted: NDArray[Any], element: ElementType) -> Any:
+        """A mask of the elements that are near enough."""
+        if self.is_exact:
+            as_bytes = f"V{wanted.itemsize}"
+            return actual.view(as_bytes) == wanted.view(as_bytes)
+        if not (element.is_float or element.kind == Kind.COMPLEX):
+            return actual == wanted
+        real = {"f16": self.f16, "bf16": self.bf16, "f32": self.f32, "f64": self.f64}
+        atol = (real | {"cf64": self.f32, "cf128": self.f64}).get(element.name, 0)
+        return np.isclose(
+            actual.astype(complex), wanted.astype(complex), self.rtol, atol, equal_nan=True
+        )
+
+
+_IREES = Thresholds()
 
 
 def one_or_tuple(results: Sequence[Any]) -> Any:
@@ -20,8 +49,10 @@ def results_of(returned: Any) -> list[Any]:
     return [] if returned is None else [*returned] if type(returned) is tuple else [returned]
 
 
-def difference(result: Any, expected: BufferView | Buffer) -> str | None:
-    """Why a result is not the expected one, by IREE's thresholds."""
+def difference(
+    result: Any, expected: BufferView | Buffer, thresholds: Thresholds = _IREES
+) -> str | None:
+    """Why a result is not the expected one."""
     if not isinstance(result, BufferView | Buffer):
         if isinstance(expected, Buffer) or not _could_hold(expected, result):
             wanted = "a buffer" if isinstance(expected, Buffer) else expected.type
@@ -40,13 +71,7 @@ def difference(result: Any, expected: BufferView | Buffer) -> str | None:
     wanted, element = np.asarray(expected), expected.element_type
     with np.errstate(all="ignore"):
         actual = np.asarray(result).astype(wanted.dtype, casting="unsafe")
-        agrees = (
-            np.isclose(
-                actual.astype(complex), wanted.astype(complex), 0, _ATOL.get(element.name, 0), True
-            )
-            if element.is_float or element.name in _ATOL
-            else actual == wanted
-        )
+        agrees = thresholds.agree(actual, wanted, element)
     if np.all(agrees):
         return None
     first = int(np.argmin(agrees))

@@ -35,6 +35,8 @@ class Snapshot(Exception):
     """What the outputs held before."""
     outputs: Sequence[Held]
     error: Error | None
+    device: str
+    """The name of the device that it ran on."""
 
 
 class SnapshotQueue(RunningQueue):
@@ -63,8 +65,9 @@ class SnapshotQueue(RunningQueue):
         try:
             super().submit(command, op, after)
         except Error as error:
-            raise Snapshot(inputs, overwritten, (), error) from None
-        raise Snapshot(inputs, overwritten, [_held(spans, *each) for each in written], None)
+            raise Snapshot(inputs, overwritten, (), error, self._device.name) from None
+        outputs = [_held(spans, *each) for each in written]
+        raise Snapshot(inputs, overwritten, outputs, None, self._device.name)
 
 
 def _held(spans: Sequence[Span], binding: int, offset: int, type: ViewType) -> Held:

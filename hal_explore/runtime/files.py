@@ -1,7 +1,7 @@
 """Buffer views in `.npy` files and in files of raw bytes."""
 
 from pathlib import Path
-from typing import Any
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 from numpy.lib import format as npy
@@ -11,37 +11,52 @@ from hal_explore.abi.encoding import ViewType
 from hal_explore.abi.packing import Bytes, pack, unpack
 from hal_explore.errors import Error, counted
 from hal_explore.limits import require_memory
-from hal_explore.paths import writing
+from hal_explore.paths import Writer, has_suffix, write_files
+
+
+class Stored(NamedTuple):
+    """A view's dense bytes and their type, and the position after them in their file."""
+
+    data: Bytes
+    type: ViewType
+    end: int
 
 
 def read(path: Path, wanted: ViewType | None) -> tuple[Bytes, ViewType]:
-    """A file's dense bytes and their type. Its first bytes, not its name, say if it is `.npy`."""
+    """A file's dense bytes and their type. Raw bytes must be as many as the type has."""
+    data, type, _ = read_at(path, wanted, 0, is_alone=True)
+    return data, type
+
+
+def read_at(path: Path, wanted: ViewType | None, start: int, *, is_alone: bool = False) -> Stored:
+    """One of the views that a file holds in a row. Its first bytes, not the name, say if it is `.npy`."""
     try:
         if not path.is_file():
             raise Error(f"there is no file {path}")
-        size = path.stat().st_size
-        require_memory(size, f"reading {path}")
+        left = path.stat().st_size - start
+        require_memory(left, f"reading {path}")
         with path.open("rb") as file:
+            file.seek(start)
             is_npy = file.read(len(npy.MAGIC_PREFIX)) == npy.MAGIC_PREFIX
-        if is_npy:
-            return _read_npy(path, wanted)
-        if wanted is None:
-            raise Error(
-                f"{path} is not a .npy file", hint=f"for raw bytes, give the type: 2x3xf32=@{path}"
-            )
-        if wanted.is_dense and size != wanted.byte_length:
-            raise Error(
-                f"{wanted} is {counted(wanted.byte_length, 'byte')}, but {path} has {size:,}"
-            )
-        return np.fromfile(path, np.uint8), wanted
-    except (OSError, ValueError, EOFError, SyntaxError, OverflowError) as error:
+            file.seek(start)
+            if is_npy:
+                return Stored(*_read_npy(path, file, wanted), file.tell())
+            if wanted is None and start and not left:
+                raise Error(f"{path} has no more arrays")
+            if wanted is None:
+                hint = f"for raw bytes, give the type: 2x3xf32=@{path}"
+                raise Error(f"{path} is not a .npy file", hint=hint)
+            length = wanted.byte_length if wanted.is_dense else left
+            if length > left or (is_alone and length < left):
+                has = f"{left:,} left" if start else f"{left:,}"
+                raise Error(f"{wanted} is {counted(length, 'byte')}, but {path} has {has}")
+            return Stored(np.fromfile(file, np.uint8, length), wanted, start + length)
+    except (OSError, ValueError, EOFError, SyntaxError, OverflowError, MemoryError) as error:
         raise Error(f"cannot read {path}: {error}") from None
 
 
-def _read_npy(path: Path, wanted: ViewType | None) -> tuple[Bytes, ViewType]:
-    # Mapping it first checks the header against the file's size before anything is allocated.
-    mapped = np.load(path, mmap_mode="r")
-    values: Any = np.array(mapped, order="C")
+def _read_npy(path: Path, file: IO[bytes], wanted: ViewType | None) -> tuple[Bytes, ViewType]:
+    values: Any = np.asarray(npy.read_array(file), order="C")
     element = ElementType.from_dtype(values.dtype)
     if wanted is None:
         return pack(values, element), ViewType(values.shape, element)
@@ -54,11 +69,14 @@ def _read_npy(path: Path, wanted: ViewType | None) -> tuple[Bytes, ViewType]:
 
 
 def write(path: Path, type: ViewType, data: Bytes) -> None:
-    values = unpack(data, type) if path.suffix == ".npy" else None
-    if values is not None and values.dtype.isbuiltin != 1:
+    write_files({path: writer(path, type, data)})
+
+
+def writer(path: Path, type: ViewType, data: Bytes) -> Writer:
+    """Writes a `.npy` array if the name ends so, and the raw bytes otherwise."""
+    if not has_suffix(path, ".npy"):
+        return lambda file: file.write(data.data)
+    values = unpack(data, type)
+    if values.dtype.isbuiltin != 1:
         values = values.view(f"V{values.itemsize}")
-    with writing(path) as file:
-        if values is None:
-            file.write(data.data)
-        else:
-            np.save(file, values)
+    return lambda file: np.save(file, values)
