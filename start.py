@@ -3,8 +3,11 @@
     python3 start.py lab     open the course in JupyterLab
     python3 start.py test    run the tests
     python3 start.py check   run ruff, pyright and the import contract
+    python3 start.py iree    install IREE's compiler, which `hx.iree` needs
+    python3 start.py devices, run, opt or report
+                             the same command of `hal-explore`
 
-Further arguments go to `hal-explore lab` or to pytest.
+Further arguments go to `hal-explore` or to pytest.
 """
 
 import os
@@ -15,10 +18,12 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent
 COMMANDS = {
-    "lab": [["hal-explore", "lab"]],
+    **{name: [["hal-explore", name]] for name in ("lab", "devices", "run", "opt", "report")},
+    "iree": [["iree-compile", "--version"]],
     "test": [["pytest"]],
     "check": [["ruff", "check"], ["ruff", "format", "--check"], ["pyright"], ["lint-imports"]],
 }
+FOR_DEVELOPERS = ("test", "check")
 
 
 def find_uv() -> str:
@@ -38,9 +43,19 @@ def main() -> int:
         print(__doc__)
         return 2
     name, extra = sys.argv[1], sys.argv[2:]
-    # The course needs none of the development tools, of which IREE is by far the largest.
-    run = [find_uv(), "run", "--frozen", "--project", str(ROOT), *["--no-dev"] * (name == "lab")]
-    folder = None if name == "lab" else ROOT
+    run = [find_uv(), "run", "--frozen", "--project", str(ROOT)]
+    folder = ROOT if name in FOR_DEVELOPERS else None
+    if name not in FOR_DEVELOPERS:
+        run.append(
+            "--no-dev"
+        )  # Users need none of those tools, of which IREE is by far the largest.
+    if name == "iree":
+        run.append("--extra=iree")
+    if name == "lab":
+        print(
+            "`hal-explore` works in JupyterLab's terminal. Elsewhere, say `python3 start.py` for it.",
+            flush=True,
+        )
     try:
         return max(subprocess.call([*run, *each, *extra], cwd=folder) for each in COMMANDS[name])
     except KeyboardInterrupt:

@@ -1,7 +1,9 @@
 """The `hal-explore` command."""
 
 import argparse
+import os
 import sys
+import sysconfig
 from collections.abc import Sequence
 from importlib.metadata import version
 from pathlib import Path
@@ -21,6 +23,11 @@ def _lab(options: argparse.Namespace, others: list[str]) -> None:
         f"--LabApp.default_url=/lab/tree/{first.name}",
         *others,
     ]
+    # Terminals and cells inherit this, so `hal-explore` is found with no environment activated.
+    os.environ["PATH"] = os.pathsep.join([sysconfig.get_path("scripts"), *os.get_exec_path()])
+    if os.name != "nt":  # Jupyter may otherwise start a login shell, whose profile resets the PATH.
+        shell = os.environ.get("SHELL") or "sh"
+        LabApp.serverapp_config = {"terminado_settings": {"shell_command": [shell]}}
     LabApp.launch_instance(arguments)  # pyright: ignore[reportUnknownMemberType]
 
 

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 from hal_explore.api.module import Module, parse
 from hal_explore.errors import Error
 from hal_explore.progress import working
+from hal_explore.reader.text import without_fence
 
 if TYPE_CHECKING:
     from hal_explore.api.trace import Trace
@@ -29,19 +30,20 @@ def _command(text: str | bytes, flags: Sequence[str]) -> tuple[list[str], bytes]
         binaries: Any = import_module("iree.compiler.tools.binaries")
     except ImportError:
         raise Error(
-            "IREE's compiler is not installed", hint="pip install 'hal-explore[iree]'"
+            "IREE's compiler is not installed",
+            hint="pip install 'iree-base-compiler==3.14.*', or, if you use start.py, run `python3 start.py iree`",
         ) from None
     text = str(text) if isinstance(text, Module) else text
     if not isinstance(text, str | bytes):  # pyright: ignore[reportUnnecessaryIsInstance]
         raise Error(f"expected MLIR text, not {type(text).__name__}")
-    if isinstance(text, str) and re.fullmatch(r"\S+\.mlir(bc)?", text):
+    if isinstance(text, str) and re.fullmatch(r"\S+\.mlir(bc)?", text, re.IGNORECASE):
         raise Error(f"'{text}' is a path, not MLIR text", hint="pass Path(...).read_bytes()")
     try:
         given = shlex.split(flags) if isinstance(flags, str) else [*map(str, flags or ())]
     except (TypeError, ValueError) as error:
         raise Error(f"cannot read flags={flags!r:.60}: {error}") from None
     target = () if any(each.startswith("--iree-hal-target-") for each in given) else _CPU
-    data = text.removeprefix("\ufeff").encode() if isinstance(text, str) else text
+    data = without_fence(text.removeprefix("\ufeff")).encode() if isinstance(text, str) else text
     return [binaries.find_tool("iree-compile"), "-", *target, *given], data
 
 
