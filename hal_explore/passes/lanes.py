@@ -71,12 +71,33 @@ def _step_of(op: Operation, steps: Steps) -> int | None:
     return None
 
 
+def rounds(combiner: Operation) -> bool:
+    """Whether its result depends on the order of the terms."""
+    return isinstance(combiner, arith.AddfOp | arith.MulfOp)
+
+
+def is_narrow(combiner: Operation) -> bool:
+    return (stored_bits(combiner.results[0].type) or 32) < 32
+
+
+def product_added_by(combiner: Operation) -> arith.MulfOp | None:
+    """The multiplication whose only use is as the term of this sum."""
+    for operand in combiner.operands if isinstance(combiner, arith.AddfOp) else ():
+        product = operand.owner
+        if (
+            isinstance(product, arith.MulfOp)
+            and product.parent is combiner.parent
+            and operand.has_one_use()
+        ):
+            return product
+    return None
+
+
 def reordered_combiners_of(op: linalg.GenericOp) -> list[Operation] | None:
     """`combiners_of`, unless a sum or product of floats must be taken in order."""
 
     def is_free(combiner: Operation) -> bool:
-        rounds = isinstance(combiner, arith.AddfOp | arith.MulfOp)
-        return not rounds or allows(combiner, FastMathFlag.REASSOC)
+        return not rounds(combiner) or allows(combiner, FastMathFlag.REASSOC)
 
     combiners = combiners_of(op)
     return combiners if combiners and all(map(is_free, combiners)) else None

@@ -17,7 +17,7 @@ from hal_explore.dialects.upstream import linalg
 from hal_explore.dialects.upstream.affine import coefficients
 from hal_explore.passes.expand_math import EXPANSIONS
 from hal_explore.passes.extents import loops_in, loops_of
-from hal_explore.passes.lanes import is_load, reordered_combiners_of, steps_along
+from hal_explore.passes.lanes import is_load, reordered_combiners_of, rounds, steps_along
 
 _TYPICAL_EXTENT = 1024
 """What an extent counts as when nothing bounds it."""
@@ -28,6 +28,10 @@ _WORK_WORTH_SHARING = 1 << 15
 """Operations under which a workgroup costs more to hand out than to run."""
 _TILES_PER_WORKER = 4
 _MOST_TURNED, _LONG_SUM, _MOST_ROWS, _MOST_DEPTH = 16, 256, 16, 8
+MOST_TERMS = 1 << 15
+"""Of one running sum. With more, each term would be too small beside the total to keep its digits."""
+_BLOCK_BITS = 12
+"""A long sum has blocks of 2**12 terms, until there would be more than 2**12 of them."""
 
 
 @dataclass(frozen=True)
@@ -62,6 +66,26 @@ def keeps_outputs_in_registers(op: linalg.GenericOp) -> bool:
         sorted(loops_of(map) or [-1] * len(map.results)) == parallel
         for map in op.maps[len(op.inputs) :]
     )
+
+
+def sums_in_blocks(b: Builder, op: linalg.GenericOp, extents: Sequence[Extent]) -> bool:
+    """Whether it may have too many terms for one running sum, and may be reordered."""
+    terms = math.prod(b.range(extents[loop]).high for loop in op.reductions)
+    return terms > MOST_TERMS and any(map(rounds, reordered_combiners_of(op) or ()))
+
+
+def block_sizes(b: Builder, extents: Sequence[Extent], units: Sequence[int]) -> list[Extent]:
+    """How much of each reduction loop, outermost first, one block of a long sum takes.
+
+    Each size is a multiple of its loop's unit. Blocks grow with the sum, so that they stay few.
+    """
+    even_share = math.prod(extents) >> _BLOCK_BITS
+    room = b.minimum(b.maximum(even_share, 1 << _BLOCK_BITS), MOST_TERMS)
+    sizes: list[Extent] = []
+    for extent, unit in zip(reversed(extents), reversed(units), strict=True):
+        sizes.insert(0, b.maximum(room // unit, 1) * unit)
+        room = room // b.maximum(extent, 1)
+    return sizes
 
 
 def reusable_inputs(op: linalg.GenericOp, extents: Sequence[int], loop: int) -> list[int]:

@@ -18,11 +18,9 @@ from hal_explore.passes.base import KernelPass
 from hal_explore.passes.editing import ops_in, replace
 from hal_explore.passes.extents import extents_of, loop_extents, map_of, rank_of
 from hal_explore.passes.lanes import reordered_combiners_of
-from hal_explore.passes.schedule import keeps_outputs_in_registers
+from hal_explore.passes.schedule import MOST_TERMS, keeps_outputs_in_registers
 from hal_explore.passes.structured import empty, fill, generic
 
-_LONG = 1 << 15
-"""Elements that are too many for one sum."""
 _WHOLE_VECTORS = 64
 _MOST_OUTPUTS = 1 << 14
 _BUSY = 1 << 20
@@ -82,7 +80,7 @@ def _can_split(op: linalg.GenericOp) -> bool:
 
 def _for_a_long_sum(op: linalg.GenericOp, extents: Sequence[int]) -> _Cut | None:
     length = math.prod(extents[loop] for loop in op.reductions)
-    if length <= _LONG or math.prod(extents) // length > _MOST_OUTPUTS:
+    if length <= MOST_TERMS or math.prod(extents) // length > _MOST_OUTPUTS:
         return None
     loop = max(op.reductions, key=extents.__getitem__)
     size = max(math.isqrt(length) * extents[loop] // length, 1)

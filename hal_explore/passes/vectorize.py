@@ -38,7 +38,10 @@ Inner = Callable[[Sequence[Term]], Sequence[Term]]
 
 @dataclass(frozen=True)
 class Vectorize(KernelPass, Machine):
-    """Each `linalg.generic` is a nest of loops over vectors, with its sums in registers."""
+    """Each `linalg.generic` is a nest of loops over vectors, with its sums in registers.
+
+    A sum that may be long is taken in blocks, each of which is added to the output.
+    """
 
     name = "kernel-vectorize"
 
@@ -65,6 +68,8 @@ class _Nest:
         self.valid: dict[int, Extent] = {}
         """How much of the vector is inside each of its loops."""
         self.combiners = (combiners_of(op) or []) if self.plan.across in op.reductions else []
+        self.blocks: dict[int, tuple[Extent, Extent]] = {}
+        """For each loop of a sum in blocks, where this block starts and how long it is."""
 
     def build(self) -> None:
         everything = range(len(self.extents))
@@ -77,9 +82,33 @@ class _Nest:
         reductions = [loop for loop in order if loop in self.op.reductions]
         parallel = [loop for loop in order if loop not in reductions]
         if kernel.SPREAD in self.op.attributes:
-            self._spread(parallel, lambda _: self._update(reductions))
+            self._spread(parallel, lambda _: self._accumulate(reductions))
         else:
-            self._loops(parallel, lambda _: self._update(reductions), ())
+            self._loops(parallel, lambda _: self._accumulate(reductions), ())
+
+    def _accumulate(self, reductions: Sequence[int]) -> Sequence[Term]:
+        if not schedule.sums_in_blocks(self.b, self.op, self.extents):
+            return self._update(reductions)
+        extents = [self.extents[loop] for loop in reductions]
+        units = [self.steps.get(loop, 1) * self._depth(loop) for loop in reductions]
+        sizes = schedule.block_sizes(self.b, extents, units)
+
+        def blocks_from(level: int) -> Sequence[Term]:
+            if level == len(reductions):
+                return self._update(reductions)
+
+            def body(first: Extent, _: Sequence[Term]) -> Sequence[Term]:
+                length = self.b.minimum(extents[level] - first, sizes[level])
+                self.blocks[reductions[level]] = first, length
+                return blocks_from(level + 1)
+
+            return self.b.loop((0, extents[level], sizes[level]), body)
+
+        return blocks_from(0)
+
+    def _depth(self, loop: int) -> int:
+        is_deep = loop in self.op.reductions[-1:] and isinstance(self.extents[loop], int)
+        return self.plan.depth if is_deep else 1
 
     def _spread(self, loops: Sequence[int], inner: Inner) -> None:
         """One loop over all the steps of several, which the workgroups take turns at."""
@@ -113,14 +142,12 @@ class _Nest:
         if not loops:
             return inner(carried)
         loop = loops[0]
-        extent, step = self.extents[loop], self.steps.get(loop, 1)
-
-        is_deep = loop in self.op.reductions[-1:] and isinstance(extent, int)
-        depth = self.plan.depth if is_deep else 1
+        first, extent = self.blocks.get(loop, (0, self.extents[loop]))
+        step, depth = self.steps.get(loop, 1), self._depth(loop)
 
         def body(counter: Any, values: Sequence[Term]) -> Sequence[Term]:
             for each in range(depth):
-                self._enter(loop, counter + each)
+                self._enter(loop, first + counter + each)
                 values = self._loops(loops[1:], inner, values)
             return values
 
@@ -129,15 +156,15 @@ class _Nest:
     def _update(self, reductions: Sequence[int]) -> Sequence[Term]:
         """Read the outputs, run the reduction loops on them, and write them back."""
         parallel = [loop for loop in self.steps if loop not in reductions]
-        starts = [self._read(number, parallel) for number in self.outputs]
-        if self.combiners:
-            partial = self._loops(
-                reductions, self._body, [self._identity(each) for each in self.combiners]
-            )
+        if self.combiners or self.blocks:
+            combiners = combiners_of(self.op) or []
+            partials = self._loops(reductions, self._body, [*map(self._identity, combiners)])
             totals = [
-                self._reduce(*each) for each in zip(self.combiners, partial, starts, strict=True)
+                self._reduce(combiner, partial, self._read(number, parallel))
+                for combiner, partial, number in zip(combiners, partials, self.outputs, strict=True)
             ]
         else:
+            starts = [self._read(number, parallel) for number in self.outputs]
             totals = self._loops(reductions, self._body, starts)
         for number, total in zip(self.outputs, totals, strict=True):
             target, at = self.op.operands[number], self._indices(number)
@@ -188,10 +215,13 @@ class _Nest:
     def _identity(self, combiner: Operation) -> Term:
         type = combiner.results[0].type
         return self.b.term(
-            COMBINERS[combiner.name].identity(integer_bits(type) or 0), self._type(type)
+            COMBINERS[combiner.name].identity(integer_bits(type) or 0),
+            self._type(type) if self.steps else type,
         )
 
     def _reduce(self, combiner: Operation, partial: Term, start: Term) -> Term:
+        if self.plan.across not in self.op.reductions:
+            return self.b.op(combiner.name, start, partial)
         kind = combining_kind(COMBINERS[combiner.name].kind)
         if self.plan.unrolled is None:
             flags = {} if integer_bits(start.type) else {"fastmath": _ANY_ORDER}

@@ -1,27 +1,27 @@
+from collections.abc import Mapping
 from dataclasses import dataclass
 
-from xdsl.dialects import arith
 from xdsl.dialects.builtin import f32
-from xdsl.ir import Attribute, SSAValue
+from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.ir.affine import AffineMap
 from xdsl.rewriter import Rewriter
 
 from hal_explore.dialects.builder import Builder
 from hal_explore.dialects.hal.executable import Function
-from hal_explore.dialects.shapes import stored_bits
+from hal_explore.dialects.shapes import element_of
 from hal_explore.dialects.upstream import linalg
 from hal_explore.passes.base import KernelPass
-from hal_explore.passes.editing import ops_in, replace
-from hal_explore.passes.extents import extents_of, loops_in, rank_of
-from hal_explore.passes.lanes import combiners_of
+from hal_explore.passes.editing import erase, ops_in, replace
+from hal_explore.passes.extents import extents_of, rank_of
+from hal_explore.passes.lanes import combiners_of, is_narrow, product_added_by, rounds
 from hal_explore.passes.structured import empty, generic
 
 
 @dataclass(frozen=True)
 class WidenSums(KernelPass):
-    """A sum of floats narrower than f32 is kept in f32 and rounded once, so its order hardly matters.
+    """A sum or product of floats narrower than f32 is kept in f32, and rounded once.
 
-    A contraction that reuses all its inputs, such as a matmul, is summed in order and as written.
+    A product that a sum adds is taken in f32 too, where it is exact, so fusing it changes nothing.
     """
 
     name = "kernel-widen-sums"
@@ -29,28 +29,36 @@ class WidenSums(KernelPass):
 
     def rewrite(self, function: Function, b: Builder) -> None:
         for op in ops_in(function):
-            if isinstance(op, linalg.GenericOp) and len(op.results) == 1 and _may_be_reordered(op):
-                (combiner,) = combiners_of(op) or [None]
-                if (
-                    isinstance(combiner, arith.AddfOp)
-                    and (stored_bits(combiner.result.type) or 32) < 32
-                ):
-                    _widen(b, op, combiner)
+            if isinstance(op, linalg.GenericOp) and op.results and op.reductions:
+                combiners = enumerate(combiners_of(op) or ())
+                if narrow := {n: x for n, x in combiners if rounds(x) and is_narrow(x)}:
+                    _widen(b, op, narrow)
 
 
-def _may_be_reordered(op: linalg.GenericOp) -> bool:
-    spans = (len(loops_in(map)) for map in op.maps)
-    return bool(op.reductions) and len(op.iterator_types) in spans
+def _widen(b: Builder, op: linalg.GenericOp, combiners: Mapping[int, Operation]) -> None:
+    """`combiners` has the op that accumulates each narrow output, by the output's number."""
+    starts = list(op.outputs)
+    for number, combiner in combiners.items():
+        _accumulate_in_f32(b, combiner, op.body.block.args[len(op.inputs) + number])
+        starts[number] = _converted(b.before(op), starts[number], f32)
+    wide = generic(b, op.inputs, starts, op.maps, op.detach_region(0), op.reductions)
+    results: list[SSAValue] = list(wide.results)
+    for number in combiners:
+        results[number] = _converted(b, results[number], element_of(op.results[number].type))
+    replace(op, results)
 
 
-def _widen(b: Builder, op: linalg.GenericOp, combiner: arith.AddfOp) -> None:
-    narrow, total = combiner.result.type, op.body.block.args[-1]
-    (term,) = (each for each in combiner.operands if each is not total)
-    wide = b.before(combiner).term(Rewriter.replace_value_with_new_type(total, f32))
-    replace(combiner, [wide + b.convert(term, f32)])
-    start = _converted(b.before(op), op.outputs[0], f32)
-    (sums,) = generic(b, op.inputs, [start], op.maps, op.detach_region(0), op.reductions).results
-    replace(op, [_converted(b, sums, narrow)])
+def _accumulate_in_f32(b: Builder, combiner: Operation, total: SSAValue) -> None:
+    b.before(combiner)
+    if product := product_added_by(combiner):
+        x, y = (b.convert(factor, f32) for factor in product.operands)
+        term = b.op(product.name, x, y)
+    else:
+        term = b.convert(next(x for x in combiner.operands if x is not total), f32)
+    wide = Rewriter.replace_value_with_new_type(total, f32)
+    replace(combiner, [b.op(combiner.name, wide, term, **combiner.properties)])
+    if product:
+        erase(product)
 
 
 def _converted(b: Builder, tensor: SSAValue, element: Attribute) -> SSAValue:
