@@ -1,8 +1,6 @@
 """Runs jobs on as many threads as each deserves. Helpers spin for a moment after one, then sleep."""
 
 import ctypes
-import os
-import platform
 import threading
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
@@ -17,6 +15,7 @@ from hal_explore.progress import working
 from hal_explore.runtime.cpu import native
 from hal_explore.runtime.cpu.jit import Library, host_features
 from hal_explore.runtime.cpu.job import Job
+from hal_explore.runtime.cpu.target import HOST, after_fork
 from hal_explore.runtime.memory import address_of, zeroed
 from hal_explore.runtime.steps import Fault, Step
 
@@ -31,16 +30,16 @@ class CpuDevice:
     name = "cpu"
 
     def __init__(self) -> None:
-        features, is_arm = host_features(), platform.machine().lower() in ("arm64", "aarch64")
+        features, is_arm = host_features(), HOST.is_arm
         bits = 512 if "avx512bw" in features else 256 if "avx2" in features else 128
         self.machine = Machine(bits, 32 if bits == 512 or is_arm else 16, workers=worker_count())
         self.narrow_floats = ("f16",) if is_arm or "f16c" in features else ()
-        self._builtins = own = Library(native.TEXT, ("run_job", "help", "fill", "copy"))
+        self._builtins = own = Library(native.text_for(HOST), ("run_job", "help", "fill", "copy"))
         self._run_job: Any = ctypes.CFUNCTYPE(ctypes.c_int64)(own["run_job"])
         self._run_job.argtypes = None  # Arrays then pass as they are, which is the fastest.
         self._help = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int64)(own["help"])
         self._start()
-        os.register_at_fork(after_in_child=self._start)
+        after_fork(self._start)
 
     def _start(self) -> None:
         self._pool = (ctypes.c_int64 * (native.Pool.SCRATCH + worker_count()))()

@@ -3,7 +3,6 @@
 # pyright: reportUnknownMemberType=false, reportUnknownVariableType=false
 
 import itertools
-import os
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
@@ -12,6 +11,7 @@ from typing import Any
 import llvmlite.binding as llvm
 
 from hal_explore.errors import Error
+from hal_explore.runtime.cpu.target import HOST, after_fork
 
 _lock = threading.Lock()
 _library_numbers = itertools.count()
@@ -26,16 +26,28 @@ def host_features() -> frozenset[str]:
 def _target_machine() -> Any:
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
-    features = llvm.get_host_cpu_features().flatten()
-    target = llvm.Target.from_triple(llvm.get_process_triple())
-    return target.create_target_machine(
-        llvm.get_host_cpu_name(), features, opt=2, reloc="pic", codemodel="small"
+    # `jitdefault` is the large code model, and the only one for which llvmlite emits ELF on Windows.
+    reloc, model = ("static", "jitdefault") if HOST.is_windows else ("pic", "small")
+    return llvm.Target.from_triple(HOST.triple).create_target_machine(
+        llvm.get_host_cpu_name(),
+        llvm.get_host_cpu_features().flatten(),
+        opt=2,
+        reloc=reloc,
+        codemodel=model,
+        jit=HOST.is_windows,
     )
 
 
 @cache
 def _toolchain() -> tuple[Any, Any]:
-    return _target_machine(), llvm.create_lljit_compiler(_target_machine(), suppress_errors=True)
+    """The small code model needs code and constants within 2 GiB of each other, as JITLink maps them.
+
+    Windows has only the older linker, which maps each section wherever there is room.
+    """
+    linker = llvm.create_lljit_compiler(
+        _target_machine(), use_jit_link=not HOST.is_windows, suppress_errors=True
+    )
+    return _target_machine(), linker
 
 
 class Library:
@@ -82,7 +94,7 @@ def _backend() -> ThreadPoolExecutor:
     return ThreadPoolExecutor(1, "hal_explore_llvm")
 
 
-os.register_at_fork(after_in_child=_backend.cache_clear)
+after_fork(_backend.cache_clear)
 
 
 def listings(text: str) -> tuple[str, str]:

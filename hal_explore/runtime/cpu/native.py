@@ -4,10 +4,10 @@ The caller opens a job on the *pool*. Each thread starts on its own share of a r
 keeps its cache warm from call to call, then helps with the others', then waits for the record to end.
 """
 
-import platform
 from enum import IntEnum
 
 from hal_explore.abi.entry_point import Word
+from hal_explore.runtime.cpu.target import Target
 
 LINE = 16
 """Words that keep two counters from slowing each other."""
@@ -40,11 +40,6 @@ _ENTRY_PARAMETERS = (
     "ptr %scratch, i64 %scratch.length, ptr %constants, i64 %constants.length, ptr %launch, i64 %x, "
     "i64 %y, i64 %z, i64 %size.x, i64 %size.y, i64 %size.z, i64 %count.x, i64 %count.y, i64 %count.z"
 )
-_HINTS = {
-    "x86_64": "call void @llvm.x86.sse2.pause()",
-    "aarch64": "call void @llvm.aarch64.hint(i32 1)",
-    "arm64": "call void @llvm.aarch64.hint(i32 1)",
-}
 
 
 def _at(name: str, words: str, position: object) -> str:
@@ -68,23 +63,7 @@ _PART = f"""{_get("target", "launch", Word.BINDINGS, "ptr")}
   %bytes = select i1 %is_alone, i64 %length, i64 %most
   %to = getelementptr i8, ptr %target, i64 %first"""
 
-TEXT = f"""
-declare i32 @sched_yield()
-
-define internal void @relax(i64 %spins) noinline {{
-  {_HINTS.get(platform.machine(), "")}
-  %is_long = icmp ugt i64 %spins, {_SPINS_BEFORE_YIELDING}
-  %low = and i64 %spins, 31
-  %is_due = icmp eq i64 %low, 0
-  %yields = and i1 %is_long, %is_due
-  br i1 %yields, label %yield, label %done
-yield:
-  call i32 @sched_yield()
-  br label %done
-done:
-  ret void
-}}
-
+_PORTABLE = f"""
 define internal void @take_part(ptr %launch, i64 %thread, ptr %scratch, i64 %scratch.length) {{
 start:
   {_get("entry", "launch", Word.ENTRY, "ptr")}
@@ -315,3 +294,23 @@ tail:
   ret void
 }}
 """
+
+
+def text_for(target: Target) -> str:
+    return f"""
+declare i32 @{target.yield_function}()
+
+define internal void @relax(i64 %spins) noinline {{
+  {target.spin_hint}
+  %is_long = icmp ugt i64 %spins, {_SPINS_BEFORE_YIELDING}
+  %low = and i64 %spins, 31
+  %is_due = icmp eq i64 %low, 0
+  %yields = and i1 %is_long, %is_due
+  br i1 %yields, label %yield, label %done
+yield:
+  call i32 @{target.yield_function}()
+  br label %done
+done:
+  ret void
+}}
+{_PORTABLE}"""
