@@ -58,7 +58,8 @@ FEATURES = (
 )
 # fmt: on
 KEYS = tuple(dict.fromkeys(each.key for each in FEATURES))
-ASSUMED_CAPABILITIES = (
+_PART_OF_DOT_PRODUCT = ("DotProductInputAll", "DotProductInput4x8BitPacked")
+_ASSUMED_CAPABILITIES = (
     "Shader",
     "Matrix",
     "GroupNonUniform",
@@ -77,6 +78,12 @@ def bits_of(features: Iterable[Feature]) -> dict[str, int]:
 
 def features_in(bits: Mapping[str, int]) -> list[Feature]:
     return [each for each in FEATURES if bits.get(each.key, 0) & each.bit]
+
+
+def is_covered_by_queries(capability: str) -> bool:
+    """Whether a device's feature bits tell if it has a SPIR-V capability."""
+    implied = (*_ASSUMED_CAPABILITIES, *_PART_OF_DOT_PRODUCT)
+    return capability in implied or bool(features_needed_by([capability]))
 
 
 def features_needed_by(capabilities: Iterable[str]) -> list[Feature]:

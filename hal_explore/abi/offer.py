@@ -28,6 +28,8 @@ class Offer:
     bits: Mapping[str, int]
     limits: Mapping[str, Any] = field(default_factory=dict[str, Any])
     runs_spirv: bool = True
+    is_on_paper: bool = True
+    """False where a call can run."""
 
     @staticmethod
     def from_vulkan(reported: Mapping[str, Any]) -> "Offer":

@@ -1,29 +1,41 @@
 """Whether a variant fits a device: each thing that it requires, beside what is offered."""
 
-import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from enum import Enum
 
-from xdsl.dialects.builtin import IntegerAttr
 from xdsl.ir import Operation
 
-from hal_explore.abi.features import Feature, bits_of, features_in
-from hal_explore.abi.layout import CONSTANT_BYTES
+from hal_explore.abi.features import (
+    Feature,
+    bits_of,
+    features_in,
+    features_needed_by,
+    is_covered_by_queries,
+)
 from hal_explore.abi.offer import Offer
+from hal_explore.abi.shader_launch import own_slots
+from hal_explore.analysis.dispatch_sites import dispatch_sites
+from hal_explore.analysis.fit_limits import Entry, limit_requirements
 from hal_explore.analysis.outline import ExportFacts, symbol_of
-from hal_explore.dialects.hal.executable import ConditionOp, ExportOp
-from hal_explore.dialects.spirv import environment
+from hal_explore.analysis.requirement import Requirement, Scope
+from hal_explore.dialects.hal.executable import ConditionOp, ExportOp, VariantOp, is_entry_point
+from hal_explore.dialects.spirv import environment, structure
 from hal_explore.errors import listed
 from hal_explore.host.interpreter import holds
 
+_NOT_EMULATED = ("Int64", "Float64")
+"""The capabilities that our shaders have no substitute for."""
 
-class Requirement(NamedTuple):
-    subject: str
-    required: int | str
-    offered: int | str
-    problem: str | None
-    """None where it is met."""
+
+class Code(Enum):
+    """What a variant holds."""
+
+    SOURCE = "source"
+    """Kernels that still have their subspans. We compile them for whatever the device has."""
+    SPIRV = "SPIR-V"
+    OTHER = "other"
+    """Code for another target, such as x86, or none that can be read."""
 
 
 @dataclass(frozen=True)
@@ -33,129 +45,155 @@ class Verdict:
     executable: str
     variant: str
     requirements: tuple[Requirement, ...] = field(repr=False)
-    is_finished: bool = field(repr=False)
-    """Whether it is SPIR-V already. Otherwise we compile it for whatever the device has."""
+    code: Code = field(repr=False)
     op: Operation = field(repr=False, compare=False)
 
     @property
     def reasons(self) -> list[str]:
         """Why it does not fit."""
-        return [each.problem for each in self.requirements if each.problem]
+        return [found.problem for found in self.requirements if found.problem]
+
+    @property
+    def unchecked(self) -> dict[str, str]:
+        """The subject of each requirement that the IR does not settle, and why."""
+        return {found.subject: found.unchecked for found in self.requirements if found.unchecked}
 
     @property
     def ok(self) -> bool:
-        """Whether the device offers all that it requires."""
+        """Whether the device offers all that it is known to require."""
         return not self.reasons
 
     def __repr__(self) -> str:
-        return f"Verdict(@{self.executable}::@{self.variant}: {'; '.join(self.reasons) or 'fits'})"
+        said = self.reasons or ["fits"]
+        if self.unchecked:
+            said.append(f"unchecked: {', '.join(self.unchecked)}")
+        return f"Verdict(@{self.executable}::@{self.variant}: {'; '.join(said)})"
 
     @property
     def can_run(self) -> bool:
-        """Whether a call may pick it: its condition holds and, if it is finished, it fits."""
-        problems = [each.subject for each in self.requirements if each.problem]
-        return not problems if self.is_finished else "condition" not in problems
+        """Whether a call may pick it: its condition holds and, if it is finished, it would load."""
+        unmet = [found for found in self.requirements if found.problem]
+        if self.code is Code.SOURCE:
+            return all(found.subject != "condition" for found in unmet)
+        return all(found.scope is Scope.DISPATCH for found in unmet)
+
+    @property
+    def fits_once_recompiled(self) -> bool:
+        """Whether it is source, and only its target asks for what the device lacks."""
+        scopes = {found.scope for found in self.requirements if found.problem}
+        return self.code is Code.SOURCE and scopes <= {Scope.TARGET}
 
 
 def chosen_of(verdicts: Sequence[Verdict]) -> Verdict | None:
-    """The first that fits or, failing that, the first that can run."""
-    return next(
-        (each for each in (*filter(lambda v: v.ok, verdicts), *verdicts) if each.can_run), None
-    )
+    """The first that fits or, failing that, the first that fits once recompiled, or that may run."""
+    candidates = (verdict for verdict in verdicts if verdict.can_run)
+    return min(candidates, key=lambda x: (not x.ok, not x.fits_once_recompiled), default=None)
 
 
-def judge(variant: Operation, offer: Offer) -> Verdict:
+def judge(variant: Operation, offer: Offer, *, quickly: bool = False) -> Verdict:
+    """`quickly` neither compiles nor reads the host program, which is enough for `can_run`."""
+    executable = variant.parent_op()
+    module = executable.parent_op() if executable else None
+    sites = dispatch_sites(module) if module and not quickly else {}
     exports = [ExportFacts(op) for op in variant.regions[0].ops if isinstance(op, ExportOp)]
-    features = environment.required_features(variant)
-    found = [
-        *_features(features, offer),
-        *_subgroup(variant, exports, features, offer),
-        *_limits(variant, exports, offer),
+    entries = [
+        Entry(export, _shader_of(export), sites.get((export.executable, export.name), ()))
+        for export in exports
     ]
-    for op in variant.regions[0].ops:
-        if isinstance(op, ConditionOp):
-            answer = holds(op.body, offer)
-            found.append(
-                Requirement(
-                    "condition",
-                    "true",
-                    str(answer).lower(),
-                    None if answer else "its condition is false",
-                )
-            )
-    is_finished = bool(environment.spirv_modules(variant))
-    if is_finished and not offer.runs_spirv:
-        found.append(Requirement("code", "SPIR-V", "native", "it is SPIR-V already"))
-    return Verdict(
-        symbol_of(variant.parent_op()), symbol_of(variant), tuple(found), is_finished, variant
-    )
+    code = _code_of(variant, exports)
+    found = [
+        *_features(environment.required_features(variant), offer),
+        *limit_requirements(variant, entries, offer.limits),
+        *_conditions(variant, offer),
+        *_kind_of_code(variant, code, offer),
+    ]
+    if code is Code.SPIRV:
+        found += _capabilities_without_query(variant)
+    if code is Code.SOURCE and offer.runs_spirv and not quickly:
+        found += _own_shaders(exports, offer)
+    return Verdict(symbol_of(executable), symbol_of(variant), tuple(found), code, variant)
+
+
+def _shader_of(export: ExportFacts) -> structure.FuncOp | None:
+    for module in environment.spirv_modules(export.op.parent_op()):
+        for op in module.body.ops:
+            if isinstance(op, structure.FuncOp) and op.sym_name.data == export.name:
+                return op
+    return None
+
+
+def _code_of(variant: Operation, exports: Sequence[ExportFacts]) -> Code:
+    if environment.spirv_modules(variant):
+        return Code.SPIRV
+    functions = (export.function for export in exports)
+    has_kernel = any(x and x.body.blocks and not is_entry_point(x) for x in functions)
+    return Code.SOURCE if has_kernel or not exports else Code.OTHER
+
+
+def _kind_of_code(variant: Operation, code: Code, offer: Offer) -> Iterator[Requirement]:
+    if code is Code.SPIRV and not offer.runs_spirv:
+        yield Requirement("code", "SPIR-V", "native", "it is SPIR-V already")
+    if code is not Code.OTHER or not isinstance(variant, VariantOp):
+        return
+    format = variant.target.format.data
+    if not offer.runs_spirv:
+        problem = f"it is code for {format} already, and a call on the CPU needs its subspans"
+        yield Requirement("code", format, "source", problem)
+    elif format.startswith("vulkan-spirv"):
+        yield Requirement("code", format, "SPIR-V", "it has no function for its exports")
+    else:
+        problem = f"it is code for {format} already, but the device runs SPIR-V"
+        yield Requirement("code", format, "SPIR-V", problem)
 
 
 def _features(features: Sequence[Feature], offer: Offer) -> Iterator[Requirement]:
     for key, mask in bits_of(features).items():
         offered = offer.bits.get(key, 0)
-        missing = listed(each.label for each in features_in({key: mask & ~offered}))
+        missing = listed(feature.label for feature in features_in({key: mask & ~offered}))
         problem = f"it needs {key} = {mask}, but the device offers {offered}: no {missing}"
         yield Requirement(key, mask, offered, problem if mask & ~offered else None)
 
 
-def _subgroup(
-    variant: Operation, exports: Sequence[ExportFacts], features: Sequence[Feature], offer: Offer
-) -> Iterator[Requirement]:
-    """A target's subgroup size matters only to code that talks across the subgroup."""
-    given = (each.op.get_attr_or_prop("subgroup_size") for each in exports)
-    fixed = sorted({each.value.data for each in given if isinstance(each, IntegerAttr)})  # pyright: ignore
-    is_collective = any(each.key in ("subgroup.ops", "coopmatrix.ops") for each in features)
-    choices = [[each] for each in fixed] or [environment.subgroup_sizes(variant)] * is_collective
-    for sizes in filter(None, choices):
-        offered, wanted = offer.limits.get("subgroup_size"), " or ".join(map(str, sizes))
-        problem = f"it was built for subgroup size {wanted}, but the device's is {offered}"
-        yield Requirement(
-            "subgroup size",
-            wanted,
-            offered or "any",
-            None if offered in (None, *sizes) else problem,
-        )
+def _conditions(variant: Operation, offer: Offer) -> Iterator[Requirement]:
+    for op in variant.regions[0].ops:
+        if isinstance(op, ConditionOp) and holds(op.body, offer):
+            yield Requirement("condition", "true", "true", None)
+        elif isinstance(op, ConditionOp):
+            yield Requirement("condition", "true", "false", "its condition is false")
 
 
-def _limits(
-    variant: Operation, exports: Sequence[ExportFacts], offer: Offer
-) -> Iterator[Requirement]:
-    if not exports:
-        return
-    layouts, limits = [each.layout for each in exports], offer.limits
-    size = [max(each.op.size[axis] for each in exports) for axis in range(3)]
-    most = limits.get("workgroup_size")
-    wanted, offered = (" × ".join(map(str, each)) for each in (size, most or ["any"]))
-    is_too_large = most and any(a > b for a, b in zip(size, most, strict=True))
-    problem = f"its workgroup size is {wanted}, but the device's limit is {offered}"
-    yield Requirement("workgroup size", wanted, offered, problem if is_too_large else None)
-    bindings = [] if environment.uses_addresses(variant) else [each.bindings for each in layouts]
-    needs = {
-        "workgroup_invocations": (
-            "invocations in a workgroup",
-            max(math.prod(each.op.size) for each in exports),
-        ),
-        "sets": ("descriptor sets", max((b.set + 1 for each in bindings for b in each), default=0)),
-        "bindings": ("bindings", max(map(len, bindings), default=0)),
-        "push_constant_bytes": (
-            "push constant bytes",
-            max(each.constants for each in layouts) * CONSTANT_BYTES,
-        ),
-    }
-    for name, (subject, needed) in needs.items():
-        most = limits.get(name)
-        problem = f"it needs {needed:,} {subject}, but the device allows {most}"
-        yield Requirement(
-            subject,
-            needed,
-            "any" if most is None else most,
-            problem if most is not None and needed > most else None,
-        )
-    promised = [each.alignment for export in exports for each in export.subspans if each.alignment]
-    if promised and bindings:
-        weakest, demanded = math.gcd(*promised), limits.get("offset_alignment", 1)
-        problem = f"its bindings are aligned to {weakest} bytes, but the device's offset alignment is {demanded}"
-        yield Requirement(
-            "offset alignment", weakest, demanded, problem if weakest % demanded else None
-        )
+def _capabilities_without_query(variant: Operation) -> Iterator[Requirement]:
+    for name in dict.fromkeys(environment.declared_capabilities(variant) or ()):
+        if not is_covered_by_queries(name):
+            yield Requirement(f"capability {name}", "yes", "?", None, "no query tells of it")
+
+
+def _own_shaders(exports: Sequence[ExportFacts], offer: Offer) -> Iterator[Requirement]:
+    """What a call's shaders need, whatever the target says. Only those in doubt are compiled."""
+    absent = tuple(name for name in _NOT_EMULATED if name not in offer.capabilities)
+    # The descriptors that our shaders add say nothing of a device on which they will not run.
+    most_descriptors = None if offer.is_on_paper else offer.limits["bindings"]
+    for export in exports:
+        descriptors = len(export.layout.bindings) + len(own_slots(export.layout))
+        if not absent and (most_descriptors is None or descriptors <= most_descriptors):
+            continue
+        from hal_explore.compiler.shader_needs import shader_needs  # Imports the Vulkan back end.
+
+        name = f"@{export.name}"
+        needs = shader_needs(export.op, offer.capabilities, absent)
+        if needs is None:
+            yield Requirement(f"shader of {name}", "?", "?", None, "we cannot compile it")
+            continue
+        for feature in features_needed_by(needs.lacking):
+            problem = f"{name} needs {feature.label}, which the device lacks"
+            if "Int64" in feature.capabilities:
+                problem += ", for its values or for a dynamic shape or offset"
+            yield Requirement(feature.label, "yes", "no", problem, scope=Scope.KERNEL)
+        if most_descriptors is not None and needs.descriptors > most_descriptors:
+            problem = (
+                f"our shader for {name} needs {needs.descriptors:,} descriptors, "
+                f"but the device allows {most_descriptors:,}"
+            )
+            yield Requirement(
+                "descriptors", needs.descriptors, most_descriptors, problem, scope=Scope.KERNEL
+            )

@@ -85,6 +85,7 @@ _CPU = Device(
         "this process",
         {"compute.bitwidths.fp": 3, "compute.bitwidths.int": 7, "storage.bitwidths": 3},
         runs_spirv=False,
+        is_on_paper=False,
     ),
 )
 

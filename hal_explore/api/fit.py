@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 
 class Fit(Shown, Sequence[Verdict]):
-    """One verdict for each variant, in IR order. Each has `.variant`, `.ok` and `.reasons`."""
+    """One verdict for each variant, in IR order. Each has `.ok`, `.reasons` and `.unchecked`."""
 
     def __init__(self, module: Operation, offer: Offer) -> None:
         self._offer = offer

@@ -7,7 +7,7 @@ from typing import Any
 
 from xdsl.ir import Operation
 
-from hal_explore.analysis.fit import chosen_of, judge
+from hal_explore.analysis.fit import Code, chosen_of, judge
 from hal_explore.analysis.outline import ExportFacts
 from hal_explore.analysis.subspans import launch_ranges
 from hal_explore.analysis.workgroups import workload_of
@@ -78,9 +78,12 @@ class Selector:
         return self._variants[device]
 
     def _pick_variant(self, device: Device | Profile) -> ExportOp:
-        own, verdicts = self._export.op, [judge(each, device.offer) for each in self._twins]
+        own, has_no_choice = self._export.op, len(self._twins) == 1
+        verdicts = [judge(op, device.offer, quickly=has_no_choice) for op in self._twins]
+        if all(verdict.code is Code.OTHER for verdict in verdicts):
+            return own  # Its launcher says where the code is past running.
         own_can_run = any(each.op is own.parent_op() and each.can_run for each in verdicts)
-        if not verdicts or (own_can_run and not self._in_any_variant):
+        if own_can_run and not self._in_any_variant:
             return own
         if chosen := chosen_of(verdicts):
             return self._twins[chosen.op]

@@ -7,7 +7,7 @@ from functools import lru_cache
 from typing import Any
 
 from xdsl.dialects.builtin import DYNAMIC_INDEX
-from xdsl.ir import Attribute, Operation
+from xdsl.ir import Attribute, Operation, SSAValue
 
 from hal_explore.abi.encoding import ViewType
 from hal_explore.dialects.forms import Form
@@ -122,6 +122,14 @@ def _view_type(form: Form, text: str, sizes: str, read: Read) -> ViewType:
     )
 
 
+def dispatch_bindings(form: Form) -> list[Sequence[SSAValue]]:
+    """The resource, offset and length of each binding of a `stream.cmd.dispatch`."""
+    ranges = re.findall(r"(?:ro|wo|rw)(%\d+\[%\d+for%\d+\])", form.text("bindings"))
+    if len(ranges) != form.text("bindings").count("["):
+        raise cannot_run(form.op, "in this form")
+    return [form.operands_in(text) for text in ranges]
+
+
 def _dispatch(form: Form, read: Read) -> Dispatch:
     if len(names := form.names("symbols")) < 2:
         raise Error("a dispatch names an export as @executable::@variant::@export")
@@ -130,10 +138,9 @@ def _dispatch(form: Form, read: Read) -> Dispatch:
             "this dispatch's operands are not yet 32-bit words",
             hint="use --compile-to=executable-sources",
         )
-    ranges = re.findall(r"(?:ro|wo|rw)(%\d+\[%\d+for%\d+\])", form.text("bindings"))
-    if len(ranges) != form.text("bindings").count("["):
-        raise cannot_run(form.op, "in this form")
     kinds = "a resource", "an integer", "an integer"
-    bindings = [Span(*map(checked, form.operands_in(each), kinds, [read] * 3)) for each in ranges]
+    bindings = [
+        Span(*map(checked, operands, kinds, [read] * 3)) for operands in dispatch_bindings(form)
+    ]
     workload, constants = ([*map(read, form.operands(each))] for each in ("workload", "constants"))
     return Dispatch(names[0], names[-1], workload, constants, bindings)

@@ -16,7 +16,7 @@ from xdsl.dialects.builtin import (
 from xdsl.ir import Block, Operation, Region, SSAValue
 from xdsl.passes import ModulePass
 
-from hal_explore.abi.features import ASSUMED_CAPABILITIES, CATEGORY, bits_of, features_needed_by
+from hal_explore.abi.features import CATEGORY, bits_of, is_covered_by_queries
 from hal_explore.dialects.hal.attributes import DeviceType, TargetAttr
 from hal_explore.dialects.hal.executable import (
     ConditionOp,
@@ -28,8 +28,6 @@ from hal_explore.dialects.hal.executable import (
 from hal_explore.dialects.origin import error_at
 from hal_explore.dialects.spirv import environment
 from hal_explore.passes.editing import erase
-
-_PART_OF_DOT_PRODUCT = ("DotProductInputAll", "DotProductInput4x8BitPacked")
 
 
 @dataclass(frozen=True)
@@ -49,9 +47,7 @@ class MaterializeConditions(ModulePass):
 
 def _materialize(variant: VariantOp) -> None:
     for name in environment.declared_capabilities(variant) or ():
-        if name not in (*ASSUMED_CAPABILITIES, *_PART_OF_DOT_PRODUCT) and not features_needed_by(
-            [name]
-        ):
+        if not is_covered_by_queries(name):
             raise error_at(
                 variant, f"no device query tells whether a device has the capability {name}"
             )

@@ -6,7 +6,8 @@ from collections.abc import Iterator, Sequence
 from markupsafe import Markup
 
 from hal_explore.abi.offer import Offer
-from hal_explore.analysis.fit import Requirement, Verdict, chosen_of
+from hal_explore.analysis.fit import Verdict, chosen_of
+from hal_explore.analysis.requirement import Requirement
 from hal_explore.errors import counted
 from hal_explore.views.device import MET, chips, columns
 from hal_explore.views.html import (
@@ -25,7 +26,7 @@ from hal_explore.views.html import (
     span,
 )
 
-_WIDTHS = 170, 110, 110, 300
+_WIDTHS = 190, 130, 170, 240
 _MOST_EXECUTABLES, _MOST_UNFOLDED = 32, 3
 _NO_VARIANTS = "IREE makes variants from --compile-to=executable-sources on."
 
@@ -37,7 +38,15 @@ def _groups(verdicts: Sequence[Verdict]) -> Iterator[list[Verdict]]:
 def _status(verdict: Verdict, group: Sequence[Verdict]) -> str:
     if verdict is not chosen_of(group):
         return "fits" if verdict.ok else "does not fit"
-    return "fits, chosen" if verdict.ok else "does not fit; a call recompiles it"
+    if verdict.ok:
+        return "fits, chosen"
+    return "does not fit; a call recompiles it" if verdict.fits_once_recompiled else "does not fit"
+
+
+def _unchecked_lines(verdict: Verdict) -> Iterator[str]:
+    for reason in dict.fromkeys(verdict.unchecked.values()):
+        subjects = (subject for subject, why in verdict.unchecked.items() if why == reason)
+        yield f"unchecked ({reason}): {', '.join(subjects)}"
 
 
 def fit_text(verdicts: Sequence[Verdict]) -> str:
@@ -47,17 +56,19 @@ def fit_text(verdicts: Sequence[Verdict]) -> str:
         for each in group:
             lines += [
                 f"  @{each.executable}::@{each.variant}: {_status(each, group)}",
-                *(f"    {reason}" for reason in each.reasons),
+                *(f"    {reason}" for reason in (*each.reasons, *_unchecked_lines(each))),
             ]
     return "\n".join(lines)
 
 
 def _row(requirement: Requirement) -> Markup:
-    subject, required, offered, problem = requirement
+    subject, required, offered, problem, unchecked, _ = requirement
     detail: Child = span(f"color:{WARNING};", "✗") if problem else span(f"color:{MET};", "✓")
-    if "." in subject and isinstance(required, int) and isinstance(offered, int):
+    if unchecked:
+        detail = span(MUTED, f"unchecked: {unchecked}")
+    elif "." in subject and isinstance(required, int) and isinstance(offered, int):
         detail = chips(subject, required & offered, required & ~offered, required)
-    paint = f"color:{WARNING};font-weight:bold;" * bool(problem)
+    paint = f"color:{WARNING};font-weight:bold;" if problem else ""
     return columns(
         _WIDTHS,
         span(MUTED, subject),
@@ -68,16 +79,19 @@ def _row(requirement: Requirement) -> Markup:
     )
 
 
+def _is_telling(requirement: Requirement) -> bool:
+    """Whether its row stays in view. The rest are limits that are met."""
+    subject, required, _, problem, unchecked, _ = requirement
+    is_choice = "." in subject or subject in ("condition", "subgroup size")
+    return bool(problem or unchecked) or (is_choice and required != "any")
+
+
 def _card(verdict: Verdict, group: Sequence[Verdict]) -> Markup:
     colour = MET if verdict is chosen_of(group) and verdict.ok else None
     status = span(
         f"color:{MET if verdict.ok else WARNING};margin-left:10px;", _status(verdict, group)
     )
-    telling = [
-        each
-        for each in verdict.requirements
-        if each.problem or "." in each.subject or each.subject in ("condition", "subgroup size")
-    ]
+    telling = [each for each in verdict.requirements if _is_telling(each)]
     others = [each for each in verdict.requirements if each not in telling]
     heading = columns(_WIDTHS, "", "required", "offered", "", style=SMALL)
     return div(
@@ -119,6 +133,8 @@ def fit_html(verdicts: Sequence[Verdict], offer: Offer) -> Markup:
         folded = section(title, _executables(fine), is_open=False)
         groups = [each for each in groups if not all(verdict.ok for verdict in each)]
     facts = [f"{sum(each.ok for each in verdicts)} of {counted(len(verdicts), 'variant')} fit"]
+    if in_doubt := sum(verdict.ok and bool(verdict.unchecked) for verdict in verdicts):
+        facts.append(f"{in_doubt:,} of those not wholly checked")
     shown = (_executables(groups), folded) if verdicts else note(_NO_VARIANTS)
     return frame("fit", offer.name or "a profile", facts, div("overflow:auto;", shown))
 

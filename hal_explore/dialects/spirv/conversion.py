@@ -62,11 +62,15 @@ _MEMORY_SPACES = {
     ),
     **dict.fromkeys(("3", "#gpu.address_space<workgroup>"), "Workgroup"),
     **dict.fromkeys(("4", "#hal.descriptor_type<uniform_buffer>"), "Uniform"),
+    "1": "Generic",
     "5": "Private",
     "6": "Function",
     "7": "PushConstant",
+    "8": "UniformConstant",
     "9": "Input",
     "10": "Output",
+    "11": "CrossWorkgroup",
+    "20": "PhysicalStorageBuffer",
 }
 
 
@@ -107,6 +111,13 @@ def storage_class(type: MemRefType[Any]) -> str:
         f"the memory space {space} is no storage class",
         hint="write it like #spirv.storage_class<Workgroup>",
     )
+
+
+def is_workgroup_memory(type: MemRefType[Any]) -> bool:
+    try:
+        return storage_class(type) == "Workgroup"
+    except Error:
+        return False
 
 
 def convert_memref(

@@ -1,7 +1,7 @@
 """The machine's Vulkan devices, and what their drivers report."""
 
 import ctypes
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
 
@@ -47,7 +47,7 @@ class Adapter:
 
     @property
     def offer(self) -> Offer:
-        return Offer.from_vulkan(self.reported)
+        return replace(Offer.from_vulkan(self.reported), is_on_paper=False)
 
     @property
     def kind(self) -> str:
