@@ -15,7 +15,7 @@ from hal_explore.abi.features import (
 )
 from hal_explore.abi.offer import Offer
 from hal_explore.abi.shader_launch import own_slots
-from hal_explore.analysis.dispatch_sites import dispatch_sites
+from hal_explore.analysis.dispatch_sites import Sites, dispatch_sites
 from hal_explore.analysis.fit_limits import Entry, limit_requirements
 from hal_explore.analysis.outline import ExportFacts, symbol_of
 from hal_explore.analysis.requirement import Requirement, Scope
@@ -94,7 +94,7 @@ def judge(variant: Operation, offer: Offer, *, quickly: bool = False) -> Verdict
     """`quickly` neither compiles nor reads the host program, which is enough for `can_run`."""
     executable = variant.parent_op()
     module = executable.parent_op() if executable else None
-    sites = dispatch_sites(module) if module and not quickly else {}
+    sites: Sites = dispatch_sites(module) if module and not quickly else {}
     exports = [ExportFacts(op) for op in variant.regions[0].ops if isinstance(op, ExportOp)]
     entries = [
         Entry(export, _shader_of(export), sites.get((export.executable, export.name), ()))

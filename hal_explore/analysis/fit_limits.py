@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from xdsl.dialects.builtin import IntegerAttr
-from xdsl.ir import Operation
+from xdsl.ir import Operation, SSAValue
 from xdsl.utils.hints import isa
 
 from hal_explore.abi.layout import CONSTANT_BYTES
@@ -171,7 +171,8 @@ def _count_for(
     if block is None or not isinstance(block.last_op, ReturnOp) or len(block.last_op.operands) != 3:
         return None, None, None
     arguments = (argument for argument in block.args if argument.type == INDEX)
-    ranges = Ranges({**dict(zip(arguments, workload or (), strict=False))}.get)
+    given: dict[SSAValue, Interval] = dict(zip(arguments, workload or (), strict=False))
+    ranges = Ranges(given.get)
     return [ranges[count] for count in block.last_op.operands]
 
 

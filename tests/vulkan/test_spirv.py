@@ -204,3 +204,17 @@ def test_finished_spirv_for_another_subgroup_size_is_refused():
     ).exports.values()
     with pytest.raises(hx.Error, match="built for subgroup size 32 or 64"):
         export.dispatch({}, device="vulkan")
+
+
+@pytest.mark.parametrize(
+    ("space", "inside"),
+    [
+        (1, "(!spirv.array<12 x f32>)>, Generic"),
+        (8, "(!spirv.array<12 x f32>)>, UniformConstant"),
+        (11, "(!spirv.array<12 x f32>)>, CrossWorkgroup"),
+        (20, "(!spirv.array<12 x f32, stride=4> [0])>, PhysicalStorageBuffer"),
+    ],
+)
+def test_a_numbered_memory_space_is_the_storage_class_that_mlir_gave_it(space, inside):
+    converted = str(hx.spirv_type(f"memref<12xf32, {space}>"))
+    assert converted == f"!spirv.ptr<!spirv.struct<{inside}>"

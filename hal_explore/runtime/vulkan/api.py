@@ -5,13 +5,14 @@ import json
 import os
 import threading
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import cache
 from importlib.resources import files
 from typing import Any
 
 from hal_explore.errors import Error
 from hal_explore.limits import worker_count
-from hal_explore.runtime.vulkan.install import driver_folder
+from hal_explore.runtime.vulkan.install import fetched_drivers, loader_candidates
 
 INSTALL_HINT = "run `hal-explore devices --install` to fetch lavapipe, a driver for the CPU"
 _REGISTRY = json.loads(files("hal_explore.runtime.vulkan").joinpath("registry.json").read_bytes())
@@ -25,7 +26,6 @@ _C_TYPES: dict[str, Any] = {
     **dict.fromkeys(("pointer", "PFN_vkVoidFunction"), ctypes.c_void_p),
     "void": None,
 }
-_LOADERS = {"nt": "vulkan-1.dll", "Darwin": "libvulkan.1.dylib"}
 
 
 class DriverError(Error):
@@ -95,20 +95,17 @@ forked = threading.Event()
 
 @cache
 def _loader() -> ctypes.CDLL:
-    folder = driver_folder()
     if hasattr(os, "register_at_fork"):
         os.register_at_fork(after_in_child=forked.set)
     # Lavapipe would start a thread for each of the host's cores, whatever the container's share.
     os.environ.setdefault("LP_NUM_THREADS", str(worker_count()))
-    if fetched := [str(each) for each in folder.glob("share/vulkan/icd.d/*.json")]:
+    if fetched := fetched_drivers():
         others = filter(None, [os.environ.get("VK_ADD_DRIVER_FILES")])
         os.environ["VK_ADD_DRIVER_FILES"] = os.pathsep.join((*fetched, *others))
-    name = _LOADERS.get(os.name) or _LOADERS.get(os.uname().sysname, "libvulkan.so.1")
-    own = folder / "lib" / name
-    try:
-        return ctypes.CDLL(str(own) if own.exists() else name)
-    except OSError:
-        raise Error("there is no Vulkan loader on this machine", hint=INSTALL_HINT) from None
+    for candidate in loader_candidates():
+        with suppress(OSError):
+            return ctypes.CDLL(candidate)
+    raise Error("there is no Vulkan loader on this machine", hint=INSTALL_HINT)
 
 
 def declare(name: str, source: Any) -> Callable[..., Any]:

@@ -5,7 +5,8 @@ import weakref
 from collections import OrderedDict, deque
 from collections.abc import Callable, Generator, Hashable
 from contextlib import contextmanager
-from typing import Any
+from copy import copy
+from typing import Any, NamedTuple
 
 from hal_explore.abi.packing import Bytes
 from hal_explore.errors import Error
@@ -17,7 +18,7 @@ from hal_explore.runtime.vulkan.context import Commands, Context, Home, Memory, 
 from hal_explore.runtime.vulkan.pipeline import Pipeline, Shader
 from hal_explore.runtime.vulkan.placement import aligned
 
-_PIPELINES_KEPT, _COMMANDS_KEPT, _SPARES_KEPT = 1024, 128, 16
+_COMMANDS_KEPT, _SPARES_KEPT = 128, 16
 _BYTES_KEPT = 1 << 28
 """Of each working buffer, and of the spare buffers together; or else an eighth of a GPU's own memory."""
 _TRANSFER_BYTES = 1 << 26
@@ -46,12 +47,18 @@ class DeviceBytes:
         self.device.transfer(self, offset, data, True)
 
 
+class _SharedPipeline(NamedTuple):
+    pipeline: Pipeline
+    users: weakref.WeakValueDictionary[int, Shader]
+    """The equal shaders that are still in use, by identity."""
+
+
 class VulkanDevice:
     def __init__(self, adapter: Adapter, is_robust: bool = False) -> None:
         self.adapter, self._is_robust = adapter, is_robust
         self._lock = threading.Lock()
         self._context: Context | None = None
-        self._pipelines: OrderedDict[Hashable, Any] = OrderedDict()
+        self._pipelines: dict[Shader, _SharedPipeline] = {}
         self._commands: OrderedDict[Hashable, Any] = OrderedDict()
         self._working: dict[str, Memory] = {}
         self._spares: list[Memory] = []
@@ -99,11 +106,6 @@ class VulkanDevice:
         while self._returned:
             if (memory := self._returned.popleft()).context.is_open:
                 self._spares.append(memory)
-        if len(self._pipelines) > _PIPELINES_KEPT:
-            while self._commands:  # Some may use a pipeline that is about to go.
-                self._commands.popitem()[1].close()
-            while len(self._pipelines) > _PIPELINES_KEPT // 2:
-                self._pipelines.popitem(last=False)[1].close()
         spares, kept = (
             self._spares,
             max(_BYTES_KEPT, self._context.own_bytes // 8 if self._context else 0),
@@ -137,11 +139,17 @@ class VulkanDevice:
         return self._working[name]
 
     def pipeline(self, context: Context, shader: Shader) -> Pipeline:
+        """It lasts as long as `shader` does, so commands that use it must hold `shader`."""
         if shader not in self._pipelines:
+            for unused in [key for key, shared in self._pipelines.items() if not shared.users]:
+                self._pipelines.pop(unused).pipeline.close()
+            twin = copy(shader)  # The shader itself would never be freed.
             with working(f"The driver is compiling @{shader.entry}"):
-                self._pipelines[shader] = Pipeline(context, shader)
-        self._pipelines.move_to_end(shader)
-        return self._pipelines[shader]
+                pipeline = Pipeline(context, twin)
+            self._pipelines[twin] = _SharedPipeline(pipeline, weakref.WeakValueDictionary())
+        shared = self._pipelines[shader]
+        shared.users[id(shader)] = shader
+        return shared.pipeline
 
     def commands(self, key: Hashable, record: Callable[[], Any]) -> Any:
         """The key must name each buffer by its serial, which no later buffer has."""
