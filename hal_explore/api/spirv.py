@@ -80,7 +80,7 @@ class SpirvType(Shown):
 
     def __init__(self, memref: MemRefType[Any], capabilities: tuple[str, ...]) -> None:
         self._memref, self._capabilities = memref, capabilities
-        self._converted = convert_memref(memref, storage_class(memref), capabilities)
+        self._converted = convert_memref(memref, storage_class(memref, capabilities), capabilities)
 
     def __str__(self) -> str:
         return str(self._converted.pointer)

@@ -206,15 +206,25 @@ def test_finished_spirv_for_another_subgroup_size_is_refused():
         export.dispatch({}, device="vulkan")
 
 
-@pytest.mark.parametrize(
-    ("space", "inside"),
-    [
-        (1, "(!spirv.array<12 x f32>)>, Generic"),
-        (8, "(!spirv.array<12 x f32>)>, UniformConstant"),
-        (11, "(!spirv.array<12 x f32>)>, CrossWorkgroup"),
-        (20, "(!spirv.array<12 x f32, stride=4> [0])>, PhysicalStorageBuffer"),
-    ],
-)
-def test_a_numbered_memory_space_is_the_storage_class_that_mlir_gave_it(space, inside):
-    converted = str(hx.spirv_type(f"memref<12xf32, {space}>"))
-    assert converted == f"!spirv.ptr<!spirv.struct<{inside}>"
+def test_a_numbered_memory_space_is_the_storage_class_that_iree_gives_it():
+    memrefs = [f"memref<12xf32, {space}>" for space in (0, 1, *range(3, 12))]
+    arguments = ", ".join(f"%a{n}: {memref}" for n, memref in enumerate(memrefs))
+    flags = ["--iree-hal-target-device=vulkan", "--compile-to=executable-sources"]
+    compiled = real_iree.tools.compile_str(real_iree.program("add_80"), extra_args=flags).decode()
+    vulkan = re.search(r"#hal.executable.target<.*?\}>", compiled)[0]
+    target = f"""hal.executable.target = {vulkan},
+        spirv.target_env = #spirv.target_env<#spirv.vce<v1.5, [Shader], []>, api=Vulkan, #spirv.resource_limits<>>"""
+    result = real_iree.tool(
+        "iree-opt",
+        "--pass-pipeline=builtin.module(func.func(iree-spirv-map-memref-storage-class))",
+        text=f"func.func @f({arguments}) attributes {{{target}}} {{ return }}",
+    )
+    assert result.returncode == 0, result.stderr
+    capabilities = ["Shader", "PhysicalStorageBufferAddresses"]
+    ours = [str(hx.spirv_type(memref, capabilities)).split()[-1][:-1] for memref in memrefs]
+    assert ours == re.findall(r"storage_class<(\w+)>", result.stdout)
+
+
+def test_without_device_addresses_memory_space_11_is_cross_workgroup_as_in_2021():
+    converted = str(hx.spirv_type("memref<12xf32, 11>"))
+    assert converted == "!spirv.ptr<!spirv.struct<(!spirv.array<12 x f32>)>, CrossWorkgroup>"

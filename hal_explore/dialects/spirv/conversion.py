@@ -70,7 +70,6 @@ _MEMORY_SPACES = {
     "9": "Input",
     "10": "Output",
     "11": "CrossWorkgroup",
-    "20": "PhysicalStorageBuffer",
 }
 
 
@@ -100,12 +99,16 @@ class ConvertedType:
         return pointer_to(StructType(Struct((member,))), self.storage)
 
 
-def storage_class(type: MemRefType[Any]) -> str:
+def storage_class(type: MemRefType[Any], capabilities: Collection[str] = ()) -> str:
     space = str(type.memory_space)
     if match := re.fullmatch(r"#spirv\.storage_class<\s*(\w+)\s*>", space):
         spirv_grammar.number("StorageClass", match[1])
         return match[1]
-    if named := _MEMORY_SPACES.get(space.partition(" ")[0]):
+    named = _MEMORY_SPACES.get(space.partition(" ")[0])
+    # MLIR's 11 was CrossWorkgroup in 2021, and is now a class that needs this capability.
+    if named == "CrossWorkgroup" and "PhysicalStorageBufferAddresses" in capabilities:
+        return "PhysicalStorageBuffer"
+    if named:
         return named
     raise Error(
         f"the memory space {space} is no storage class",
