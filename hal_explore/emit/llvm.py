@@ -37,7 +37,8 @@ from hal_explore.emit.llvm_text import (
     row_type,
 )
 
-_STEPS_BETWEEN_POLLS = 1 << 17
+_STEPS_BETWEEN_POLLS = 1 << 23
+"""A few milliseconds. One block of a long sum takes fewer, so its loop keeps all the registers."""
 _LAUNCH = Value(POINTER, "%bindings")
 _FAIL = f"""define internal void @fail(ptr %launch, i64 %check, <{FAULT_VALUES} x i64> %values) cold noinline {{
   %swap = cmpxchg ptr %launch, i64 0, i64 %check monotonic monotonic
