@@ -108,3 +108,16 @@ def test_as_saved(kind, how, read):
 
     text = READERS[kind][1][0]
     assert facts(SAVED[how](text)) == facts(text)
+
+
+@pytest.mark.parametrize(
+    ("kind", "old", "new", "cause"),
+    [
+        ("call trace", "type: module_load", "type:\N{NO-BREAK SPACE}module_load", "no-break"),
+        ("call trace", "  element_type", "\telement_type", "tabs"),
+        ("profile", '"version": 1', '"version": "1"', "as a number"),
+    ],
+)
+def test_damage_that_is_hard_to_see_is_named(kind, old, new, cause, read):
+    with pytest.raises(hx.Error, match=cause):
+        read(kind, READERS[kind][1][0].replace(old, new))

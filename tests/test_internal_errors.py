@@ -49,3 +49,21 @@ def test_a_failure_of_a_users_pass_is_not_ours():
 def test_a_type_whose_bracket_reads_as_a_comparison_is_bad_input(type):
     with pytest.raises(hx.Error, match=r"^expected"):
         hx.parse(f"func.func private @f({type})")
+
+
+@pytest.mark.parametrize(
+    ("value", "type"), [("1 : i32", "f32"), ("1.0 : f32", "i32"), ("1.0 : f16", "f32")]
+)
+def test_a_fill_with_a_value_of_another_type_is_bad_input(value, type):
+    text = f"""util.func public @main() {{
+      %c0 = arith.constant 0 : index
+      %c4 = arith.constant 4 : index
+      %value = arith.constant {value}
+      %all = stream.resource.alloc uninitialized : !stream.resource<external>{{%c4}}
+      %done = stream.cmd.execute with(%all as %r: !stream.resource<external>{{%c4}}) {{
+        stream.cmd.fill %value, %r[%c0 for %c4] : {type} -> !stream.resource<external>{{%c4}}
+      }} => !stream.timepoint
+      util.return
+    }}"""
+    with pytest.raises(hx.Error, match=f"not of the type {type}"):
+        hx.parse(text)["main"]()

@@ -130,6 +130,10 @@ class Profile(Offering):
                     f"{path} is a profile of version {version}",
                     hint="upgrade hal_explore to read it",
                 )
+            case {"format": "hal_explore.profile"}:
+                raise Error(
+                    f'{path} needs "version": {VERSION}, as a number, and the objects "features" and "limits"'
+                )
             case _ if "deviceName" in (reported := _flattened(document)):
                 try:
                     return Profile.of(Offer.from_vulkan(reported))

@@ -38,9 +38,10 @@ class Reader:
         try:
             nodes: list[Node] = [*yaml.compose_all(self._text, yaml.CSafeLoader)]  # pyright: ignore
         except yaml.MarkedYAMLError as error:
-            raise Error(
-                f"this is not YAML: {error.problem}", self._place(error.problem_mark)
-            ) from None
+            place, hint = self._place(error.problem_mark), None
+            if place.text.lstrip(" ").startswith("\t") or "\N{NO-BREAK SPACE}" in self._text:
+                hint = "put plain spaces in place of its tabs or no-break spaces"
+            raise Error(f"this is not YAML: {error.problem}", place, hint) from None
         except yaml.YAMLError as error:
             raise Error(f"{self._path} is not YAML: {error}") from None
         if not (events := [each for each in nodes if each.value]):

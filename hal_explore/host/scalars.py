@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Callable, Sequence
 from fractions import Fraction
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from xdsl.dialects import arith
@@ -113,9 +113,13 @@ def scalar(number: Any, type: Attribute) -> Any:
 
 
 def to_bytes(value: Any, type: Attribute) -> bytes:
-    if bits := integer_bits(type):
-        return (value % 2**bits).to_bytes(_dtype(type).itemsize, "little")
-    return value.tobytes()
+    """The type may come from the text of an op that nothing has verified."""
+    bits, dtype = integer_bits(type), _dtype(type)
+    if not isinstance(value, int if bits else dtype.type):
+        raise Error(f"the value is not of the type {type}")
+    if bits:
+        return (cast(int, value) % 2**bits).to_bytes(dtype.itemsize, "little")
+    return np.asarray(value).tobytes()
 
 
 def from_bytes(data: bytes, type: Attribute) -> Any:
