@@ -6,7 +6,7 @@ from weakref import WeakKeyDictionary
 
 from hal_explore.compiler.shader import convert
 from hal_explore.dialects.hal.executable import ExportOp
-from hal_explore.errors import Error
+from hal_explore.errors import Error, InternalError
 from hal_explore.passes.to_spirv import ToSpirv
 from hal_explore.progress import working
 
@@ -42,6 +42,8 @@ def _descriptors_with(export: ExportOp, capabilities: tuple[str, ...]) -> int | 
             with working(f"Compiling @{export.sym_name.data}"):
                 _, converted = convert(export, ToSpirv(capabilities, has_quads=True, prepare=False))
             known[key] = len({op.bound_at for op in converted.module.bound_variables})
+        except InternalError:
+            raise
         except Error:
             known[key] = None
     return known[key]

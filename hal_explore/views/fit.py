@@ -26,7 +26,7 @@ from hal_explore.views.html import (
     span,
 )
 
-_WIDTHS = 190, 130, 170, 240
+_WIDTHS = 190, 120, 170, 220
 _MOST_EXECUTABLES, _MOST_UNFOLDED = 32, 3
 _NO_VARIANTS = "IREE makes variants from --compile-to=executable-sources on."
 
