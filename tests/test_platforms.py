@@ -2,10 +2,13 @@
 
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import llvmlite.binding as llvm
 import pytest
+import real_iree
 
+import hal_explore as hx
 from hal_explore.runtime.cpu import native
 from hal_explore.runtime.cpu.target import Target
 
@@ -64,3 +67,10 @@ def test_threads_wait_in_each_platforms_way(triple, hint, function):
     module.triple = triple
     machine = llvm.Target.from_triple(triple).create_target_machine(codemodel="small")
     assert {hint, function} <= {*machine.emit_assembly(module).split()}
+
+
+def test_a_flag_keeps_the_backslashes_of_a_windows_path(tmp_path, monkeypatch):
+    text, folder = real_iree.program("add_80"), tmp_path / "a b\\c"
+    monkeypatch.setattr("hal_explore.api.iree.sys", SimpleNamespace(platform="win32"))
+    hx.iree.sources(text, flags=f'--iree-hal-dump-executable-sources-to="{tmp_path}/a b"\\c')
+    assert list(folder.glob("*.mlir"))

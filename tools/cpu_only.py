@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
 
+import hal_explore as hx
+
 settings.register_profile(
     "emulated", derandomize=True, deadline=None, max_examples=10, suppress_health_check=HealthCheck
 )
@@ -12,7 +14,7 @@ settings.load_profile("emulated")
 
 @pytest.fixture
 def device():
-    return "cpu"
+    return hx.device("cpu")
 
 
 @pytest.fixture

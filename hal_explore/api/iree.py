@@ -4,6 +4,7 @@ import os
 import re
 import shlex
 import subprocess
+import sys
 import tempfile
 from collections.abc import Sequence
 from importlib import import_module
@@ -24,6 +25,15 @@ _CPU = (
 )
 
 
+def _words(flags: str) -> list[str]:
+    """As a shell splits them. On Windows a backslash is part of a path, and escapes nothing."""
+    lexer = shlex.shlex(flags, posix=True)
+    lexer.whitespace_split, lexer.commenters = True, ""
+    if sys.platform == "win32":
+        lexer.escape = ""
+    return list(lexer)
+
+
 def _command(text: str | bytes, flags: Sequence[str]) -> tuple[list[str], bytes]:
     """`iree-compile` with its flags, and what it is to read."""
     try:
@@ -39,7 +49,7 @@ def _command(text: str | bytes, flags: Sequence[str]) -> tuple[list[str], bytes]
     if isinstance(text, str) and re.fullmatch(r"\S+\.mlir(bc)?", text, re.IGNORECASE):
         raise Error(f"'{text}' is a path, not MLIR text", hint="pass Path(...).read_bytes()")
     try:
-        given = shlex.split(flags) if isinstance(flags, str) else [*map(str, flags or ())]
+        given = _words(flags) if isinstance(flags, str) else [*map(str, flags or ())]
     except (TypeError, ValueError) as error:
         raise Error(f"cannot read flags={flags!r:.60}: {error}") from None
     target = () if any(each.startswith("--iree-hal-target-") for each in given) else _CPU

@@ -2,7 +2,9 @@
 
 # pyright: reportUnknownMemberType=false, reportUnknownVariableType=false
 
+import ctypes
 import itertools
+import os
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
@@ -61,6 +63,7 @@ class Library:
         self._linked: Any = None
         machine, _ = _toolchain()
         module = _optimized(text, machine)
+        self._imports: dict[str, int | None] = _windows_math(module) if os.name == "nt" else {}
 
         def emit() -> bytes:
             with module:
@@ -78,6 +81,8 @@ class Library:
                     .add_object_img(self._code.result())
                     .add_current_process()
                 )
+                for name, address in self._imports.items():
+                    builder.import_symbol(name, address)
                 for each in self._symbols:
                     builder.export_symbol(each)
                 try:
@@ -87,6 +92,19 @@ class Library:
                         f"this kernel needs a function that the C library lacks: {error}"
                     ) from None
         return self._linked[symbol]
+
+
+def _windows_math(module: Any) -> dict[str, int | None]:
+    """Where today's C library has the functions that a module calls.
+
+    A search of the process may come first to the obsolete `msvcrt`, whose results differ.
+    """
+    library = ctypes.cdll.ucrtbase
+    return {
+        function.name: ctypes.cast(library[function.name], ctypes.c_void_p).value
+        for function in module.functions
+        if function.is_declaration and hasattr(library, function.name)
+    }
 
 
 @cache
