@@ -1,5 +1,7 @@
 // Shows HTML that the kernel made, and adds the links between its parts that data attributes name.
 
+const USES_SHOWN = 40;
+
 const all = (root, selector) => [...root.querySelectorAll(selector)];
 const quoted = (value) => `"${CSS.escape(value)}"`;
 
@@ -20,27 +22,55 @@ function reveal(element) {
   if (top < 0 || top > listing.clientHeight - 30) listing.scrollTop += top - listing.clientHeight / 3;
 }
 
-function lineButton(mention) {
-  const button = document.createElement("button");
-  const line = mention.closest("[data-line]");
-  button.textContent = line.querySelector("[data-gutter]").textContent || "↑";
-  button.addEventListener("click", () => reveal(line));
-  return button;
+/** A link to a line. One on another page turns to it, if the listing has pages. */
+function lineLink({ line, gutter }, listing, turnTo) {
+  const element = listing.querySelector(`[data-line="${line}"]`);
+  if (!element && listing.dataset.listing !== "paged") return ` ${gutter || "a line further on"} `;
+  return button(gutter || "↑", () => (element ? reveal(element) : turnTo(line)));
 }
 
-/** Says where a value is defined and used. Its first mention is its definition. */
-function describeValue(status, [definition, ...uses]) {
-  status.replaceChildren(`${definition.textContent} is defined on line `, lineButton(definition));
-  status.append(uses.length ? " and used on " : " and not used here", ...uses.slice(0, 40).map(lineButton));
+function button(label, onClick) {
+  const element = Object.assign(document.createElement("button"), { textContent: label });
+  element.addEventListener("click", onClick);
+  return element;
 }
 
-function showSelection(content, status, key) {
+/** A value's mentions in line order: those in sight, and those that the kernel lists for other pages. */
+function mentionsOf(key, inSight, listing) {
+  const here = inSight.map((element) => {
+    const line = element.closest("[data-line]");
+    const gutter = line.querySelector("[data-gutter]").textContent;
+    return { line: Number(line.dataset.line), gutter, defines: "defines" in element.dataset };
+  });
+  const elsewhere = JSON.parse(listing.dataset.elsewhere ?? "{}")[key] ?? [];
+  return [...here, ...elsewhere.map(([line, gutter, defines]) => ({ line, gutter, defines }))].sort(
+    (a, b) => a.line - b.line,
+  );
+}
+
+/** Says where a value, or all the results of a `%0:2`, are defined and used. */
+function describeValue(status, key, inSight, turnTo) {
+  const listing = inSight[0].closest("[data-listing]");
+  const mentions = mentionsOf(key, inSight, listing);
+  const link = (mention) => lineLink(mention, listing, turnTo);
+  const definition = mentions.find((mention) => mention.defines);
+  const uses = [...new Map(mentions.filter((use) => !use.defines).map((use) => [use.line, use])).values()];
+  const name = inSight.find((element) => element.dataset.link === key)?.textContent ?? "The selected value";
+  status.append(`${name} is defined `, ...(definition ? ["on line ", link(definition)] : ["outside this listing"]));
+  status.append(uses.length ? " and used on " : " and not used", ...uses.slice(0, USES_SHOWN).map(link));
+  if (uses.length > USES_SHOWN) {
+    const rest = uses.slice(USES_SHOWN);
+    const more = button(`and ${rest.length} more`, () => more.replaceWith(...rest.map(link)));
+    status.append(more);
+  }
+}
+
+function showSelection(content, status, key, turnTo) {
   const linked = key ? all(content, `[data-link=${quoted(key)}], [data-lit-by~=${quoted(key)}]`) : [];
-  const isValue = key.startsWith("value-") && linked.length > 0;
   mark(content, "hx-lit", linked);
-  mark(content, "hx-definition", isValue ? linked.slice(0, 1) : []);
+  mark(content, "hx-definition", linked.filter((element) => "defines" in element.dataset));
   status.replaceChildren();
-  if (isValue) describeValue(status, linked);
+  if (key.startsWith("value-") && linked.length > 0) describeValue(status, key, linked, turnTo);
   else reveal(linked.find((each) => each.dataset.line));
 }
 
@@ -128,12 +158,17 @@ function render({ model, el }) {
     model.save_changes();
   };
   const updates = {
-    selected: () => showSelection(content, status, model.get("selected")),
+    selected: () => showSelection(content, status, model.get("selected"), (line) => save("line", line)),
     found: () => showMatches(content, model.get("found")),
     html: () => {
       content.innerHTML = model.get("html");
       updates.selected();
       updates.found();
+      const wanted = content.querySelector(`[data-line="${model.get("line")}"]`);
+      if (wanted) {
+        reveal(wanted);
+        save("line", -1);
+      }
     },
   };
   const listeners = new AbortController();

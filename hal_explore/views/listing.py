@@ -1,5 +1,6 @@
 """Highlighted IR whose regions and long attributes fold. The gutter has the lines of the user's file."""
 
+import json
 import re
 from bisect import bisect_left
 from collections.abc import Iterator, Mapping, Sequence
@@ -28,6 +29,7 @@ from hal_explore.views.html import (
     tag,
     tint,
 )
+from hal_explore.views.mentions import Mentions
 
 STATIC_LINES = 300
 _FOLD_FROM, _SHOWN_WHEN_FOLDED, _LONGEST_FOLD = 100, 44, 4000
@@ -76,11 +78,31 @@ class Listing:
         self.lines = (printed.preamble + printed.body).split("\n")
         self._starts = [0, *accumulate(len(line) + 1 for line in self.lines)]
         shift = len(printed.preamble)
-        self._values = {start + shift: value for start, _, value in printed.values}
+        self._mentions = Mentions(printed)
         self._ops: dict[int, Operation] = {}
         for start, _, op in printed.ops:
-            self._ops.setdefault(bisect_left(self._starts, start + shift + 1) - 1, op)
-        self._numbers = {value: i for i, value in enumerate(dict.fromkeys(self._values.values()))}
+            self._ops.setdefault(self._line_at(start + shift), op)
+
+    def _line_at(self, position: int) -> int:
+        return bisect_left(self._starts, position + 1) - 1
+
+    def _gutter(self, number: int) -> str:
+        op = self._ops.get(number)
+        return str((op and line_of(op)) or "")
+
+    def _elsewhere(self, first: int, last: int) -> str | None:
+        """For the values on these lines, their mentions on others: `{key: [[line, gutter, defines]]}`."""
+        if last - first == len(self.lines):
+            return None
+        mentions, page = self._mentions, range(self._starts[first], self._starts[last])
+        found: dict[str, list[tuple[int, str, bool]]] = {
+            key: [] for at in mentions.values if at in page for key in mentions.keys_at(at)
+        }
+        for at in (at for at in mentions.values if at not in page):
+            for key in found.keys() & mentions.keys_at(at):
+                number = self._line_at(at)
+                found[key].append((number, self._gutter(number), mentions.is_definition(at)))
+        return json.dumps({key: own for key, own in found.items() if own}, separators=(",", ":"))
 
     @cached_property
     def _bindings(self) -> tuple[Mapping[SSAValue, str], Mapping[Operation, str]]:
@@ -108,22 +130,26 @@ class Listing:
         self,
         first: int = 0,
         count: int = STATIC_LINES,
-        says_more: bool = True,
+        has_pages: bool = False,
         notes: Mapping[int | None, Markup] = {},
     ) -> Markup:
-        """`notes` go under the ops from those lines of the user's file."""
+        """`notes` go under the ops from those lines of the user's file.
+
+        `has_pages` is for a widget that can turn to the other lines.
+        """
         last = min(first + count, len(self.lines))
         rest = len(self.lines) - last
         box = f"{MONO}line-height:1.5;border:1px solid {LINE};border-radius:6px;padding:6px 8px 6px 18px;"
         body = div(
             f"{box}margin-top:4px;max-height:480px;overflow:auto;",
             self._blocks(first, last, notes),
-            data_listing="",
+            data_listing="paged" if has_pages else "",
+            data_elsewhere=self._elsewhere(first, last),
         )
         return join(
             body,
             note(f"{counted(rest, 'more line')}; .explore() on a module or an export has them all")
-            if rest and says_more
+            if rest and not has_pages
             else None,
         )
 
@@ -155,7 +181,7 @@ class Listing:
         indent = _indent(line)
         gutter = span(
             f"{MUTED}float:left;width:3em;margin-left:-{3.8 + indent * 0.6 + 1.2:.1f}em;text-align:right;",
-            str((op and line_of(op)) or ""),
+            self._gutter(number),
             data_gutter="",
         )
         text = div(
@@ -202,23 +228,28 @@ class Listing:
         for match in _TOKEN.finditer(line, start, end):
             if kind := match.lastgroup:
                 pieces.append(line[start : match.start()])
-                value = self._values.get(offset + match.start())
-                pieces.append(
-                    self._value(value, match[0])
-                    if value
-                    else span(_COLOURS.get(kind, ""), match[0])
-                )
+                if (position := offset + match.start()) in self._mentions.values:
+                    pieces.append(self._value(position, match[0]))
+                else:
+                    pieces.append(span(_COLOURS.get(kind, ""), match[0]))
                 start = match.end()
         return join(pieces, line[start:end])
 
-    def _value(self, value: SSAValue, name: str) -> Markup:
-        colour = self._bindings[0].get(value)
+    def _value(self, position: int, name: str) -> Markup:
+        colour = self._bindings[0].get(self._mentions.values[position])
         style = (
             f"background-color:{tint(colour, 0.28)};border-bottom:2px solid {colour};"
             if colour
             else ""
         )
-        return span(style, name, data_link=f"value-{self._numbers[value]}")
+        key, *others = self._mentions.keys_at(position)
+        return span(
+            style,
+            name,
+            data_link=key,
+            data_lit_by=" ".join(others) or None,
+            data_defines="" if self._mentions.is_definition(position) else None,
+        )
 
 
 def _indent(line: str) -> int:

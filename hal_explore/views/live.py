@@ -33,7 +33,7 @@ def explore_ir(picture: Callable[[], Picture], heading: str, listing: Listing) -
     current = 0
 
     def show_page() -> None:
-        panel.html = join(heading, listing.html(page.value, _PAGE_LINES, says_more=False))
+        panel.html = join(heading, listing.html(page.value, _PAGE_LINES, has_pages=True))
 
     def show_match(number: int) -> None:
         nonlocal current
@@ -52,7 +52,12 @@ def explore_ir(picture: Callable[[], Picture], heading: str, listing: Listing) -
         matches[:] = listing.matches(search.value)
         show_match(0)
 
+    def turn_to_line() -> None:
+        if panel.line >= 0:
+            page.value = panel.line // _PAGE_LINES * _PAGE_LINES
+
     on_change([page], show_page)
+    on_change([panel], turn_to_line, "line")
     on_change([search], find)
     onward.on_click(lambda _: show_match(current + 1))  # pyright: ignore[reportUnknownLambdaType]
     return Explorer(picture, [search, onward, tally, *[page] * (len(starts) > 1)], panel)

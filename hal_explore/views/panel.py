@@ -25,6 +25,8 @@ class Panel(anywidget.AnyWidget):
     selected = traitlets.Unicode().tag(sync=True)
     found = traitlets.List(traitlets.Int()).tag(sync=True)
     """The lines to mark as matches. The first is scrolled to."""
+    line = traitlets.Int(-1).tag(sync=True)
+    """A line on another page of the listing, while the browser waits for that page."""
     dragged = traitlets.List(traitlets.Unicode()).tag(sync=True)
     """The `data-cell`s at which the last drag began and ended."""
 

@@ -295,3 +295,46 @@ def test_a_notebook_that_is_not_trusted_keeps_its_pictures(open_notebook):
     card = notebook.output("first.layout").locator("div[style*='border-radius']").first
     expect(card).to_have_css("border-top-color", "rgb(47, 134, 214)")
     expect(notebook.output("%%mlir").locator("img")).to_be_visible()
+
+
+LONG_FUNCTION = r"""
+import hal_explore as hx
+lines = [
+    "func.func @f(%a: i32) {",
+    "%0:3 = util.assume.int %a<umin = 0>, %a<umin = 0>, %a<umin = 0> : i32, i32, i32",
+    "%near = arith.addi %0#1, %0#1 : i32",
+    *(f"%u{i} = arith.addi %a, %near : i32" for i in range(1100)),
+    "%far = arith.addi %0#2, %0#0 : i32",
+    "cf.br ^define",
+    "^use:",
+    "%early = arith.addi %late, %late : i32",
+    "return",
+    "^define:",
+    "%late = arith.addi %far, %far : i32",
+    "cf.br ^use",
+    "}",
+]
+hx.parse("\n".join(lines))["f"].explore()
+"""
+
+
+def test_definitions_and_uses_of_several_results_and_on_other_pages(open_notebook):
+    output = open_notebook("/lab/workspaces/uses/tree/uses.ipynb", LONG_FUNCTION).output("%near")
+    status = output.locator(".hx-status")
+
+    def click(name):
+        output.locator("[data-link]").get_by_text(name, exact=True).first.click()
+
+    click("%0#1")
+    expect(status).to_have_text("%0#1 is defined on line 2 and used on 3")
+    expect(output.locator(".hx-definition")).to_have_text("%0:3")
+    click("%near")
+    status.get_by_text("and 1060 more").click()
+    expect(status.locator("button")).to_have_count(1101)
+    click("%0:3")
+    expect(status).to_have_text("%0:3 is defined on line 2 and used on 31104")
+    status.get_by_text("1104").click()
+    click("%0#2")
+    expect(status).to_have_text("%0#2 is defined on line 2 and used on 1104")
+    click("%late")
+    expect(status).to_have_text("%late is defined on line 1110 and used on 1107")
