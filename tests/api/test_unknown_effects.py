@@ -73,7 +73,7 @@ def test_a_recording_has_no_finding_that_rests_on_a_guess():
     first = recording.commands[0]
     assert not recording.findings
     assert (first.reads, first.writes, first.is_exact) == ((), (), False)
-    assert first.facts.unknown == (*known.reads, *known.writes)
+    assert first.unknown == (*known.reads, *known.writes)
     for shown in (recording, first):
         assert "may read or write" in repr(shown)
         assert "may read or write" in shown._repr_html_()
