@@ -1,16 +1,16 @@
 """The stages at which a subspan takes a new form."""
 
 import re
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from hal_explore.abi.layout import Slot
+from hal_explore.analysis.dumped_subspans import DumpedSubspan, subspans_in
 from hal_explore.analysis.stages import Stages, Version
 from hal_explore.errors import Error, UnknownName, listed, suggest
-from hal_explore.reader.lexer import SUFFIX
+from hal_explore.reader.dump import Part
 
-_VALUE = rf"%{SUFFIX}"
-_SUBSPAN = re.compile(r"hal\.interface\.binding\.subspan [^\n]*")
-_SLOT = re.compile(r"(?: set\((\d+)\))? binding\((\d+)\)")
 _STATE = '!llvm.struct<"iree_hal_executable_dispatch_state'
 
 
@@ -23,6 +23,10 @@ class Event(NamedTuple):
 class _Form(NamedTuple):
     kind: str
     text: str
+    shape: tuple[int, ...] | None = None
+
+
+_GONE, _UNREADABLE = _Form("gone", ""), _Form("unknown", "a subspan here cannot be read")
 
 
 def _functions_for(stages: Stages, name: str) -> set[str]:
@@ -46,21 +50,11 @@ def _functions_for(stages: Stages, name: str) -> set[str]:
     )
 
 
-def _number(text: str, value: str) -> str | None:
-    match = re.search(
-        rf"{re.escape(value)} = (?:arith\.constant|vm\.const\.i\d+) (\d+|(?=\.zero))", text
-    )
-    return match and match[1]
-
-
-def _subspan_forms(text: str, set: int, binding: int) -> Iterator[_Form]:
-    for line in _SUBSPAN.findall(text):
-        if (slot := _SLOT.search(line)) and (int(slot[1] or 0), int(slot[2])) == (set, binding):
-            type = re.sub(r"\{%[^{}]*\}$", "", line.rpartition(" : ")[2])
-            given = re.search(rf" offset\(({_VALUE})\)", line)
-            offset = (_number(text, given[1]) or "?") if given else "0"
-            kind = "memref" if type.startswith("memref") else "tensor"
-            yield _Form(kind, type + f" at offset {offset}" * (offset != "0"))
+def _form_of(subspan: DumpedSubspan) -> _Form:
+    text = subspan.type
+    if subspan.offset != 0:
+        text += f" at offset {'?' if subspan.offset is None else subspan.offset}"
+    return _Form("memref" if subspan.is_memref else "tensor", text, subspan.shape)
 
 
 def _lowered_form(stages: Stages, version: Version, set: int, binding: int) -> _Form | None:
@@ -82,11 +76,9 @@ def _lowered_form(stages: Stages, version: Version, set: int, binding: int) -> _
             return _Form("SPIR-V variable", f"bind({set}, {binding}) : {variables[0]}")
         return _Form("pointer", "a device address") if "PhysicalStorageBuffer" in text else None
     if op == "llvm.func":
-        return (
-            _Form("pointer", "!llvm.ptr, from the dispatch state's binding_ptrs")
-            if _STATE in text
-            else None
-        )
+        if _STATE in text:
+            return _Form("pointer", "!llvm.ptr, from the dispatch state's binding_ptrs")
+        return _Form("unknown", "in an llvm.func that does not load the dispatch state")
     if op == "vm.func" and "vm.list.get" in text:
         return _Form("buffer", "!vm.buffer, from the entry point's list of bindings")
     if match := re.search(r"util\.list\.get [^\n]*: !util\.list<([^\n]*?)>(?: ->|\n)", text):
@@ -94,53 +86,91 @@ def _lowered_form(stages: Stages, version: Version, set: int, binding: int) -> _
     return None
 
 
-def _shape(form: str) -> str:
-    match = re.search(r"(?:tensor|memref)<((?:[\d?]+x)*)", form)
-    return match[1] if match else ""
+class _History:
+    """Follows one binding through each function, and each variant, that it is asked about."""
+
+    def __init__(self, stages: Stages, slot: Slot) -> None:
+        self._stages, self._slot = stages, slot
+        self.events: list[Event] = []
+        self.slots: set[Slot] = set()
+        self._forms: dict[tuple[object, int], Counter[_Form]] = {}
+        self._last: dict[tuple[str, str | None], Counter[_Form]] = {}
+        """By function and variant."""
+        self._ever: dict[str, Counter[_Form]] = {}
+        self._mixed_up: set[str] = set()
+        """Functions with namesakes that the log does not tell apart. Only a form's first sight counts."""
+
+    def _read(self, version: Version) -> Iterator[_Form]:
+        subspans = subspans_in(self._stages.printout(version.dump).standalone(version.part))
+        if subspans is None:
+            yield _UNREADABLE
+            return
+        self.slots |= {subspan.slot for subspan in subspans}
+        own = [_form_of(subspan) for subspan in subspans if subspan.slot == self._slot]
+        yield from own or [_lowered_form(self._stages, version, *self._slot) or _GONE]
+
+    def _forms_in(self, version: Version) -> Counter[_Form]:
+        key = self._stages.dumps[version.dump].content, version.part.start
+        if key not in self._forms:
+            self._forms[key] = Counter(self._read(version))
+        return self._forms[key]
+
+    def see(self, number: int, functions: Sequence[Part]) -> None:
+        """`functions` are those of one dump."""
+        dump, variants = self._stages.dumps[number], self._stages.variants
+        places = [(part.name, variants.of(number, part)) for part in functions]
+        for part, (name, variant) in zip(functions, places, strict=True):
+            if part.op == "spirv.func" and part is dump.root:
+                continue  # Its variables are in the module around it.
+            now = self._forms_in(Version(number, part))
+            has_subspan = any(form.shape is not None or form == _UNREADABLE for form in now)
+            if not (has_subspan or name in self._ever):
+                continue
+            ever = self._ever.setdefault(name, Counter())
+            known = [key for key in self._last if key[0] == name]
+            if variant is None and len(known) == 1:
+                variant = known[0][1]
+            if places.count((name, variant)) > 1 or (variant is None and known[1:]):
+                self._mixed_up.add(name)
+            last = ever if name in self._mixed_up else self._last.get((name, variant), Counter())
+            self._last[name, variant] = now
+            # A pass may copy a subspan, which is no news unless another form went.
+            has_lost = name not in self._mixed_up and any(form not in now for form in last)
+            for form in now:
+                if form not in last or (has_lost and now[form] > last[form]):
+                    has_rivals = len({v for n, v in (*places, *known) if v and n == name}) > 1
+                    self._report(number, name, variant if has_rivals else None, form)
+            ever |= now
+
+    def _report(self, number: int, function: str, variant: str | None, form: _Form) -> None:
+        shapes = {earlier.shape for earlier in self._ever[function]} - {None}
+        is_flat = form.kind == "memref" and len(form.shape or ()) == 1
+        kind = "flattened" if is_flat and shapes - {form.shape} else form.kind
+        names = [variant, function if len(self._ever) > 1 else None]
+        place = "::".join(f"@{name}" for name in names if name)
+        text = f"{place}: {form.text}" if place else form.text
+        if self.events and self.events[-1].stage == number:
+            text = f"{self.events.pop().form}; {text}"
+        self.events.append(Event(number, kind, text))
 
 
 def subspan_history(stages: Stages, name: str, set_: int, binding: int) -> list[Event]:
-    functions, events = _functions_for(stages, name), list[Event]()
-    seen, slots, looked_at = dict[str, set[_Form]](), set[tuple[str, str]](), set[object]()
+    functions, history = _functions_for(stages, name), _History(stages, (set_, binding))
+    events = history.events
     for number, dump in enumerate(stages.dumps):
         # An adaptor only runs other passes. If it shows a change, the pass around it made that.
-        if (
-            dump.content in looked_at
-            or dump.is_cut
-            or ("Adaptor" in dump.title and not dump.is_before)
-        ):
+        if dump.is_cut or ("Adaptor" in dump.title and not dump.is_before):
             continue
-        looked_at.add(dump.content)
-        if dump.language == "llvm" and dump.scope and dump.scope.rpartition("@")[2] in functions:
-            events += [Event(number, "pointer", "ptr, from the launch record")] * bool(
-                events and events[-1].kind == "buffer"
-            )
-        parts = stages.root(number).walk() if dump.language == "mlir" else ()
-        for part in (each for each in parts if each.kind == "func" and each.name in functions):
-            text = stages.text_of(Version(number, part))
-            slots |= {slot for line in _SUBSPAN.findall(text) for slot in _SLOT.findall(line)}
-            now, earlier = [*_subspan_forms(text, set_, binding)], seen.setdefault(part.name, set())
-            if not now and earlier:
-                now = [
-                    _lowered_form(stages, Version(number, part), set_, binding) or _Form("gone", "")
-                ]
-                now = now if part.op != "spirv.func" or part is not dump.root else []
-            for form in (each for each in dict.fromkeys(now) if each not in earlier):
-                is_flat = form.kind == "memref" and _shape(form.text).count("x") == 1
-                was_other = any(_shape(each.text) != _shape(form.text) for each in earlier)
-                kind = "flattened" if is_flat and was_other else form.kind
-                text = (
-                    f"@{part.name}: " * (sum(map(bool, seen.values())) - bool(earlier) > 0)
-                    + form.text
-                )
-                if events and events[-1].stage == number:
-                    text = f"{events.pop().form}; {text}"
-                events.append(Event(number, kind, text))
-            earlier |= {*now}
+        if dump.language == "mlir":
+            parts = stages.root(number).walk()
+            history.see(number, [x for x in parts if x.kind == "func" and x.name in functions])
+            continue
+        is_own = dump.language == "llvm" and (dump.scope or "").rpartition("@")[2] in functions
+        if is_own and events and events[-1].kind == "buffer":
+            events.append(Event(number, "pointer", "ptr, from the launch record"))
     if not events:
-        known = sorted((int(each[0] or 0), int(each[1])) for each in slots)
         raise Error(
             f"no stage of {name} has a subspan of set {set_}, binding {binding}",
-            hint=f"its (set, binding) pairs are: {listed(known)}",
+            hint=f"its (set, binding) pairs are: {listed(sorted(history.slots))}",
         )
     return events

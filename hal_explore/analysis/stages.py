@@ -11,10 +11,11 @@ from itertools import islice
 from typing import NamedTuple
 
 from hal_explore.analysis.diff import is_renaming
+from hal_explore.analysis.variants import Variants, functions_in
 from hal_explore.reader.dump import Part, Printout, find_parts
 from hal_explore.reader.log import Dump
 
-_TEXTS_KEPT, _TWINS_TRIED = 8, 4
+_TEXTS_KEPT, _TWINS_TRIED, _DUMPS_TRIED = 8, 4, 256
 
 
 class Version(NamedTuple):
@@ -38,6 +39,8 @@ class Stages:
         ]
         self._searched = set[object]()
         self._changed: dict[int, bool] = {}
+        self._guessed = set[int]()
+        self.variants = Variants(dumps, self.root)
         self._printout = lru_cache(_TEXTS_KEPT)(lambda n: Printout(dumps[n].read(), dumps[n].root))  # pyright: ignore
         self._plain = lru_cache(8 * _TEXTS_KEPT)(self._own_text)
 
@@ -53,7 +56,39 @@ class Stages:
         return dump.root
 
     def scope(self, number: int) -> str:
-        return self.dumps[number].scope or str(self.root(number))
+        scope, root = self.dumps[number].scope, self.root(number)
+        if self.variants.is_contested(number) and (variant := self.variants.of(number, root)):
+            return f"{root} in @{variant}"
+        return scope or str(root)
+
+    def ambiguity(self, number: int) -> str:
+        """What the log leaves open about a stage, if anything."""
+        self.changed(number)
+        doubts: list[str] = []
+        if self.dumps[number].is_out_of_order:
+            doubts.append(
+                "Threads printed several headers at once, so this may be another pass's IR."
+            )
+        if number in self._guessed:
+            doubts.append(
+                "Several functions have one name, and the log does not say which each dump is of. "
+                "The diff is against the likeliest."
+            )
+        if doubts:
+            doubts.append(
+                "Use --mlir-disable-threading with --mlir-print-ir-module-scope to be sure."
+            )
+        return " ".join(doubts)
+
+    def _variant(self, version: Version) -> str | None:
+        """Only where it takes the variant to tell functions apart."""
+        return self.variants.of(*version) if self.variants.shared else None
+
+    def _is_unplaced(self, version: Version) -> bool:
+        return self.variants.is_contested(version.dump) and self._variant(version) is None
+
+    def _may_be_in(self, version: Version, variant: str | None) -> bool:
+        return variant is None or self._variant(version) in (None, variant)
 
     def _own_text(self, number: int, part: Part) -> str:
         return self.printout(number).plain(part.start, part.end, part.indent)
@@ -68,34 +103,55 @@ class Stages:
         )
 
     def holder(self, number: int, part: Part) -> list[Version]:
-        """The part and its namesakes, in the last earlier dump that holds it."""
+        """The part and its namesakes, in the last earlier dump that holds it.
+
+        If it could be any variant's, that is the last dump that holds them all. Some later sights follow.
+        """
+        own, later = Version(number, part), list[Version]()
+        variant, is_unplaced = self._variant(own), self._is_unplaced(own)
         for place in reversed(range(bisect_left(self._holders, number))):
             earlier = self._holders[place]
             root = self.dumps[earlier].root
             if root.kind == part.kind == "executable" and root.name != part.name:
                 continue
-            found = [each for each in self.root(earlier).walk() if each.is_same(part)]
-            if found:
-                return [Version(earlier, each) for each in found]
-        return []
+            found = [Version(earlier, x) for x in self.root(earlier).walk() if x.is_same(part)]
+            found = [version for version in found if self._may_be_in(version, variant)]
+            if part.kind == "module":  # An executable and its kernel may have one name.
+                alike = [x for x in found if _has_executables(x.part) == _has_executables(part)]
+                found = alike or found
+            if is_unplaced and (root.kind == "variant" or self.variants.is_contested(earlier)):
+                later += found
+            elif found:
+                return found + later[:_TWINS_TRIED]
+        return later[:_TWINS_TRIED]
 
-    def _dumps_of(self, part: Part, start: int, stop: int) -> Iterator[Version]:
+    def _dumps_of(
+        self, part: Part, start: int, stop: int, variant: str | None = None
+    ) -> Iterator[Version]:
         """Its own dumps between two, the last first."""
         numbers = self._by_root.get(_key(part), [])
         for number in reversed(
             numbers[bisect_left(numbers, start + 1) : bisect_left(numbers, stop)]
         ):
-            if self.root(number).is_same(part):
-                yield Version(number, self.root(number))
+            version = Version(number, self.root(number))
+            if version.part.is_same(part) and self._may_be_in(version, variant):
+                yield version
 
     def _most_like(self, text: str, namesakes: Sequence[Version], stop: int) -> Version:
         """Initializers have no names, and each variant has a function of the same name."""
         later = self._dumps_of(namesakes[0].part, namesakes[0].dump, stop)
-        recent = [*islice(later, _TWINS_TRIED * len(namesakes))]
+        different = {
+            self.dumps[x.dump].content: x for x in reversed([*islice(later, _DUMPS_TRIED)])
+        }
+        recent = sorted(different.values(), key=lambda version: -version.dump)
+        candidates = [*recent[: _TWINS_TRIED * len(namesakes)], *namesakes]
         lines = set(text.split("\n"))
-        return min(
-            [*recent, *namesakes], key=lambda each: len(lines ^ set(self.text_of(each).split("\n")))
-        )
+        distances = [len(lines ^ set(self.text_of(version).split("\n"))) for version in candidates]
+        # Two variants often go through the same forms, so even an exact match may be the other's.
+        is_shared = not self.variants.shared.isdisjoint(functions_in(namesakes[0].part))
+        if len({*map(self.text_of, candidates)}) > 1 and (is_shared or min(distances) > 0):
+            self._guessed.add(stop)
+        return candidates[distances.index(min(distances))]
 
     def _previous(self, number: int) -> Version | None:
         dump = self.dumps[number]
@@ -107,9 +163,11 @@ class Stages:
         held = self.holder(number, root)
         if len(held) > 1:
             return self._most_like(self.text(number), held, number)
-        return next(
-            self._dumps_of(root, held[0].dump if held else -1, number), held[0] if held else None
-        )
+        start, variant = held[0].dump if held else -1, self._variant(Version(number, root))
+        previous = next(self._dumps_of(root, start, number, variant), held[0] if held else None)
+        if previous and (self._is_unplaced(previous) or self._is_unplaced(Version(number, root))):
+            self._guessed.add(number)
+        return previous
 
     def _updates(self, old: Version, number: int) -> list[tuple[Part, Version]]:
         """The parts inside `old` that have been dumped again before `number`, each with its last dump."""
@@ -120,8 +178,10 @@ class Stages:
         keys = [_key(each) for each in old.part.walk()]
         while pending:
             part = pending.pop()
-            later = next(self._dumps_of(part, old.dump, number), None)
-            if later and part.kind == "func" and keys.count(_key(part)) > 1:
+            variant = self._variant(Version(old.dump, part))
+            later = next(self._dumps_of(part, old.dump, number, variant), None)
+            has_twin = part.kind == "func" and keys.count(_key(part)) > 1
+            if later and self._variant(later) is None and (has_twin or self._is_unplaced(later)):
                 twins = [each for each in old.part.walk() if each.is_same(part)]
                 now = [each for each in self.root(number).walk() if each.is_same(part)]
                 like = (
@@ -163,13 +223,13 @@ class Stages:
     def last_related(self, number: int) -> int:
         """The last earlier dump that has one of its functions, or else itself."""
 
-        def functions(number: int) -> set[str]:
-            return {each.name for each in self.root(number).walk() if each.kind == "func"}
-
-        own = functions(number)
-        return next(
-            (n for n in reversed(range(number)) if not own.isdisjoint(functions(n))), number
-        )
+        own = functions_in(self.root(number))
+        variant = self._variant(Version(number, self.root(number)))
+        for earlier in reversed(range(number)):
+            root = self.root(earlier)
+            if own & functions_in(root) and self._may_be_in(Version(earlier, root), variant):
+                return earlier
+        return number
 
     def changed(self, number: int) -> bool:
         if number not in self._changed:
@@ -180,6 +240,10 @@ class Stages:
                 before = self.before(number)
                 self._changed[number] = before is None or not is_renaming(before, self.text(number))
         return self._changed[number]
+
+
+def _has_executables(module: Part) -> bool:
+    return any(part.kind == "executable" for part in module.children)
 
 
 def _key(part: Part) -> tuple[str, str]:

@@ -40,8 +40,10 @@ def trace_of(name: str, dumps: Sequence[Dump], error: Error | None = None) -> Tr
 class _FromLog:
     def module(self, stages: Stages, number: int) -> Module:
         if (dump := stages.dumps[number]).is_cut:
+            is_last = number == len(stages.dumps) - 1
+            cause = "the log ends" if is_last else "the next header comes"
             raise Error(
-                f"the log ends in the middle of stage {number}", hint="its .text has what there is"
+                f"{cause} in the middle of stage {number}", hint="its .text has what there is"
             )
         op = read_leniently(dump.read()[1:], f"<stage {number}: {dump.name}>")
         return Module(op if any(exports_in(op)) else with_exports(op, stages, number))

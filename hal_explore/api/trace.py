@@ -63,6 +63,11 @@ class Stage(Shown):
         return self.trace.stages.changed(self.index)
 
     @property
+    def ambiguity(self) -> str:
+        """What the log leaves open about its pass or its diff. Empty if nothing."""
+        return self.trace.stages.ambiguity(self.index)
+
+    @property
     def cause(self) -> str:
         """The pass that made the change: its own or, for a dump from before a pass, an earlier one."""
         return (

@@ -132,15 +132,24 @@ class Printout:
         _, *pieces = _DEFINITION.split(text[: root.start])
         for name, value in zip(pieces[::2], pieces[1::2], strict=True):
             if not name.startswith("#loc"):
-                full = self._expanded(value.rstrip())
+                full = self._expanded(_LONG_STRING.sub(_shortened, value.rstrip()))
                 self._aliases[name] = full if len(full) < _LONGEST_ALIAS else name
 
     def _expanded(self, text: str) -> str:
-        aliases, text = self._aliases, _LONG_STRING.sub(_shortened, text)
+        aliases = self._aliases
         return _ALIAS.sub(lambda match: aliases.get(match[0], match[0]), text) if aliases else text
 
     def plain(self, start: int, end: int, indent: int) -> str:
         """With no aliases, locations or outer indentation, and with long constants cut short."""
-        text = self._expanded(_LOCATION.sub("", self.text[start:end]))
+        text = self._expanded(_LONG_STRING.sub(_shortened, _LOCATION.sub("", self.text[start:end])))
         text = _NAMED_IN_PARENS.sub("(<", text).replace("builtin.module", "module")
-        return f"\n{text}".replace("\n" + " " * indent, "\n")[1:]
+        return _dedented(text, indent)
+
+    def standalone(self, part: Part) -> str:
+        """Text that can be parsed without the rest of the dump."""
+        text = self._expanded(_LOCATION.sub("", self.text[part.start : part.end]))
+        return _dedented(text, part.indent)
+
+
+def _dedented(text: str, indent: int) -> str:
+    return f"\n{text}".replace("\n" + " " * indent, "\n")[1:]

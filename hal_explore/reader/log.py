@@ -8,6 +8,7 @@ import threading
 import weakref
 import zlib
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -16,6 +17,7 @@ from typing import IO, Any
 from hal_explore.errors import Error
 from hal_explore.limits import require_memory
 from hal_explore.reader.dump import Part, root_of
+from hal_explore.reader.pasted import with_spaces, without_fences, without_prefixes
 from hal_explore.reader.text import TERMINAL_COLOUR, decode
 
 _MARK = b"// -----// IR Dump "
@@ -25,9 +27,12 @@ _HEADER = re.compile(
     r"(?:: (?P<name>[\w.-]+)(?P<options>\{.*\})?| \((?P<old_name>[\w.-]+)\))?"
     r"(?: \('(?P<op>[\w.]+)' operation(?:: @(?P<symbol>.*))?\))? //-+ *(?://)?\s*"
 )
+_END_OF_HEADER = re.compile(rb"/\s*/\s*-[-\s]*/\s*/")
+_NO_BREAK_SPACE = "\N{NO-BREAK SPACE}".encode()
 _COLOUR = re.compile(TERMINAL_COLOUR.pattern.encode())
 _BLOCK, _LONGEST_HEADER, _MOST_REMARKS = 1 << 22, 1 << 14, 1 << 16
 _MOST_HELD_BACK = 256
+_UNWRAP = "save the log with no line wrapping: iree-compile ... 2> passes.log"
 MAX_DUMP_BYTES, MAX_LOG_BYTES = 1 << 31, 1 << 35
 
 
@@ -49,28 +54,51 @@ class Dump:
     """The op that the pass ran on, if the dump is the whole module whatever that was."""
     diagnostics: str = ""
     language: str = "mlir"
+    is_out_of_order: bool = False
+    """Whether threads printed several headers before their dumps, so that this may be another's."""
+
+
+def _no_room(error: OSError) -> Error:
+    return Error(
+        f"cannot copy the log's dumps to a temporary file: {error.strerror or error}",
+        hint="free some space, or set TMPDIR to a folder that has room before Python starts",
+    )
+
+
+def _discard(file: IO[bytes]) -> None:
+    with suppress(OSError):  # Closing tries again to write what did not fit.
+        file.close()
 
 
 class _Store:
     """Each different dump once, in a file of our own, so that the user may overwrite theirs."""
 
     def __init__(self) -> None:
-        self._file, self._lock = tempfile.TemporaryFile(), threading.Lock()  # noqa: SIM115
+        try:
+            self._file = tempfile.TemporaryFile()  # noqa: SIM115
+        except OSError as error:
+            raise _no_room(error) from None
+        self._lock = threading.Lock()
         self.known: dict[bytes, tuple[Callable[[], str], Part, bool, str]] = {}
-        weakref.finalize(self, self._file.close)
+        weakref.finalize(self, _discard, self._file)
 
     def add(self, body: bytes) -> bytes:
         key = hashlib.sha1(body, usedforsecurity=False).digest()
         if key not in self.known:
-            text = body.decode(errors="replace")
+            text = with_spaces(body.decode(errors="replace"))
             if " \n" in text:  # Copied from a terminal.
                 text = "\n".join(line.rstrip(" ") for line in text.split("\n"))
             root, end = root_of(text)
+            _require_plain_lines(text, root)
             data = text[:end].encode()
             if (offset := self._file.tell()) > MAX_LOG_BYTES:
                 raise Error(f"a log may have {MAX_LOG_BYTES:,} bytes of different dumps")
-            self._file.write(data)
-            rest = "" if end is None else text[end:].strip()[:_MOST_REMARKS]
+            try:
+                self._file.write(data)
+                self._file.flush()
+            except OSError as error:
+                raise _no_room(error) from None
+            rest = "" if end is None else without_fences(text[end:].strip()[:_MOST_REMARKS])
             self.known[key] = partial(self._read, offset, len(data)), root, end is None, rest
         return key
 
@@ -80,6 +108,44 @@ class _Store:
             return self._file.read(size).decode()
 
 
+def _require_plain_lines(text: str, root: Part) -> None:
+    """Refuse a dump that would otherwise pass for one that is cut off, or for a shorter one."""
+    if not root.op and (match := re.search(r"\n(.+?)(?:module|func\.func) .*\{\n", text)):
+        raise Error(
+            f"a dump's lines start with {match[1][:60]!r}, an indent or prefix that its header lacks",
+            hint="take it off each line, or give the headers the same",
+        )
+    if root.op and text.find("\n", root.start, root.end) < 0:
+        line = text[root.start : root.end]
+        if (
+            not line.endswith(("{", "}"))
+            and text.find("\n}", root.end) >= 0
+            and _goes_on(text, root)
+        ):
+            raise Error(f"the log's lines are wrapped, as after {line[-60:]!r}", hint=_UNWRAP)
+
+
+def _goes_on(text: str, root: Part) -> bool:
+    """MLIR leaves an empty line after an op."""
+    return bool(text[root.end + 1 : root.end + 2].strip("\n"))
+
+
+def _unreadable(section: bytes) -> Error:
+    line = section[:_LONGEST_HEADER].partition(b"\n")[0]
+    shown = (_MARK + line[:120]).decode(errors="replace")
+    if _is_wrapped(section):
+        return Error(f"this header is wrapped over several lines: {shown}", hint=_UNWRAP)
+    return Error(
+        f"cannot read this header: {shown}",
+        hint="if other output is mixed into it, use --mlir-disable-threading and a file of its own",
+    )
+
+
+def _is_wrapped(section: bytes) -> bool:
+    end = _END_OF_HEADER.search(section, 0, _LONGEST_HEADER)
+    return end is not None and b"\n" in section[: end.end()]
+
+
 def _require_room(size: int) -> None:
     if size > MAX_DUMP_BYTES:
         raise Error(f"a dump may have {MAX_DUMP_BYTES:,} bytes")
@@ -87,7 +153,7 @@ def _require_room(size: int) -> None:
 
 
 def _blocks(stream: Any) -> Iterator[bytes]:
-    """Whole lines, without colours or carriage returns."""
+    """Whole lines, without colours, no-break spaces or carriage returns."""
     pending: list[bytes] = []
     while True:
         try:
@@ -98,6 +164,7 @@ def _blocks(stream: Any) -> Iterator[bytes]:
         if cut or not data:
             block = b"".join((*pending, data[:cut]))
             block = _COLOUR.sub(b"", block) if b"\x1b" in block else block
+            block = block.replace(_NO_BREAK_SPACE, b" ") if b"\xc2" in block else block
             yield block.replace(b"\r", b"") if b"\r" in block else block
             pending = []
         pending.append(data[cut:])
@@ -120,32 +187,44 @@ def _sections(blocks: Iterable[bytes]) -> Iterator[bytes]:
     yield b"".join(pieces)
 
 
-def _paired(sections: Iterable[bytes]) -> Iterator[tuple[re.Match[str], bytes]]:
-    """Each header with its IR. A thread may print a header, and its dump only after others have come."""
+def _paired(sections: Iterable[bytes]) -> Iterator[tuple[re.Match[str], bytes, bool]]:
+    """Each header with its IR, and whether they came apart.
+
+    A thread may print a header, and its dump only after others have come.
+    """
     headers, bodies = list[re.Match[str]](), list[bytes]()
+    apart: list[bool] = []
+    unread: bytes | None = None
     for section in sections:
+        if unread is not None:
+            raise _unreadable(unread)
         line = section[:_LONGEST_HEADER].partition(b"\n")[0]
         if not (header := _HEADER.fullmatch(line.decode(errors="replace"))):
-            continue  # The log ends in the middle of a header.
+            if _is_wrapped(section):
+                raise _unreadable(section)
+            unread = section  # The log may end in the middle of a header.
+            continue
         body, late = section[len(line) :], [n for n, each in enumerate(bodies) if len(each) <= 1]
         found = _BETWEEN_DUMPS.split(body, len(late)) if late else [body]
         # The thread that was not held up is still at the op that it last printed.
         goes_on = found[1:] and bodies[-1].split(b"\n", 2)[:2] == found[0].split(b"\n", 2)[:2]
         headers.append(header)
         bodies.append(found.pop(0 if goes_on else -1) or b"\n")
+        apart.append(bool(found))
         for number, each in zip(late, found, strict=False):
-            bodies[number] = each
+            bodies[number], apart[number] = each, True
         while bodies and (len(bodies[0]) > 1 or len(bodies) > _MOST_HELD_BACK):
-            yield headers.pop(0), bodies.pop(0)
-    yield from zip(headers, bodies, strict=True)
+            yield headers.pop(0), bodies.pop(0), apart.pop(0)
+    yield from zip(headers, bodies, apart, strict=True)
 
 
 def read_dumps(streams: Iterable[IO[bytes] | gzip.GzipFile], name: str) -> tuple[list[Dump], str]:
     """The dumps and, if there are none, the text that there was instead."""
     store, dumps = _Store(), list[Dump]()
-    sections = _sections(block for stream in streams for block in _blocks(stream))
-    remarks = decode(next(sections)[:_MOST_REMARKS], name, "a log of passes").strip()
-    for header, body in _paired(sections):
+    blocks = (block for stream in streams for block in _blocks(stream))
+    sections = without_prefixes(_sections(blocks))
+    remarks = without_fences(decode(next(sections)[:_MOST_REMARKS], name, "a log of passes"))
+    for header, body, is_out_of_order in _paired(sections):
         key = store.add(body)
         read, root, is_cut, following = store.known[key]
         is_before = header["when"] == "Before"
@@ -169,6 +248,7 @@ def read_dumps(streams: Iterable[IO[bytes] | gzip.GzipFile], name: str) -> tuple
                 is_cut,
                 scope,
                 remarks,
+                is_out_of_order=is_out_of_order,
             )
         )
         remarks = following

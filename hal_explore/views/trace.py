@@ -52,6 +52,8 @@ class StageLike(Protocol):
     @property
     def changed(self) -> bool: ...
     @property
+    def ambiguity(self) -> str: ...
+    @property
     def cause(self) -> str: ...
     @property
     def diff(self) -> Diff: ...
@@ -80,7 +82,9 @@ def _title(stage: StageLike) -> str:
 
 
 def _remark(stage: StageLike) -> str:
-    return "failed" if stage.failed else "cut off" if stage.is_cut else ""
+    if stage.failed or stage.is_cut:
+        return "failed" if stage.failed else "cut off"
+    return "ambiguous" if stage.ambiguity else ""
 
 
 def _size(stage: StageLike) -> str:
@@ -198,6 +202,7 @@ def _about(stage: StageLike) -> Child:
     return (
         div(f"{MONO}{SMALL}word-break:break-all;", stage.options) if stage.options else None,
         note(f"This is what {stage.cause} left.") if stage.is_before and stage.changed else None,
+        note(stage.ambiguity) if stage.ambiguity else None,
         error_box(stage.diagnostics[:4000]) if stage.diagnostics else None,
     )
 
@@ -219,7 +224,17 @@ def stage_text(stage: StageLike) -> str:
     head = f"Stage {stage.index}, {_title(stage)}: {', '.join(filter(None, _facts(stage, diff)))}"
     more = [f"  and {len(lines) - _TEXT_ROWS:,} more lines"] * (len(lines) > _TEXT_ROWS)
     return "\n".join(
-        filter(None, (head, stage.explanation, stage.diagnostics, *lines[:_TEXT_ROWS], *more))
+        filter(
+            None,
+            (
+                head,
+                stage.explanation,
+                stage.ambiguity,
+                stage.diagnostics,
+                *lines[:_TEXT_ROWS],
+                *more,
+            ),
+        )
     )
 
 
@@ -241,8 +256,14 @@ def stage_html(
     )
 
 
+def _cause(stage: StageLike) -> str:
+    return f"{stage.cause} (ambiguous)" if stage.ambiguity else stage.cause
+
+
 def history_text(subject: str, moments: Sequence[Any]) -> str:
-    lines = (f"{x.index:5} {x.cause}: {x.kind} {x.form}".rstrip() for x in moments[:_MOMENTS_SHOWN])
+    lines = (
+        f"{x.index:5} {_cause(x)}: {x.kind} {x.form}".rstrip() for x in moments[:_MOMENTS_SHOWN]
+    )
     more = [f"  and {len(moments) - _MOMENTS_SHOWN:,} more"] * (len(moments) > _MOMENTS_SHOWN)
     return "\n".join((f"History of {subject}: {counted(len(moments), 'change')}", *lines, *more))
 
@@ -260,7 +281,7 @@ def history_html(subject: str, moments: Sequence[Any]) -> Markup:
     rows = (
         (
             span(MONO + MUTED, str(each.index)),
-            span(f"{MONO}white-space:nowrap;", each.cause),
+            span(f"{MONO}white-space:nowrap;", _cause(each)),
             moment_label(each),
         )
         for each in moments[:_MOMENTS_SHOWN]

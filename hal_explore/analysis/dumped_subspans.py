@@ -1,0 +1,57 @@
+"""The subspans of one function in a dump, read as IR."""
+
+from functools import lru_cache
+from typing import NamedTuple
+
+from hal_explore.abi.layout import Slot
+from hal_explore.dialects.hal.interface import SubspanOp
+from hal_explore.dialects.opaque import name_of
+from hal_explore.dialects.ranges import Ranges
+from hal_explore.dialects.shapes import is_memref, shape_of
+from hal_explore.errors import Error, InternalError
+from hal_explore.reader.text import read_leniently
+
+
+class DumpedSubspan(NamedTuple):
+    slot: Slot
+    type: str
+    is_memref: bool
+    shape: tuple[int, ...]
+    offset: int | None
+    """None if it is not a constant."""
+
+
+def subspans_in(function: str) -> tuple[DumpedSubspan, ...] | None:
+    """`function` is text with no aliases or outer indentation. None if a subspan cannot be read."""
+    if SubspanOp.name not in function:
+        return ()
+    return _read(_up_to_last_subspan(function))
+
+
+def _up_to_last_subspan(function: str) -> str:
+    """Most passes leave the start of a kernel alone, and parsing all of each dump takes too long."""
+    last = function.rindex(SubspanOp.name)
+    line, end = function[function.rfind("\n", 0, last) + 1 : last], function.find("\n", last)
+    is_in_entry_block = line.startswith("  %") and "\n^" not in function[:last]
+    if is_in_entry_block and function.startswith("func.func") and end > 0:
+        return f"{function[:end]}\n  return\n}}"
+    return function
+
+
+@lru_cache(32)
+def _read(function: str) -> tuple[DumpedSubspan, ...] | None:
+    try:
+        module = read_leniently(function, "<dump>")
+    except InternalError:
+        raise
+    except Error:
+        return None
+    found, ranges = list[DumpedSubspan](), Ranges()
+    for op in module.walk():
+        if isinstance(op, SubspanOp):
+            type, offset = op.result.type, ranges.exact(op.byte_offset or 0)
+            shape = shape_of(op.shaped or type)
+            found.append(DumpedSubspan(op.slot, str(type), is_memref(type), shape, offset))
+        elif name_of(op) == SubspanOp.name:
+            return None
+    return tuple(found)
