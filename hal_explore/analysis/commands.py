@@ -1,4 +1,4 @@
-"""A call as a list of commands on buffers, and the faults that the list shows."""
+"""A call as a list of commands on buffers."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 
 from xdsl.ir import Operation
 
-from hal_explore.analysis.findings import Finding
 from hal_explore.analysis.outline import ExportFacts
 
 
@@ -43,8 +42,8 @@ class RecordedCommand:
     is_exact: bool
     """False where the constants do not settle which bytes of these ranges are touched."""
     line: int | None
-    after: int = field(repr=False)
-    """A bit for each earlier command that is sure to have finished."""
+    number: int
+    """Its place in the recording."""
     export: ExportFacts | None = field(repr=False, compare=False)
     op: Operation = field(repr=False, compare=False)
     workload: tuple[int, ...] = ()
@@ -92,35 +91,3 @@ def _shared(first: Sequence[ByteRange], second: Sequence[ByteRange]) -> Iterator
 def covers(whole: Sequence[ByteRange], parts: Sequence[ByteRange]) -> bool:
     """Both are `merged`."""
     return sum(each.length for each in _shared(parts, whole)) == sum(each.length for each in parts)
-
-
-def hazards(commands: Sequence[RecordedCommand]) -> Iterator[Finding]:
-    for number, later in enumerate(commands):
-        unordered = ~later.after & (1 << number) - 1
-        for earlier in (
-            each for i, each in enumerate(commands[: unordered.bit_length()]) if unordered >> i & 1
-        ):
-            pairs = (
-                (earlier.writes, later.writes),
-                (earlier.writes, later.reads),
-                (earlier.reads, later.writes),
-            )
-            if (
-                earlier.is_exact
-                and later.is_exact
-                and (both := next((each for pair in pairs for each in _shared(*pair)), None))
-            ):
-                message = f"{later.name} may run with {earlier.name} (line {earlier.line}), and one writes {both}"
-                yield Finding("hazard", message, later.line, command=number)
-
-
-def uninitialized_reads(commands: Sequence[RecordedCommand]) -> Iterator[Finding]:
-    written: dict[RecordedBuffer, tuple[ByteRange, ...]] = {}
-    for number, command in enumerate(commands):
-        for read in command.reads if command.is_exact else ():
-            covered = sum(each.length for each in _shared([read], written.get(read.buffer, ())))
-            if read.buffer.lifetime == "transient" and covered < read.length:
-                message = f"{command.name} reads {read}, of which nothing wrote {read.length - covered:,} bytes"
-                yield Finding("uninitialized-read", message, command.line, command=number)
-                break
-        add_ranges(written, (*command.writes, *command.unknown))

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from hal_explore.api.device import Device, as_device
@@ -14,6 +15,7 @@ from hal_explore.progress import working
 from hal_explore.reader.printer import print_ir
 
 if TYPE_CHECKING:
+    from hal_explore.analysis.argument_uses import ArgumentUses
     from hal_explore.api.recording import Recording
     from hal_explore.views.panel import Explorer
 
@@ -44,11 +46,23 @@ class Function(Shown):
         """The function's symbol."""
         return self._op.sym_name.data
 
+    @property
+    def op(self) -> executable.Function:
+        """For tools: its IR."""
+        return self._op
+
+    @cached_property
+    def _argument_uses(self) -> "ArgumentUses":
+        from hal_explore.analysis.argument_uses import argument_uses
+
+        return argument_uses(self._op, (export.facts for export in self.exports.values()))
+
     def __call__(self, *arguments: Any, device: "str | Device" = "cpu") -> Any:
         """Run it, and return its result, a tuple of several, or None.
 
         A view or tensor is given as for an export, a buffer as a `Buffer` or an array, and a scalar
-        as a number. Allocators, devices and fences may be left out.
+        as a number. Allocators, devices and fences may be left out. An argument is left unchanged
+        and shares no memory with a result, unless the program declares it as an output.
         """
         try:
             planned = self._ready[device, *map(signature, arguments)]
@@ -60,27 +74,36 @@ class Function(Shown):
 
     @working("Calling")
     def _call_anew(self, arguments: Sequence[Any], device: Device, name: Any) -> Any:
-        """Plan it, if its arguments are new in more than their form."""
-        from hal_explore.api.host_values import as_passed, fetched, from_host, is_resident
+        """Run a call that has no cached plan. Make and cache one if only shapes decide its commands."""
+        from hal_explore.api.host_values import (
+            as_passed,
+            fetched,
+            from_host,
+            is_resident,
+            outputs_filled,
+        )
         from hal_explore.api.planner import depends_on_shapes_alone, plan
-        from hal_explore.host.interpreter import call
+        from hal_explore.api.value_semantics import call_by_value
 
         given, program = self.host_arguments(arguments), self._program(self._op.parent, device)
+        uses = self._argument_uses
+        outputs = uses.changed & uses.outputs
         if self._can_plan is None:
-            self._can_plan = depends_on_shapes_alone(self._op, program)
+            self._can_plan = not outputs and depends_on_shapes_alone(self._op, program)
         passed = [each for each in map(as_passed, given) if each is not None]
         key = device, *map(signature, passed)
         if self._can_plan and None not in key and key not in self._plans:
-            if len(self._plans) == _PLANS_KEPT:
+            if len(self._plans) >= _PLANS_KEPT:
                 self._plans, self._ready = {}, {}
-            self._plans[key] = plan(self._op, self.exports, program, device, given)
+            self._plans[key] = plan(self._op, uses, self.exports, program, device, given)
         if planned := self._plans.get(key):
             own = [*map(signature, arguments)]
             # Only arguments that are ready as they come may skip all this.
             if None not in own and [*map(_has_memory, arguments)] == [*map(_has_memory, passed)]:
                 self._ready[name, *own] = planned
             return planned(passed)
-        values = call(self._op, given, program)
+        with program.lock, outputs_filled(self._op, outputs, arguments, given):
+            values = call_by_value(self._op, uses, given, program)
         if not any(is_resident(each) for each in given):
             values = [fetched(each) for each in values]
         results = [*map(from_host, values, self._op.function_type.outputs)]
@@ -120,12 +143,12 @@ class Function(Shown):
 
         return to_host(self._op, arguments)
 
-    def run_on(self, queue: Any, given: Sequence[Any]) -> None:
+    def run_on(self, queue: Any, given: Sequence[Any]) -> Sequence[Any]:
         """For tools: run it, after its module's initializers, with another queue for its commands."""
         from hal_explore.host.interpreter import Program, call
 
         assert self._op.parent is not None
-        call(self._op, given, Program(self._op.parent, queue))
+        return call(self._op, given, Program(self._op.parent, queue))
 
     def __str__(self) -> str:
         return str(print_ir(self._op))

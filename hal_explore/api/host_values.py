@@ -2,16 +2,21 @@
 
 import numbers
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Generator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any, cast
 
 import numpy as np
+from numpy.typing import NDArray
 from xdsl.dialects.builtin import DYNAMIC_INDEX
 from xdsl.ir import Attribute
 
+from hal_explore.abi.element_type import ElementType
+from hal_explore.abi.encoding import ViewType
 from hal_explore.abi.memory import MemoryAccess
-from hal_explore.api.buffer_view import BufferView, as_view
+from hal_explore.abi.packing import unpack
+from hal_explore.api.buffer_view import BufferView, as_array, as_view
 from hal_explore.dialects import vm
 from hal_explore.dialects.forms import form_of
 from hal_explore.dialects.hal.executable import Function
@@ -28,23 +33,66 @@ _BUFFERS = ("hal.buffer", "util.buffer", "util.byte_buffer", "vm.buffer")
 
 
 def to_host(function: Function, arguments: Sequence[Any]) -> list[Any]:
-    types = [
-        each.target if isinstance(each, vm.RefType) else each
-        for each in function.function_type.inputs
-    ]
-    needed = [each for each in types if _name(each) not in _SUPPLIED]
-    if len(arguments) not in (len(types), len(needed)):
-        wanted = ", ".join(map(str, needed)) or "nothing"
-        cause = f"@{function.sym_name.data} takes {counted(len(needed), 'argument')}, not {len(arguments)}"
-        raise error_at(function, cause, f"in order: {wanted}")
-    given, values = iter(arguments), list[Any]()
-    for number, type in enumerate(types):
+    passed, values = by_position(function, arguments), list[Any]()
+    for number, type in enumerate(_input_types(function)):
         try:
-            is_left_out = _name(type) in _SUPPLIED and len(arguments) < len(types)
-            values.append(_SUPPLIED[_name(type)] if is_left_out else _convert(next(given), type))
+            values.append(
+                _convert(passed[number], type) if number in passed else _SUPPLIED[_name(type)]
+            )
         except Error as error:
             raise error_at(function, f"argument {number}: {error.message}", error.hint) from None
     return values
+
+
+def by_position(function: Function, arguments: Sequence[Any]) -> dict[int, Any]:
+    """The caller's arguments by their numbers, which skip any allocator or fence that is left out."""
+    types = _input_types(function)
+    if len(arguments) == len(types):
+        return dict(enumerate(arguments))
+    needed = {number: type for number, type in enumerate(types) if _name(type) not in _SUPPLIED}
+    if len(arguments) != len(needed):
+        wanted = ", ".join(map(str, needed.values())) or "nothing"
+        cause = f"@{function.sym_name.data} takes {counted(len(needed), 'argument')}, not {len(arguments)}"
+        raise error_at(function, cause, f"in order: {wanted}")
+    return dict(zip(needed, arguments, strict=True))
+
+
+def _input_types(function: Function) -> list[Attribute]:
+    return [
+        type.target if isinstance(type, vm.RefType) else type
+        for type in function.function_type.inputs
+    ]
+
+
+@contextmanager
+def outputs_filled(
+    function: Function, outputs: Collection[int], arguments: Sequence[Any], given: Sequence[Any]
+) -> Generator[None]:
+    """An output array that is not dense was given to the program as a copy, which goes back after it."""
+    passed, copies = by_position(function, arguments), dict[int, NDArray[Any]]()
+    for number in outputs:
+        if isinstance(passed[number], str | bytes | bytearray | Buffer | BufferView):
+            continue
+        array, value = as_array(passed[number]), given[number]
+        if not array.flags.writeable:
+            cause = f"argument {number} is an output, but the array given for it is read-only"
+            raise error_at(function, cause, "pass a copy")
+        if not np.may_share_memory(
+            array, (value.buffer if isinstance(value, View) else value).data
+        ):
+            copies[number] = array
+    for number, array in copies.items():
+        others = (passed[other] for other in outputs if other != number)
+        if any(
+            isinstance(other, np.ndarray) and np.shares_memory(array, other) for other in others
+        ):
+            cause = f"argument {number} is an output, and shares memory with another"
+            raise error_at(function, cause, "give each its own")
+    yield
+    for number, array in copies.items():
+        value = given[number]
+        buffer = value.buffer if isinstance(value, View) else value
+        array[...] = unpack(buffer.data, ViewType(array.shape, ElementType.from_dtype(array.dtype)))
 
 
 def _name(type: Attribute) -> str:
@@ -144,6 +192,11 @@ def copied(given: Sequence[Any], shared: Sequence[Buffer] = ()) -> list[Any]:
         return replace(value, allocation=copies[key], access=MemoryAccess.ALL)
 
     return [*map(copy, given)]
+
+
+def copied_apart(given: Sequence[Any], shared: Sequence[Buffer] = ()) -> list[Any]:
+    """`copied`, but as in a call no two arguments share memory."""
+    return [copied([value], shared)[0] for value in given]
 
 
 def argument_text(value: Any) -> str | None:

@@ -1,6 +1,7 @@
 """`Module`: a file of IR, and the ways to get one."""
 
 import os
+import threading
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from pathlib import Path
@@ -106,6 +107,7 @@ class Module(Shown):
         self._op = op
         self._outline = Outline.of(op)
         self._programs: dict[tuple[Any, Device], Any] = {}
+        self._initializing = threading.RLock()
 
     @property
     def op(self) -> ModuleOp:
@@ -143,8 +145,9 @@ class Module(Shown):
         from hal_explore.api.queue import RunningQueue
         from hal_explore.host.interpreter import Program
 
-        if (table, device) not in self._programs:
-            self._programs[table, device] = Program(table, RunningQueue(self.exports, device))
+        with self._initializing:
+            if (table, device) not in self._programs:
+                self._programs[table, device] = Program(table, RunningQueue(self.exports, device))
         return self._programs[table, device]
 
     @property

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from xdsl.ir import Operation
 
+from hal_explore.analysis.argument_uses import ArgumentUses
 from hal_explore.analysis.commands import ByteRange, RecordedBuffer, add_ranges, covers
 from hal_explore.analysis.footprint import always_stores
 from hal_explore.api.device import Device
@@ -14,10 +15,11 @@ from hal_explore.api.host_values import from_host
 from hal_explore.api.planned_call import Allocation, PlannedCall, Result
 from hal_explore.api.queue import export_for
 from hal_explore.api.recorder import Recorder, phantom
-from hal_explore.dialects.forms import form_of, has_form, text_of
+from hal_explore.api.value_semantics import call_by_value
+from hal_explore.dialects.forms import form_of, has_form
 from hal_explore.dialects.hal.executable import Function, function_named
 from hal_explore.host import commands
-from hal_explore.host.interpreter import Program, call
+from hal_explore.host.interpreter import Program
 from hal_explore.runtime import steps
 from hal_explore.runtime.buffer import Buffer, View
 from hal_explore.runtime.memory import Resident, address_of, is_on
@@ -66,8 +68,8 @@ def depends_on_shapes_alone(function: Function, program: Program) -> bool:
                 pending += {callee} - seen
                 seen.add(callee)
             elif op.name == "util.global.load" and has_form(op):
-                declared: Any = program.declarations.get(form_of(op).symbol)
-                if declared is None or "mutable" in text_of(declared).partition("@")[0]:
+                name = form_of(op).symbol
+                if name not in program.declarations or program.is_mutable(name):
                     return False
             elif not op.name.startswith(_SEES_NO_VALUES):
                 return False
@@ -76,6 +78,7 @@ def depends_on_shapes_alone(function: Function, program: Program) -> bool:
 
 def plan(
     function: Function,
+    uses: ArgumentUses,
     exports: Mapping[str, Any],
     program: Program,
     device: Device,
@@ -91,7 +94,7 @@ def plan(
     stand_ins = [_stand_in(each) for each in given]
     try:
         planner = _Planner(exports, device, stand_ins)
-        results = call(function, stand_ins, program.with_queue(planner))
+        results = call_by_value(function, uses, stand_ins, program.with_queue(planner))
         return planner.finish(results, function.function_type.outputs.data, bool(residents))
     except _CannotPlan:
         return None
@@ -150,7 +153,7 @@ class _Planner(Recorder):
                 if target.length % len(pattern):
                     raise _CannotPlan
                 step, stored = steps.Fill(self._place(target), pattern), [target]
-        # Only an argument that is never written may be given twice, or be anywhere.
+        # A plan does not know where its arguments lie, so it cannot tell if an output overlaps one.
         if any(self._place(each).base < self._arguments for each in stored):
             raise _CannotPlan
         self._steps.append((step, kernel))
@@ -158,6 +161,9 @@ class _Planner(Recorder):
         if is_sure:
             add_ranges(self._written, recorded.writes)
         return 0
+
+    def fault(self, kind: str, message: str, op: Operation) -> None:
+        raise _CannotPlan
 
     def _need(self, ranges: Sequence[ByteRange]) -> None:
         """Memory is used again, so what nothing is sure to have written must first be zeroed."""

@@ -61,6 +61,9 @@ class RunningQueue:
                 export.dispatch(buffers, command.constants, self._device, command.workload)
         return 0
 
+    def fault(self, kind: str, message: str, op: Operation) -> None:
+        raise Error(message)
+
 
 def _write(target: Buffer, data: Bytes) -> None:
     target.require("a fill or copy", access=MemoryAccess.WRITE)

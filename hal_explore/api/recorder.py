@@ -3,12 +3,14 @@
 import itertools
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from typing import Any
 
 from xdsl.ir import Operation
 
 from hal_explore.abi.memory import MemoryType
 from hal_explore.abi.packing import Bytes
+from hal_explore.analysis.access_log import AccessLog
 from hal_explore.analysis.commands import (
     ByteRange,
     RecordedBuffer,
@@ -16,9 +18,11 @@ from hal_explore.analysis.commands import (
     merged,
 )
 from hal_explore.analysis.findings import Finding, misalignment
-from hal_explore.analysis.footprint import footprint
+from hal_explore.analysis.footprint import Touch, footprint
+from hal_explore.analysis.outline import ExportFacts
 from hal_explore.api.device import Device
 from hal_explore.api.queue import RunningQueue, facts_for
+from hal_explore.api.value_semantics import buffer_of
 from hal_explore.dialects.origin import line_of
 from hal_explore.errors import Error
 from hal_explore.host.commands import Command, Dispatch, Span
@@ -26,6 +30,8 @@ from hal_explore.runtime.buffer import Buffer, View
 from hal_explore.runtime.memory import Resident
 
 _numbers = itertools.count(1)
+_FOOTPRINTS_KEPT = 1 << 10
+"""A loop dispatches the same kernels with the same constants again and again."""
 
 
 class NeedsValues(Error):
@@ -53,6 +59,10 @@ def phantom(size: int) -> Buffer:
     return Buffer(Resident(_Nowhere(), 0, size), 0, size, MemoryType.DEVICE_LOCAL)
 
 
+def _touches(export: ExportFacts, words: tuple[int, ...]) -> list[Touch]:
+    return list(footprint(export, words))
+
+
 class Recorder:
     runs_checks = False
 
@@ -65,6 +75,11 @@ class Recorder:
         self._counts, self.numbers = Counter[str](), dict[RecordedBuffer, int]()
         self.commands: list[RecordedCommand] = []
         self.findings: list[Finding] = []
+        """Of one command or op alone: those that a run would stop for, and misalignments."""
+        self.flow_findings: list[Finding] = []
+        """Of how data flows between commands."""
+        self._accesses = AccessLog()
+        self._footprint = lru_cache(_FOOTPRINTS_KEPT)(_touches)
         for number, each in enumerate(given):
             if isinstance(each, View):
                 self.add(each.buffer, "argument", number)
@@ -110,12 +125,12 @@ class Recorder:
     def submit(self, command: Command, op: Operation, after: int) -> int:
         line, number = line_of(op), len(self.commands)
         if isinstance(command, Dispatch):
-            recorded, found = self._dispatch(command, op, after)
+            recorded, found = self._dispatch(command, op, number)
         else:
             *reads, target = map(self._range, command.spans)
             name, found = type(command).__name__.lower(), list[Finding]()
             recorded = RecordedCommand(
-                name, (), merged(reads), merged([target]), True, line, after, None, op
+                name, (), merged(reads), merged([target]), True, line, number, None, op
             )
         for resource, offset, length in command.spans:
             if offset + length > (size := resource.byte_length) or min(offset, length) < 0:
@@ -125,16 +140,28 @@ class Recorder:
         if self._runner and all(each.kind == "misaligned" for each in found):
             self._runner.submit(command, op, after)
         self.commands.append(recorded)
+        self.flow_findings += self._accesses.add(recorded, after)
         return 1 << number
 
+    def fault(self, kind: str, message: str, op: Operation) -> None:
+        self.findings.append(Finding(kind, message, line_of(op)))
+
+    def check_results(self, results: Sequence[Any], op: Operation) -> None:
+        for number, result in enumerate(results):
+            if buffer := buffer_of(result):
+                whole = self._range(Span(buffer, 0, result.byte_length))
+                if count := self._accesses.unwritten_bytes(whole):
+                    message = f"result {number} is {whole}, of which nothing wrote {count:,} bytes"
+                    self.flow_findings.append(Finding("unwritten-result", message, line_of(op)))
+
     def _dispatch(
-        self, command: Dispatch, op: Operation, after: int
+        self, command: Dispatch, op: Operation, number: int
     ) -> tuple[RecordedCommand, list[Finding]]:
         facts, name = facts_for(self._exports, command, self._device), command.export
         words = command.words
         reads, writes, found, is_exact = list[ByteRange](), list[ByteRange](), list[Finding](), True
         unknown: list[ByteRange] = []
-        for touch in footprint(facts, words):
+        for touch in self._footprint(facts, words):
             subspan, user = touch.subspan, touch.op
             index = int(facts.layout.flat_index(*subspan.slot))
             span = command.spans[index]
@@ -171,7 +198,7 @@ class Recorder:
             *ranges,
             is_exact,
             line_of(op),
-            after,
+            number,
             facts,
             op,
             tuple(command.workload),

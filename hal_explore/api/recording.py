@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from hal_explore.abi.view_text import parse_view_type
-from hal_explore.analysis.commands import RecordedBuffer, hazards, uninitialized_reads
+from hal_explore.analysis.commands import RecordedBuffer
 from hal_explore.analysis.findings import Finding, in_order
 from hal_explore.analysis.lifetimes import Lifetime
 from hal_explore.analysis.recording import Recorded
@@ -14,7 +14,7 @@ from hal_explore.api.command import Command
 from hal_explore.api.device import Device, device
 from hal_explore.api.display import Shown
 from hal_explore.api.function import Function
-from hal_explore.api.host_values import argument_text, copied
+from hal_explore.api.host_values import argument_text, copied_apart
 from hal_explore.api.recorder import NeedsValues, Recorder, phantom
 from hal_explore.api.snapshots import Snapshot, SnapshotQueue
 from hal_explore.errors import Error
@@ -33,7 +33,7 @@ class Recording(Shown):
         """`given` is the arguments as they were before the call."""
         self._function = function
         commands = tuple(recorder.commands)
-        found = in_order((*recorder.findings, *uninitialized_reads(commands), *hazards(commands)))
+        found = in_order((*recorder.findings, *recorder.flow_findings))
         shapes = [*filter(None, map(argument_text, given))]
         self.facts = Recorded(function.name, shapes, commands, tuple(recorder.buffers), found)
         snapshot = _snapshots(function, given, on)
@@ -82,7 +82,7 @@ class Recording(Shown):
 def _snapshots(function: Function, given: Sequence[Any], on: Device) -> Callable[[int], Snapshot]:
     def snapshot(number: int) -> Snapshot:
         try:
-            function.run_on(SnapshotQueue(function.exports, on, number), copied(given))
+            function.run_on(SnapshotQueue(function.exports, on, number), copied_apart(given))
         except Snapshot as taken:
             return taken.with_traceback(None)
         raise Error(f"on a second run the program ended before command {number}")
@@ -110,11 +110,12 @@ def record(function: Function, arguments: Sequence[Any]) -> Recording:
         return BufferView.of(phantoms[-1], type)
 
     given = function.host_arguments([*map(passed, arguments)])
-    kept = copied(given, shared=phantoms)
+    kept = copied_apart(given, shared=phantoms)
 
     def recorded(runs: bool) -> Recording:
-        own = copied(kept, shared=phantoms)
-        function.run_on(recorder := Recorder(function.exports, device(), own, runs), own)
+        own = copied_apart(kept, shared=phantoms)
+        recorder = Recorder(function.exports, device(), own, runs)
+        recorder.check_results(function.run_on(recorder, own), function.op)
         return Recording(function, kept, recorder, device())
 
     try:

@@ -90,3 +90,7 @@ class Queue(Protocol):
     def submit(self, command: Command, op: Operation, after: int) -> int:
         """`after` and the result are a timepoint's bits. A queue that keeps no record gives 0."""
         ...
+
+    def fault(self, kind: str, message: str, op: Operation) -> None:
+        """The program is at fault. A queue that runs it raises, and one that records it has a finding."""
+        ...

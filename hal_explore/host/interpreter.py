@@ -1,6 +1,8 @@
 """Runs a host function, op by op."""
 
+import threading
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from copy import copy
 from typing import Any
 
@@ -48,6 +50,11 @@ class Program:
         self.declarations = {
             form_of(op).symbol: op for op in table.ops if op.name == "util.global" and has_form(op)
         }
+        has_state = any(map(self.is_mutable, self.declarations))
+        self.lock: AbstractContextManager[object] = (
+            threading.RLock() if has_state else nullcontext()
+        )
+        """Calls that can change a global take turns, so that each sees all of the last one's updates."""
         for op in table.ops:
             if op.name == "util.initializer" and op.regions:
                 _Frame(op, 0, self).region(op.regions[0], ())
@@ -57,6 +64,10 @@ class Program:
         twin = copy(self)
         twin.queue = queue
         return twin
+
+    def is_mutable(self, name: str) -> bool:
+        declaration: Any = self._declaration(name)
+        return "mutable" in text_of(declaration).partition("@")[0]
 
     def load(self, name: str) -> Any:
         if name not in self.globals:

@@ -80,6 +80,7 @@ def evaluate(
             return [get("source").subspan(get("offset"), get("size"))]
         case "tensor.import":
             source = get("source")
+            _check_import(form, read, get("size"), queue)
             return [(source.buffer if isinstance(source, View) else source).subspan(0, get("size"))]
         case "tensor.export":
             resource = get("resource")
@@ -105,6 +106,20 @@ def evaluate(
             return [get("resource"), then]
         case _:  # The rest only order commands, or free what the collector frees.
             return [then] * len(form.op.results)
+
+
+def _check_import(form: Form, read: Read, size: int, queue: Queue) -> None:
+    """Flags that narrow a program's types can leave the caller's type on an import of the narrow size."""
+    try:
+        type = _view_type(form, form.text("type"), form.text("dims"), read)
+    except Error:  # Its encoding decides its size.
+        return
+    if size < type.byte_length:
+        message = (
+            f"this imports {size:,} bytes, but a tensor of {type} has {type.byte_length:,}, "
+            "so the kernels would read it as another type"
+        )
+        queue.fault("short-import", message, form.op)
 
 
 def _traced(form: Form, read: Read) -> Iterator[View]:

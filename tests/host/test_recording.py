@@ -82,7 +82,11 @@ FAULTS = {
 @pytest.mark.parametrize("kind", FAULTS)
 def test_a_planted_fault_is_found_on_its_line(kind):
     text, number = FAULTS[kind]
-    (finding,) = hx.parse(text)["main"].record(*SHAPES).findings
+    finding, *others = hx.parse(text)["main"].record(*SHAPES).findings
+    # The dispatch that is shifted past the end of the result also leaves its start alone.
+    assert [other.kind for other in others] == (
+        ["unwritten-result"] if kind == "out-of-bounds" else []
+    )
     assert (finding.kind, finding.line) == (
         kind,
         line_of(text, f"stream.cmd.dispatch @main_dispatch_{number}"),
