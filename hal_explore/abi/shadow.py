@@ -1,10 +1,12 @@
 """What a checked kernel writes down as it runs.
 
 Each binding has two *shadows*, of its readers and of its writers, with one 32-bit *stamp* for each
-*granule* of its bits. Reports go to a table of 64-bit words, with a row for each place in the code.
+*granule* of its bits. Bindings that share bytes share those bytes' stamps. Reports go to a table of
+64-bit words, with a row for each place in the code.
 """
 
 from enum import IntEnum
+from typing import NamedTuple
 
 STAMP_BYTES = 4
 SEVERAL = -(1 << 31)
@@ -14,6 +16,15 @@ SITE_BITS = 4
 MAX_WORKGROUPS = (1 << 31 - SITE_BITS) - 2
 ONLY_WORKGROUP = 0
 """The word before the rows: the one workgroup that is to run, from 1, or 0 for all."""
+
+
+class Shape(NamedTuple):
+    """What a kernel knows of one binding's shadows."""
+
+    granule: int
+    """In bits."""
+    group: int
+    """The same for all the bindings that overlap, whose shadows are then parts of one."""
 
 
 class Column(IntEnum):

@@ -15,13 +15,15 @@ from hal_explore.analysis.subspans import Subspan
 from hal_explore.compiler.checked import Shadow
 from hal_explore.dialects.shapes import element_of, part_of, stored_bits
 from hal_explore.passes.watch_accesses import Site
-from hal_explore.runtime.launch import Triple
+from hal_explore.runtime.launch import Bound, Triple, overlapping_groups, places_in_group
 
 NOBODY, SEVERAL = -1, -2
 
 
-def granules_of(export: ExportFacts, subspans: Sequence[Subspan]) -> tuple[int, ...]:
-    """For each binding, the most bits that divide all its elements and the distances between them."""
+def shadow_shapes(
+    export: ExportFacts, subspans: Sequence[Subspan], bound: Sequence[Bound]
+) -> tuple[shadow.Shape, ...]:
+    """A granule has the most bits that divide all its group's elements and the distances between them."""
 
     def bits(subspan: Subspan) -> int:
         type = subspan.op.shaped or subspan.op.result.type
@@ -29,10 +31,14 @@ def granules_of(export: ExportFacts, subspans: Sequence[Subspan]) -> tuple[int, 
             stored_bits(part_of(element_of(type)) or type) or 8, 8 * (subspan.offset or 0)
         )
 
-    return tuple(
-        math.gcd(64, *(bits(each) for each in subspans if each.slot == binding.slot))
-        for binding in export.layout.bindings
-    )
+    shapes: dict[int, shadow.Shape] = {}
+    for group in overlapping_groups(bound):
+        slots = [export.layout.bindings[index].slot for index in group]
+        sizes = [bits(subspan) for subspan in subspans if subspan.slot in slots]
+        distances = [8 * place.start for place in places_in_group(bound, group)]
+        granule = math.gcd(64, *sizes, *distances)
+        shapes |= dict.fromkeys(group, shadow.Shape(granule, min(group)))
+    return tuple(shapes[index] for index in range(len(bound)))
 
 
 @dataclass(frozen=True)
@@ -43,6 +49,8 @@ class Run:
     reports: Sequence[tuple[Site, Sequence[int]]]
     shadows: Mapping[tuple[int, bool], Shadow]
     only: int | None
+    results_start_blank: bool
+    """In a call they do. In a program, other commands may write what this one does not."""
 
     def workgroup(self, number: int) -> Triple:
         x, y, _ = self.count
@@ -68,7 +76,31 @@ class Run:
 
     @property
     def findings(self) -> list[Finding]:
-        return in_order((*self._misaligned(), *(self._finding(*each) for each in self.reports)))
+        found = in_order((*self._misaligned(), *(self._finding(*each) for each in self.reports)))
+        # A fault may have ended a workgroup before its stores.
+        return found or in_order(self._unwritten_results())
+
+    def _unwritten_results(self) -> Iterator[Finding]:
+        """A kernel may write a part of its result alone, as for a concatenation, but not none of it."""
+        if not self.results_start_blank or self.only is not None:
+            return
+        for subspan in self.subspans:
+            is_result = subspan.access == "writeonly" and subspan.byte_length
+            if is_result and not self.written_elements(subspan).any():
+                binding = self.export.layout.flat_index(*subspan.slot)
+                message = f"nothing writes the result {subspan.type_name} of binding {binding}"
+                where = binding, subspan.offset, subspan.byte_length
+                yield Finding("unwritten-result", message, subspan.line, None, *where)
+
+    def written_elements(self, subspan: Subspan) -> NDArray[np.bool_]:
+        """Whether any workgroup wrote each element of a subspan, in its shape."""
+        type = subspan.view_type
+        writers = self.shadows.get((self.export.layout.flat_index(*subspan.slot), True))
+        if writers is None:
+            return np.zeros(type.shape, bool)
+        first = 8 * (subspan.offset or 0) // writers.granule - writers.first
+        step = subspan.element_bits // writers.granule
+        return (writers.stamps[first::step][: type.count] != 0).reshape(type.shape)
 
     def _misaligned(self) -> Iterator[Finding]:
         for each in self.subspans:

@@ -106,6 +106,13 @@ class CallPlan:
             place[:], filled[part.index] = data, max(filled[part.index], part.end)
         return bound
 
+    def trimmed(self, whole: Sequence[Bound]) -> list[Bound]:
+        """Of each whole binding, the bytes from its first subspan to its last."""
+        bound = [UNBOUND] * self._count
+        for index, (start, end) in self._spans.items():
+            bound[index] = Bound(whole[index].data[start:end], start)
+        return bound
+
     def results(self, bound: Sequence[Bound]) -> list[BufferView]:
         views: list[BufferView] = []
         for part in self._results:

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from hal_explore.abi.encoding import integers, linear_index
 from hal_explore.analysis.checked_run import NOBODY, SEVERAL, Run
 from hal_explore.analysis.findings import Finding
+from hal_explore.analysis.subspans import Subspan
 from hal_explore.api.arguments import Counts
 from hal_explore.api.buffer_view import BufferView
 from hal_explore.api.display import Shown
@@ -58,6 +59,10 @@ class CheckedRun(Shown):
         run, index = self._run, self._run.export.layout.flat_index(set, binding)
         ends = (each.end or 0 for each in run.subspans if each.slot == (set, binding))
         return run.workgroups_at(index, writes, np.arange(max(ends, default=0)) * 8)
+
+    def written_elements(self, subspan: Subspan) -> NDArray[np.bool_]:
+        """For tools: whether any workgroup wrote each element of a subspan."""
+        return self._run.written_elements(subspan)
 
     def only(self, workgroup: Counts) -> "CheckedRun":
         """The run of one workgroup alone, given by its number or as (x, y, z)."""

@@ -2,12 +2,13 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import cache
+from functools import cache, lru_cache
 from typing import TYPE_CHECKING, Any
 
 from hal_explore.abi.element_type import ElementType, Kind
 from hal_explore.abi.memory import MemoryType
 from hal_explore.abi.offer import Offer
+from hal_explore.abi.perturbation import UNDISTURBED, Perturbation
 from hal_explore.api.buffer_view import BufferView, as_view
 from hal_explore.api.profile import Offering, Profile
 from hal_explore.errors import Error, listed, suggest
@@ -19,6 +20,8 @@ if TYPE_CHECKING:
 
 class Device(Offering):
     """The CPU or a Vulkan device. `hx.device(name)` and `hx.devices()` give them."""
+
+    perturbation = UNDISTURBED
 
     def __init__(self, name: str, offer: Offer, driver: "VulkanDevice | None" = None) -> None:
         self.name, self.offer, self.driver = name, offer, driver
@@ -88,6 +91,16 @@ _CPU = Device(
         is_on_paper=False,
     ),
 )
+
+
+@lru_cache(maxsize=64)
+def perturbed_cpu(like: Device, perturbation: Perturbation) -> Device:
+    """The CPU with its arithmetic disturbed. It picks the variants that `like` does."""
+    if like.driver is None and perturbation == like.perturbation:
+        return like
+    device = Device("cpu", like.offer)
+    device.perturbation = perturbation
+    return device
 
 
 @cache

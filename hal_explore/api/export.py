@@ -163,6 +163,16 @@ class Export(Shown):
         views = [*map(_kept, inputs)]
         return CheckedRun(lambda only: dispatch.inspect(views, only))
 
+    @working("Checking each access")
+    def inspect_command(self, command: Any, device: Device) -> "CheckedRun":
+        """For tools: a checked run, on copies of its bytes, of what a program's dispatch runs on a device."""
+        from hal_explore.api.checked_run import CheckedRun
+
+        launcher = self._selector.launcher_of(self.facts_for(command, device).op)
+        dispatch = launcher.prepare(command.words, command.workload, None)
+        given = command.buffers(self.facts.layout)
+        return CheckedRun(lambda only: dispatch.inspect_copies(given, only))
+
     def dispatch(
         self,
         bindings: Mapping[Any, Any],

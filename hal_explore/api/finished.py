@@ -64,8 +64,10 @@ class _Dispatch:
         self.run_in_place({}, device)
         return []
 
-    def inspect(self, inputs: Sequence[Any], only: int | None) -> Any:
+    def inspect(self, inputs: Any, only: int | None) -> Any:
         raise error_at(self.export.op, f"@{self.export.name} is SPIR-V already", _FROM_SOURCE)
+
+    inspect_copies = inspect
 
     def run_in_place(self, given: Mapping[Any, Any], device: Device) -> None:
         op, layout, limits = self.export.op, self.export.layout, device.limits

@@ -5,6 +5,7 @@ from functools import cached_property, lru_cache
 from typing import Any
 
 from hal_explore.abi.shader_launch import Alignment
+from hal_explore.abi.shadow import Shape
 from hal_explore.analysis.footprint import always_stores, footprint
 from hal_explore.analysis.outline import ExportFacts
 from hal_explore.analysis.subspans import launch_ranges, placed
@@ -19,7 +20,7 @@ from hal_explore.compiler.cache import Borrowed, kernel_for
 from hal_explore.compiler.cpu import compile_for_cpu
 from hal_explore.compiler.kernel import kernel_function, runner_for
 from hal_explore.errors import Error
-from hal_explore.runtime.launch import Bound, Triple, brought_to, places_of
+from hal_explore.runtime.launch import Bound, Triple, brought_to, host_copies, places_of
 from hal_explore.runtime.memory import Resident, address_of, on_host
 from hal_explore.runtime.steps import Fill, Run
 
@@ -48,7 +49,7 @@ class Launcher:
 
         def compile() -> Any:
             if device.driver is None:
-                return compile_for_cpu(self.export.op, overlapping)
+                return compile_for_cpu(self.export.op, overlapping, device.perturbation)
             from hal_explore.compiler.shader import compile_for_vulkan
 
             return compile_for_vulkan(
@@ -59,14 +60,14 @@ class Launcher:
             self._kernels[key] = kernel_for(self.export.op, key, compile)
         return self._kernels[key]
 
-    def checked(self, overlapping: bool, granules: tuple[int, ...]) -> Any:
+    def checked(self, overlapping: bool, shapes: tuple[Shape, ...]) -> Any:
         from hal_explore.compiler.checked import compile_checked
 
-        if (overlapping, granules) not in self._kernels:
-            self._kernels[overlapping, granules] = compile_checked(
-                self.export.op, overlapping, granules
+        if (overlapping, shapes) not in self._kernels:
+            self._kernels[overlapping, shapes] = compile_checked(
+                self.export.op, overlapping, shapes
             )
-        return self._kernels[overlapping, granules]
+        return self._kernels[overlapping, shapes]
 
 
 class Dispatch:
@@ -178,22 +179,33 @@ class Dispatch:
     def inspect(
         self, inputs: Sequence[BufferView], only: int | None
     ) -> tuple[Any, list[BufferView]]:
-        from hal_explore.analysis.checked_run import Run, granules_of
+        bound = self._plan.bind(self._launcher.export.name, inputs, None)
+        bound = [binding._replace(data=on_host(binding.data)) for binding in bound]
+        for binding in bound:
+            if binding.is_blank:
+                on_host(binding.data)[:] = 0
+        return self._inspect(bound, only, overlapping=self._plan.overlapping, is_call=True)
+
+    def inspect_copies(
+        self, given: Mapping[Any, Any], only: int | None
+    ) -> tuple[Any, list[BufferView]]:
+        """A checked run on copies of whole bindings, which share bytes where those do."""
+        bindings = RawBindings(self._layout, self._subspans, given)
+        bound = host_copies(self._plan.trimmed(bindings.bound), self._written)
+        return self._inspect(bound, only, overlapping=bindings.overlapping, is_call=False)
+
+    def _inspect(
+        self, bound: Sequence[Bound], only: int | None, *, overlapping: bool, is_call: bool
+    ) -> tuple[Any, list[BufferView]]:
+        from hal_explore.analysis.checked_run import Run, shadow_shapes
 
         export = self._launcher.export
-        bound = self._plan.bind(export.name, inputs, None)
-        bound = [each._replace(data=on_host(each.data)) for each in bound]
-        for each in bound:
-            if each.is_blank:
-                on_host(each.data)[:] = 0
-        checked = self._launcher.checked(
-            self._plan.overlapping, granules_of(export, self._subspans)
-        )
+        checked = self._launcher.checked(overlapping, shadow_shapes(export, self._subspans, bound))
         if id(checked) not in self._launches:
             self._launches[id(checked)] = self._planned(checked.kernel)
         launch = self._launches[id(checked)]
         reports, shadows = checked.run(launch, bound, only)
-        run = Run(export, self._subspans, launch.workgroup_count, reports, shadows, only)
+        run = Run(export, self._subspans, launch.workgroup_count, reports, shadows, only, is_call)
         return run, self._plan.results(bound)
 
     def _alignment(self, bound: Sequence[Bound]) -> Alignment:

@@ -9,11 +9,12 @@ import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
-from hal_explore.analysis.differences import check_tolerances, differing, first_of
+from hal_explore.abi.perturbation import Perturbation
+from hal_explore.analysis.differences import Rounding, Tolerance, Values, differing, first_of
 from hal_explore.analysis.stages import Stages
 from hal_explore.api.arguments import one_or_many
 from hal_explore.api.buffer_view import BufferView
-from hal_explore.api.device import Device, as_device
+from hal_explore.api.device import Device, as_device, perturbed_cpu
 from hal_explore.api.export import Export
 from hal_explore.api.module import Module, parse
 from hal_explore.api.profile import Profile
@@ -23,27 +24,37 @@ from hal_explore.compiler.pipelines import as_passes, cpu_pipeline, vulkan_pipel
 from hal_explore.compiler.tracing import Step, traced
 from hal_explore.dialects.collector import collector_paused
 from hal_explore.dialects.hal.executable import exports_in, is_entry_point
-from hal_explore.errors import Error, counted, listed, suggest
+from hal_explore.errors import Error, InternalError, counted, listed, suggest
 from hal_explore.progress import working
 from hal_explore.reader.dump import Part, root_of
 from hal_explore.reader.log import Dump
 from hal_explore.reader.printer import print_ir
+from hal_explore.runtime.buffer import Buffer
 
 Target = str | Device | Profile | ModulePass
 
 
 @dataclass(frozen=True, repr=False)
 class Check:
-    """`checked` has the stages that ran, and `reason` says how `first_difference` differs."""
+    """`checked` has the stages that ran, and `reason` says how `first_difference` differs.
+
+    `unchecked` has the stages before it that cannot run. A pass that fails counts as a difference.
+    """
 
     checked: Sequence[Stage]
     first_difference: Stage | None
     reason: str = ""
+    unchecked: Sequence[Stage] = ()
 
     def __repr__(self) -> str:
         if stage := self.first_difference:
-            return f"Stage {stage.index}, {stage.name}, is the first to differ: {self.reason}"
-        return f"{counted(len(self.checked), 'stage')} can run, and all give the same results"
+            text = f"Stage {stage.index}, {stage.name}, is the first to differ: {self.reason}"
+        else:
+            text = f"{counted(len(self.checked), 'stage')} can run, and all give the same results"
+        if self.unchecked:
+            names = listed(stage.name for stage in self.unchecked)
+            text += f"\nNot checked, since they cannot run: {names}"
+        return text
 
 
 def lower(name: str, op: ModuleOp, targets: Target | Iterable[Target]) -> Trace:
@@ -129,6 +140,10 @@ class _Lowering:
         edited = replace(step, result=op, error=None, explanation=f"Edited. {step.explanation}")
         return replace(self, steps=[*self.steps[:number], edited]).traced()
 
+    @property
+    def _default_device(self) -> Device | str:
+        return self.device if isinstance(self.device, Device) else "cpu"
+
     def _can_run(self, number: int) -> bool:
         step = self.steps[number]
         if not isinstance(step.result, ModuleOp) or step.error:
@@ -154,47 +169,75 @@ class _Lowering:
         known = ("device", *("constants", "workload", "workgroups") * isinstance(own, Export))
         for each in options.keys() - known:
             raise Error(f"@{name} takes no option {each}=", hint=suggest(each, known))
-        options.setdefault("device", self.device if isinstance(self.device, Device) else "cpu")
+        options.setdefault("device", self._default_device)
         if isinstance(own, Export):
             return one_or_tuple(own.call_as(first[name], inputs, **options))
         return own(*inputs, **options)
 
     @working("Checking each stage")
     def check(self, trace: Trace, inputs: Sequence[Any], options: dict[str, Any]) -> Check:
-        tolerances = options.pop("rtol", None), options.pop("atol", None)
-        check_tolerances(*tolerances)
+        tolerance = Tolerance(options.pop("rtol", None), options.pop("atol", None))
+        device = as_device(options.get("device", self._default_device))
 
-        def run(stage: Stage) -> list[Any]:
-            """In a new module, whose globals no earlier call has changed."""
-            return results_of(self._run(stage, self.module(None, stage.index), inputs, options))
+        def run(stage: Stage, device: Device) -> list[BufferView]:
+            """In a new module and on new inputs, which no earlier call has changed."""
+            module, own = self.module(None, stage.index), [*map(_copy_of, inputs)]
+            results = results_of(self._run(stage, module, own, options | {"device": device}))
+            if not results:  # Then all that it gives is what it writes to its arguments.
+                results = [argument for argument in own if isinstance(argument, BufferView)]
+            return [*map(_as_view, results)]
 
-        expected, checked = run(trace[0]), [trace[0]]
+        def rerun(perturbation: Perturbation) -> list[Values]:
+            return [*map(np.asarray, run(trace[0], perturbed_cpu(device, perturbation)))]
+
+        expected, rounding = run(trace[0], device), Rounding(rerun)
+        checked, unchecked = [trace[0]], list[Stage]()
         for stage in trace[1:]:
-            if self._can_run(stage.index):
-                checked.append(stage)
-                try:
-                    results = run(stage) if stage.changed else expected
-                    reason = _difference(expected, results, *tolerances)
-                except Error as error:
-                    reason = f"it stops with an error: {error}"
-                if reason:
-                    return Check(checked, stage, reason)
-        return Check(checked, None)
+            if error := self.steps[stage.index].error:
+                return Check(checked, stage, f"it fails: {error}", unchecked)
+            if not self._can_run(stage.index):
+                unchecked.append(stage)
+                continue
+            is_same = not stage.changed and checked[-1].index == stage.index - 1
+            checked.append(stage)
+            try:
+                results = expected if is_same else run(stage, device)
+                reason = _difference(expected, results, tolerance, rounding)
+            except InternalError:
+                raise
+            except Error as error:
+                reason = f"it stops with an error: {error}"
+            if reason:
+                return Check(checked, stage, reason, unchecked)
+        return Check(checked, None, unchecked=unchecked)
+
+
+def _as_view(result: Any) -> BufferView:
+    if isinstance(result, Buffer):
+        return BufferView.from_buffer(result, result.byte_length, "i8")
+    return result if isinstance(result, BufferView) else BufferView(np.asarray(result))
+
+
+def _copy_of(given: Any) -> Any:
+    """An array or view as a new view. Anything else is left for the call to read."""
+    if not isinstance(given, BufferView | np.ndarray):
+        return given
+    return as_device("cpu").upload(given)
 
 
 def _difference(
-    expected: Sequence[Any], results: Sequence[Any], rtol: float | None, atol: float | None
+    expected: Sequence[BufferView],
+    results: Sequence[BufferView],
+    tolerance: Tolerance,
+    rounding: Rounding,
 ) -> str:
     if len(expected) != len(results):
         return f"it has {counted(len(results), 'result')}, not {len(expected)}"
-    for number, pair in enumerate(zip(expected, results, strict=True)):
-        old, new = (
-            each if isinstance(each, BufferView) else BufferView(np.asarray(each)) for each in pair
-        )
+    for number, (old, new) in enumerate(zip(expected, results, strict=True)):
         if old.type != new.type:
             return f"result {number} is {new.type}, not {old.type}"
         a, b = np.asarray(old), np.asarray(new)
-        if (where := differing(a, b, old.element_type, rtol, atol)).any():
+        if (where := differing(a, b, old.element_type, tolerance, rounding.spreads(number))).any():
             at = first_of(where)
             share = f"{int(where.sum()):,} of {where.size:,} elements"
             return f"in result {number}, {share}; {list(at)} is {b[at]!s}, not {a[at]!s}"

@@ -1,6 +1,7 @@
 """Runs a host program's commands on a device, each as it comes."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from hal_explore.abi.memory import MemoryAccess, MemoryType
 from hal_explore.abi.packing import Bytes, repeat_into
 from hal_explore.analysis.outline import ExportFacts
 from hal_explore.api.device import Device
+from hal_explore.api.host_values import copied
 from hal_explore.errors import Error
 from hal_explore.host.commands import Command, Copy, Dispatch, Fill
 from hal_explore.runtime.buffer import Allocator, Buffer
@@ -27,6 +29,15 @@ def export_for(exports: Mapping[str, Any], command: Dispatch) -> Any:
 
 def facts_for(exports: Mapping[str, Any], command: Dispatch, device: Device) -> ExportFacts:
     return export_for(exports, command).facts_for(command, device)
+
+
+def on_copies(command: Dispatch, written: Collection[int]) -> Dispatch:
+    """Bindings that share an allocation share its copy. One that is only read needs none."""
+    resources = [span.resource for span in command.spans]
+    changed = {id(resources[index].allocation) for index in written}
+    copies = copied(resources, shared=[x for x in resources if id(x.allocation) not in changed])
+    pairs = zip(command.spans, copies, strict=True)
+    return replace(command, spans=[span._replace(resource=copy) for span, copy in pairs])
 
 
 class RunningQueue:

@@ -1,8 +1,9 @@
 """The values around one command of a running program."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from functools import partial
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from xdsl.ir import Operation
 
@@ -12,10 +13,13 @@ from hal_explore.analysis.subspans import launch_ranges, placed
 from hal_explore.api.buffer_view import BufferView
 from hal_explore.api.call_plan import CallPlan
 from hal_explore.api.device import Device
-from hal_explore.api.queue import RunningQueue, facts_for
+from hal_explore.api.queue import RunningQueue, export_for, facts_for, on_copies
 from hal_explore.errors import Error
 from hal_explore.host.commands import Command, Dispatch, Span
 from hal_explore.runtime.buffer import Allocator
+
+if TYPE_CHECKING:
+    from hal_explore.api.checked_run import CheckedRun
 
 
 class Held(NamedTuple):
@@ -37,6 +41,8 @@ class Snapshot(Exception):
     error: Error | None
     device: str
     """The name of the device that it ran on."""
+    inspect: Callable[[], "CheckedRun"] | None
+    """Of a dispatch: gives its checked run, on the bytes that it had."""
 
 
 class SnapshotQueue(RunningQueue):
@@ -50,9 +56,13 @@ class SnapshotQueue(RunningQueue):
         self._before -= 1
         if self._before >= 0:
             return super().submit(command, op, after)
-        spans = command.spans
+        spans, inspect = command.spans, None
         if isinstance(command, Dispatch):
             facts = facts_for(self._exports, command, self._device)
+            before = on_copies(command, facts.written)
+            inspect = partial(
+                export_for(self._exports, command).inspect_command, before, self._device
+            )
             plan = CallPlan(facts.layout, placed(facts.subspans, launch_ranges(command.words)))
             read, written = (
                 [(part.index, part.start, part.type) for part in parts] for parts in plan.parts
@@ -65,9 +75,9 @@ class SnapshotQueue(RunningQueue):
         try:
             super().submit(command, op, after)
         except Error as error:
-            raise Snapshot(inputs, overwritten, (), error, self._device.name) from None
+            raise Snapshot(inputs, overwritten, (), error, self._device.name, inspect) from None
         outputs = [_held(spans, *each) for each in written]
-        raise Snapshot(inputs, overwritten, outputs, None, self._device.name)
+        raise Snapshot(inputs, overwritten, outputs, None, self._device.name, inspect)
 
 
 def _held(spans: Sequence[Span], binding: int, offset: int, type: ViewType) -> Held:

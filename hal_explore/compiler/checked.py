@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hal_explore.abi import shadow
+from hal_explore.abi.packing import Bytes
 from hal_explore.compiler.cpu import Kernel, kernel_of
 from hal_explore.compiler.kernel import isolate
 from hal_explore.compiler.pipelines import entry_point_passes, run_passes
@@ -18,7 +19,7 @@ from hal_explore.passes.front import shared_front
 from hal_explore.passes.watch_accesses import Site, Watched, watch_accesses
 from hal_explore.runtime.cpu.device import cpu_device
 from hal_explore.runtime.cpu.launch import Launch
-from hal_explore.runtime.launch import Bound, places_of
+from hal_explore.runtime.launch import Bound, places_in_group, places_of
 from hal_explore.runtime.memory import address_of
 from hal_explore.runtime.spares import take
 from hal_explore.runtime.steps import Run
@@ -38,7 +39,7 @@ class Shadow:
 class CheckedKernel:
     kernel: Kernel
     watched: Watched
-    granules: Sequence[int]
+    shapes: Sequence[shadow.Shape]
 
     def run(
         self, launch: Launch, bound: Sequence[Bound], only: int | None
@@ -49,10 +50,10 @@ class CheckedKernel:
         table: Any = np.zeros(shadow.row_start(len(self.watched.sites)), np.int64)
         table[shadow.ONLY_WORKGROUP] = 0 if only is None else only + 1
         added, shadows = [Bound(table.view(np.uint8))], dict[tuple[int, bool], Shadow]()
+        stamps_of = self._blank_stamps(bound)
         for index, writes in self.watched.shadows:
-            (data, start, _), granule = bound[index], self.granules[index]
-            stamps, _ = take(data.size * 8 // granule * shadow.STAMP_BYTES, "a checked run")
-            stamps[:] = 0
+            start, granule = bound[index].start, self.shapes[index].granule
+            stamps = stamps_of[index, writes]
             first = start * 8 // granule
             added.append(Bound(stamps, first * shadow.STAMP_BYTES))
             shadows[index, writes] = Shadow(stamps.view(np.int32), first, granule, writes)
@@ -64,12 +65,39 @@ class CheckedKernel:
         sites = zip(self.watched.sites, rows, strict=True)
         return [(site, row) for site, row in sites if row[shadow.Column.COUNT]], shadows
 
+    def _blank_stamps(self, bound: Sequence[Bound]) -> dict[tuple[int, bool], Bytes]:
+        """Those of each shadow, which overlap as the bindings do."""
+        groups: dict[tuple[int, bool], list[int]] = {}
+        for index, writes in sorted(
+            self.watched.shadows, key=lambda key: address_of(bound[key[0]].data)
+        ):
+            groups.setdefault((self.shapes[index].group, writes), []).append(index)
+        stamps_of: dict[tuple[int, bool], Bytes] = {}
+        for (_, writes), group in groups.items():
+            granule = self.shapes[group[0]].granule
+            places = [
+                slice(
+                    *(
+                        edge * 8 // granule * shadow.STAMP_BYTES
+                        for edge in (place.start, place.stop)
+                    )
+                )
+                for place in places_in_group(bound, group)
+            ]
+            stamps, _ = take(max(place.stop for place in places), "a checked run")
+            stamps[:] = 0
+            for index, place in zip(group, places, strict=True):
+                stamps_of[index, writes] = stamps[place]
+        return stamps_of
 
-def compile_checked(export: ExportOp, overlapping: bool, granules: Sequence[int]) -> CheckedKernel:
+
+def compile_checked(
+    export: ExportOp, overlapping: bool, shapes: Sequence[shadow.Shape]
+) -> CheckedKernel:
     device, module = cpu_device(), isolate(export)
     run_passes(
         module, shared_front(device.machine, device.narrow_floats, overlapping, checked=True)
     )
-    watched = watch_accesses(next(exports_in(module)), granules)
+    watched = watch_accesses(next(exports_in(module)), shapes)
     run_passes(module, entry_point_passes())
-    return CheckedKernel(kernel_of(export, module), watched, granules)
+    return CheckedKernel(kernel_of(export, module), watched, shapes)

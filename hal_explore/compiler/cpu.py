@@ -10,6 +10,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import BlockArgument, SSAValue
 
 from hal_explore.abi.entry_point import ARGUMENTS, SYMBOL
+from hal_explore.abi.perturbation import Perturbation
 from hal_explore.compiler.kernel import isolate, may_run, most_bytes, tile_count
 from hal_explore.compiler.pipelines import cpu_pipeline, run_passes
 from hal_explore.dialects import kernel
@@ -84,12 +85,14 @@ class Kernel:
         return Ranges(known)
 
 
-def compile_for_cpu(export: ExportOp, overlapping: bool) -> Kernel:
+def compile_for_cpu(export: ExportOp, overlapping: bool, perturbation: Perturbation) -> Kernel:
     """`overlapping` says that a subspan which is written may share bytes with another."""
     from hal_explore.runtime.cpu.device import cpu_device  # Loads LLVM.
 
     device, module = cpu_device(), isolate(export)
-    run_passes(module, cpu_pipeline(device.machine, device.narrow_floats, overlapping))
+    run_passes(
+        module, cpu_pipeline(device.machine, device.narrow_floats, overlapping, perturbation)
+    )
     return kernel_of(export, module)
 
 

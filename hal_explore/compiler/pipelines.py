@@ -12,6 +12,7 @@ from xdsl.utils.exceptions import ArgSpecParseError
 
 from hal_explore.abi.machine import Machine
 from hal_explore.abi.offer import Offer
+from hal_explore.abi.perturbation import UNDISTURBED, Perturbation
 from hal_explore.abi.shader_launch import Alignment
 from hal_explore.dialects.registry import shared_context
 from hal_explore.errors import Error, InternalError, suggest
@@ -25,9 +26,13 @@ from hal_explore.passes.use_scratch import UseScratch
 
 
 def cpu_pipeline(
-    machine: Machine, narrow_floats: tuple[str, ...], overlapping: bool
+    machine: Machine,
+    narrow_floats: tuple[str, ...],
+    overlapping: bool,
+    perturbation: Perturbation = UNDISTURBED,
 ) -> list[ModulePass]:
-    return [*shared_front(machine, narrow_floats, overlapping), *entry_point_passes()]
+    front = shared_front(machine, narrow_floats, overlapping, perturbation=perturbation)
+    return [*front, *entry_point_passes()]
 
 
 def entry_point_passes() -> list[ModulePass]:

@@ -7,7 +7,7 @@ from xdsl.ir import Attribute, Block, Operation, SSAValue
 from xdsl.rewriter import Rewriter
 from xdsl.transforms.dead_code_elimination import would_be_trivially_dead
 
-from hal_explore.dialects.builder import Term
+from hal_explore.dialects.builder import Builder, Term
 from hal_explore.dialects.hal.executable import Function
 from hal_explore.dialects.upstream import linalg, memref, tensor
 
@@ -52,6 +52,17 @@ def replace(op: Operation, results: Sequence[Term | SSAValue] = ()) -> None:
     for old, new in zip(op.results, results, strict=True):
         old.replace_all_uses_with(new.value if isinstance(new, Term) else new)
     erase(op)
+
+
+def wrap_result(b: Builder, op: Operation, wrap: Callable[[Term], Term]) -> None:
+    """Give the users of an op's one result what `wrap` builds from it."""
+    (result,) = op.results
+    assert op.next_op is not None
+    uses = list(result.uses)
+    b.before(op.next_op).location = op.location
+    wrapped = wrap(b.term(result)).value
+    for use in uses:
+        use.operation.operands[use.index] = wrapped
 
 
 def erase(op: Operation) -> None:

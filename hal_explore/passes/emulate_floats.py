@@ -73,7 +73,7 @@ class EmulateFloats(KernelPass):
                 copy = b.before(op).op("arith.ori", op.operands[0], 0).value
                 narrow |= {copy: narrow_in} if narrow_in else {}
                 replace(op, [copy])
-            elif _computes(op) and any(each in narrow for each in (*op.operands, *op.results)):
+            elif computes(op) and any(each in narrow for each in (*op.operands, *op.results)):
                 _compute_in_f32(b.before(op), op, narrow)
         for table in function.parent.ops if function.parent else ():
             if (
@@ -96,7 +96,7 @@ def _rounded_to_odd(b: Builder, x: Term) -> Term:
     return b.cast("bitcast", (bits | (bits & dropped) + dropped) & ~dropped, f64)
 
 
-def _computes(op: Operation) -> bool:
+def computes(op: Operation) -> bool:
     return op.name.startswith(_ARITHMETIC) and op.name not in _BIT_FOR_BIT
 
 

@@ -13,7 +13,7 @@ from xdsl.ir import Operation, OpResult, SSAValue
 from xdsl.ir.affine import AffineDimExpr, AffineMap
 
 from hal_explore.dialects import dispatch
-from hal_explore.dialects.builder import Builder, Extent, Term
+from hal_explore.dialects.builder import Builder, Condition, Extent, Term
 from hal_explore.dialects.hal.interface import SubspanOp
 from hal_explore.dialects.opaque import cannot_run
 from hal_explore.dialects.origin import error_at
@@ -76,6 +76,20 @@ def indices_in_whole(b: Builder, op: Operation, at: Sequence[Any]) -> list[Exten
     for axis, index in zip(kept_axes(op), at, strict=True):
         offsets[axis] = offsets[axis] + index * strides[axis]
     return offsets
+
+
+def indices_in_slice(
+    b: Builder, op: Operation, at: Sequence[Any]
+) -> tuple[Condition, list[Extent]]:
+    """Whether an op's slice has an element of what it is a slice of, and where it has it."""
+    inner: list[Extent] = []
+    tests: list[Condition] = []
+    for index, offset, size, stride in zip(at, *map(b.extents, slice_of(op)[0]), strict=True):
+        inner.append((index - offset) // stride)
+        tests.append(b.compare("ult", inner[-1], size))
+        if stride != 1:
+            tests.append(b.compare("eq", (index - offset) % stride, 0))
+    return b.all(tests), [inner[axis] for axis in kept_axes(op)]
 
 
 def extents_of(b: Builder, value: SSAValue) -> list[Extent]:

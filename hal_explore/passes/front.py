@@ -5,6 +5,7 @@ from dataclasses import asdict
 from xdsl.passes import ModulePass
 
 from hal_explore.abi.machine import Machine
+from hal_explore.abi.perturbation import UNDISTURBED, Perturbation
 from hal_explore.passes.attach_layouts import AttachLayouts
 from hal_explore.passes.bufferize import Bufferize
 from hal_explore.passes.distribute import Distribute
@@ -12,12 +13,15 @@ from hal_explore.passes.emulate_floats import EmulateFloats
 from hal_explore.passes.expand_math import ExpandMath
 from hal_explore.passes.expand_scalars import ExpandScalars
 from hal_explore.passes.flatten_subspans import FlattenSubspans
+from hal_explore.passes.flush_subnormals import FlushSubnormals
 from hal_explore.passes.generalize import Generalize
 from hal_explore.passes.guard import Guard
 from hal_explore.passes.inline_calls import InlineCalls
 from hal_explore.passes.lower_affine import LowerAffine
 from hal_explore.passes.lower_transfers import LowerTransfers
 from hal_explore.passes.pair_products import PairProducts
+from hal_explore.passes.perturb_roundings import PerturbRoundings
+from hal_explore.passes.perturb_sums import PerturbSums
 from hal_explore.passes.relax_sums import RelaxSums
 from hal_explore.passes.report_faults import ReportFaults
 from hal_explore.passes.split_complex import SplitComplex
@@ -35,8 +39,9 @@ def shared_front(
     overlapping: bool,
     has_phases: bool = False,
     checked: bool = False,
+    perturbation: Perturbation = UNDISTURBED,
 ) -> list[ModulePass]:
-    return [
+    passes: list[ModulePass] = [
         AttachLayouts(),
         InlineCalls(),
         LowerAffine(),
@@ -44,21 +49,29 @@ def shared_front(
         WrapElementwise(),
         ExpandScalars(),
         Guard(),
-        *[ReportFaults(is_first=True)] * checked,
-        Generalize(),
-        WidenSums(),
-        RelaxSums(),
-        *[PairProducts()] * (not machine.is_gpu and not checked),
+    ]
+    if checked:
+        passes.append(ReportFaults(is_first=True))
+    passes += [Generalize(), WidenSums()]
+    if perturbation.trial is not None:
+        passes.append(PerturbSums(perturbation.trial))
+    passes.append(RelaxSums())
+    if not (machine.is_gpu or checked):
+        passes.append(PairProducts())
+    passes += [
         SplitReductions(has_phases),
         Distribute(**asdict(machine), overlapping=overlapping),
         # In a checked run each store stays an op of its own, so that findings name its line.
         Bufferize(overlapping or checked),
-        *[SplitPhases()] * has_phases,
-        Vectorize(**asdict(machine)),
-        LowerTransfers(),
-        *[ReportFaults()] * checked,
-        FlattenSubspans(),
-        SplitComplex(),
-        ExpandMath(),
-        EmulateFloats(narrow_floats),
     ]
+    if has_phases:
+        passes.append(SplitPhases())
+    passes += [Vectorize(**asdict(machine)), LowerTransfers()]
+    if checked:
+        passes.append(ReportFaults())
+    passes += [FlattenSubspans(), SplitComplex()]
+    if perturbation.trial is not None:
+        passes.append(PerturbRoundings(perturbation.trial))
+    if perturbation.flushed:
+        passes.append(FlushSubnormals(perturbation.flushed))
+    return [*passes, ExpandMath(), EmulateFloats(narrow_floats)]

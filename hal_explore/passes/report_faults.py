@@ -1,4 +1,3 @@
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -9,18 +8,18 @@ from xdsl.ir import Operation, SSAValue
 
 from hal_explore.abi.encoding import bytes_for, linear_index
 from hal_explore.dialects import dispatch, kernel
-from hal_explore.dialects.builder import Builder, Extent, Term
+from hal_explore.dialects.builder import Builder, Extent
 from hal_explore.dialects.hal.executable import Function
 from hal_explore.dialects.hal.interface import SubspanOp
-from hal_explore.dialects.shapes import is_tensor, shape_of, stored_bits
-from hal_explore.dialects.upstream import linalg, memref, pack, tensor, vector
+from hal_explore.dialects.shapes import shape_of, stored_bits
+from hal_explore.dialects.upstream import memref
 from hal_explore.passes.base import KernelPass
 from hal_explore.passes.editing import erase, ops_in, replace
 from hal_explore.passes.extents import SliceOp, extents_of, indices_in_whole, slice_of
+from hal_explore.passes.unwritten import report_unwritten
 
 _ELEMENT_ACCESSES = memref.LoadOp | memref.StoreOp | stock_tensor.ExtractOp
 _SLICES = dispatch.LoadOp | dispatch.StoreOp | stock_tensor.InsertSliceOp | SliceOp
-_SAME_ELEMENTS = stock_tensor.CastOp | stock_tensor.ExpandShapeOp | stock_tensor.CollapseShapeOp
 
 
 @dataclass(frozen=True)
@@ -41,7 +40,7 @@ class ReportFaults(KernelPass):
             if isinstance(op, kernel.CheckOp):
                 checks += [op] * (kernel.BOUNDS in op.attributes)
             elif not op.name.startswith("arith."):
-                _report_unwritten(b.before(op), op)
+                report_unwritten(b.before(op), op)
                 _report_bounds(b, op, checks)
                 checks = []
             if isinstance(op, memref.AllocOp) and self.is_first:
@@ -109,46 +108,3 @@ def _position(b: Builder, value: SSAValue, at: Sequence[Extent]) -> tuple[SSAVal
     if not isinstance(op, dispatch.LoadOp | SliceOp):
         return value, linear_index(at, extents_of(b, value))
     return _position(b, slice_of(op)[1], indices_in_whole(b, op, at))
-
-
-def _report_unwritten(b: Builder, op: Operation) -> None:
-    for number, operand in enumerate(op.operands):
-        if is_tensor(operand.type) and _reads(op, number):
-            count = _unwritten(b, operand)
-            if isinstance(op, stock_tensor.ExtractOp):
-                count = b.select(b.compare("eq", count, _count(b, operand)), 1, 0)
-            if isinstance(count, Term) or count > 0:
-                size = bytes_for(count, stored_bits(operand.type) or 8)
-                message = f"{op.name} reads elements of a tensor.empty that nothing has written"
-                where = kernel.Bytes(None, 0, size)
-                b.report(b.compare("sle", count, 0), "uninitialized-read", message, where)
-
-
-def _reads(op: Operation, operand: int) -> bool:
-    if isinstance(op, linalg.DestinationOp):
-        return op.uses_values_of(operand)
-    readers = (
-        dispatch.StoreOp | stock_tensor.ExtractOp | linalg.SoftmaxOp | vector.TransferReadOp
-    ) | (tensor.GatherOp | pack.PackOp)
-    return operand == 0 and isinstance(op, readers)
-
-
-def _count(b: Builder, value: SSAValue) -> Any:
-    return math.prod(extents_of(b, value))
-
-
-def _unwritten(b: Builder, value: SSAValue) -> Any:
-    """At least this many of a tensor's elements come from a `tensor.empty`."""
-    match op := value.owner:
-        case tensor.EmptyOp():
-            return _count(b, value)
-        case stock_tensor.InsertSliceOp() if (before := _unwritten(b, op.dest)) != 0:
-            return before - _count(b, op.source)
-        case stock_tensor.InsertOp() if (before := _unwritten(b, op.dest)) != 0:
-            return before - 1
-        case stock_tensor.ExtractSliceOp() if (before := _unwritten(b, op.source)) != 0:
-            return before - (_count(b, op.source) - _count(b, value))
-        case _ if isinstance(op, _SAME_ELEMENTS | tensor.PadOp):
-            return _unwritten(b, op.operands[0])
-        case _:
-            return 0

@@ -16,12 +16,11 @@ from hal_explore.dialects.upstream import pack, tensor
 from hal_explore.passes.extents import (
     extents_of,
     groups_of,
+    indices_in_slice,
     indices_in_whole,
-    kept_axes,
     load,
     padding_of,
     rank_of,
-    slice_of,
     unravelled,
 )
 from hal_explore.passes.guard import check_index
@@ -42,23 +41,8 @@ def _extracted(b: Builder, op: stock_tensor.ExtractSliceOp, at: list[Term]) -> T
 
 
 def _with_slice(b: Builder, op: stock_tensor.InsertSliceOp, at: list[Term]) -> Term:
-    inner: list[Extent] = []
-    tests: list[Condition] = []
-    for index, (offset, size, stride) in zip(
-        at, zip(*map(b.extents, slice_of(op)[0]), strict=True), strict=True
-    ):
-        inner.append((index - offset) // stride)
-        tests += [
-            b.compare("ult", inner[-1], size),
-            stride == 1 or b.compare("eq", (index - offset) % stride, 0),
-        ]
-    return _either(
-        b,
-        b.all(tests),
-        op.source,
-        [inner[axis] for axis in kept_axes(op)],
-        lambda: load(b, op.dest, at),
-    )
+    is_inserted, inner = indices_in_slice(b, op, at)
+    return _either(b, is_inserted, op.source, inner, lambda: load(b, op.dest, at))
 
 
 def _with_element(b: Builder, op: stock_tensor.InsertOp, at: list[Term]) -> Term:

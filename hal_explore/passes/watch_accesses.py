@@ -45,9 +45,9 @@ class Watched:
     """Each one's flat index, and whether it is of writers. They are bound last, after the table."""
 
 
-def watch_accesses(export: ExportOp, granules: Sequence[int]) -> Watched:
-    """The export's memrefs must be flat. `granules` has the bits of one, for each binding."""
-    return _Watcher(export, granules).run()
+def watch_accesses(export: ExportOp, shapes: Sequence[shadow.Shape]) -> Watched:
+    """The export's memrefs must be flat. `shapes` has one for each binding."""
+    return _Watcher(export, shapes).run()
 
 
 @dataclass(frozen=True)
@@ -92,9 +92,11 @@ class _Row:
 
 
 class _Watcher:
-    def __init__(self, export: ExportOp, granules: Sequence[int]) -> None:
+    def __init__(self, export: ExportOp, shapes: Sequence[shadow.Shape]) -> None:
         assert export.function is not None
-        self.export, self.function, self.granules = export, export.function, granules
+        self.export, self.function = export, export.function
+        self.granules = [shape.granule for shape in shapes]
+        self.groups = [shape.group for shape in shapes]
         self.layout = export.layout.layout
         self.set = max((each.ordinal for each in self.layout.sets), default=0) + 1
         self.b = Builder(self.function.body.blocks[0])
@@ -104,7 +106,14 @@ class _Watcher:
             for op in self.accesses
             if isinstance(source := op.memref.owner, SubspanOp)
         }
-        self.shadows = sorted({(index, not op.results) for op, index in self.bindings.items()})
+        self.shadows = sorted(
+            {
+                (other, not op.results)
+                for op, index in self.bindings.items()
+                for other in self.bindings.values()
+                if self.groups[other] == self.groups[index]
+            }
+        )
         self.memories: dict[tuple[SSAValue, bool], SSAValue] = {}
         self.sites: list[Site] = []
 
@@ -239,8 +248,9 @@ class _Watcher:
         return None
 
     def _stores(self, op: _Access) -> dict[int | None, Operation]:
-        """The stores to the op's binding, one for each line."""
-        own = (each for each, index in self.bindings.items() if index == self.bindings[op])
+        """The stores to the op's binding or to one that overlaps it, one for each line."""
+        group = self.groups[self.bindings[op]]
+        own = (access for access, index in self.bindings.items() if self.groups[index] == group)
         return {line_of(each): each for each in own if not each.results}
 
     def _bytes(self, op: _Access, row: _Row) -> kernel.Bytes:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from hal_explore.abi.layout import Slot
 from hal_explore.abi.packing import Bytes
-from hal_explore.runtime.memory import Resident, is_on
+from hal_explore.runtime.memory import Resident, address_of, is_on, on_host, zeroed
 from hal_explore.runtime.steps import Place
 
 Triple = tuple[int, int, int]
@@ -24,6 +24,44 @@ class Bound(NamedTuple):
 def places_of(bound: Sequence[Bound]) -> list[Place]:
     """With each binding a base of its own."""
     return [Place(number, 0, data.size, start) for number, (data, start, _) in enumerate(bound)]
+
+
+def overlapping_groups(bound: Sequence[Bound]) -> list[list[int]]:
+    """The bindings' numbers, with those that share bytes together and in order of address."""
+    groups: list[list[int]] = []
+    end = 0
+    for number in sorted(range(len(bound)), key=lambda number: address_of(bound[number].data)):
+        data = bound[number].data
+        if not groups or address_of(data) >= end:
+            groups.append([])
+        groups[-1].append(number)
+        end = max(end, address_of(data) + data.size)
+    return groups
+
+
+def places_in_group(bound: Sequence[Bound], group: Sequence[int]) -> list[slice]:
+    """Where each binding of such a group lies, in bytes from the first."""
+    first = address_of(bound[group[0]].data)
+    starts = [address_of(bound[number].data) - first for number in group]
+    return [
+        slice(start, start + bound[number].data.size)
+        for start, number in zip(starts, group, strict=True)
+    ]
+
+
+def host_copies(bound: Sequence[Bound], written: Collection[int]) -> list[Bound]:
+    """Bindings on the host that overlap as these do, and whose writing leaves these alone."""
+    copies = list(bound)
+    for group in overlapping_groups(bound):
+        if len(group) == 1 and group[0] not in written:
+            copies[group[0]] = bound[group[0]]._replace(data=on_host(bound[group[0]].data))
+            continue
+        places = places_in_group(bound, group)
+        memory = zeroed(max(place.stop for place in places), "a copy of a binding")
+        for number, place in zip(group, places, strict=True):
+            memory[place] = on_host(bound[number].data)
+            copies[number] = bound[number]._replace(data=memory[place])
+    return copies
 
 
 class Usage(NamedTuple):

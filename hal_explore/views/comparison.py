@@ -1,6 +1,6 @@
 """Where two devices disagree: a map of the result, with the elements at fault marked."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from markupsafe import Markup
@@ -19,10 +19,11 @@ def _sentences(title: str, spot: Spot | None, devices: Sequence[str]) -> list[st
     values = ", ".join(
         f"{each[spot.first]!s} on {name}" for name, each in zip(devices, spot.values, strict=True)
     )
-    return [
-        f"{title}: {spot.command.name}, line {spot.command.line}",
+    lines = [
+        f"{title}: command {spot.command.number}, {spot.command.name}, line {spot.command.line}",
         f"  binding {spot.binding}, {share} elements; {list(spot.first)} is {values}",
     ]
+    return [*lines, f"  {spot.remark}"] if spot.remark else lines
 
 
 def _map(spot: Spot) -> Markup:
@@ -38,12 +39,9 @@ def _map(spot: Spot) -> Markup:
 
 
 def comparison_picture(
-    name: str, devices: Sequence[str], difference: Spot | None, nan: Spot | None
+    name: str, devices: Sequence[str], spots: Mapping[str, Spot | None]
 ) -> Picture:
-    parts = [
-        (_sentences(title, spot, devices), spot)
-        for title, spot in (("first difference", difference), ("first NaN", nan))
-    ]
+    parts = [(_sentences(title, spot, devices), spot) for title, spot in spots.items()]
     text = "\n  ".join(
         (
             f"Comparison of @{name} on {' and '.join(devices)}",
@@ -58,13 +56,10 @@ def comparison_picture(
 
 
 def explore_comparison(
-    name: str, devices: Sequence[str], difference: Spot | None, nan: Spot | None
+    name: str, devices: Sequence[str], spots: Mapping[str, Spot | None]
 ) -> Explorer:
-    picture, spot, panel = (
-        comparison_picture(name, devices, difference, nan),
-        difference or nan,
-        Panel(),
-    )
+    picture, panel = comparison_picture(name, devices, spots), Panel()
+    spot = next(filter(None, spots.values()), None)
     export = spot and spot.command.export
     panel.html = join(Markup(picture.html), export and Markup(export_picture(export).html))
     return Explorer(lambda: picture, [], panel)
