@@ -75,10 +75,8 @@ class Command(Shown):
         return tuple(each.view for each in self._snapshot.outputs)
 
     def inspect(self) -> "CheckedRun":
-        """A checked run of its kernel on the bytes that it had, with its bindings sharing what they did."""
-        if (inspect := self._snapshot.inspect) is None:
-            raise Error(f"command {self.number} is a {self.name}, which has no kernel")
-        return inspect()
+        """A checked run of its kernel on its inputs."""
+        return self.kernel.inspect(*self.inputs, constants=self.constants, workload=self.workload)
 
     def save(self, folder: str | os.PathLike[str]) -> Path:
         """Write a reproducer: `dispatch.mlir`, whose path is returned, and its values in files.
