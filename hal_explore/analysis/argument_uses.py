@@ -62,8 +62,9 @@ def argument_uses(function: Function, exports: Iterable[ExportFacts]) -> Argumen
 def _declared_outputs(function: Function) -> Iterator[int]:
     """IREE of 2024 has no `consume`, and says `iree.abi.output` only in this string."""
     reflection = function.attributes.get("iree.reflection")
-    entries = reflection.data if isinstance(reflection, DictionaryAttr) else {}
-    if isinstance(declaration := entries.get("iree.abi.declaration"), StringAttr):
+    if not isinstance(reflection, DictionaryAttr):
+        return
+    if isinstance(declaration := reflection.data.get("iree.abi.declaration"), StringAttr):
         inputs = re.split(r"[(,] ?%", declaration.data.partition(") -> (")[0])[1:]
         for number, text in enumerate(inputs):
             if "iree.abi.output" in text:
@@ -73,7 +74,7 @@ def _declared_outputs(function: Function) -> Iterator[int]:
 def _takes_as_storage(use: Use) -> bool:
     op = use.operation
     if op.name == "stream.tensor.import" and has_form(op):
-        return text_of(op).split()[0] == "consume"
+        return text_of(form_of(op).op).split()[0] == "consume"
     if isinstance(op, vm.CallOp):
         return op.callee.root_reference.data == "hal.buffer.store"
     return isinstance(op, buffer.StoreOp)

@@ -25,7 +25,6 @@ class Command(Shown):
 
     `.reads` and `.writes` are ranges, with `.buffer`, `.offset` and `.length`. `.is_exact` is false
     where the constants do not settle which of their bytes are touched. `.bindings` is what it claims.
-    `.unknown` is what its kernel gives to ops that we do not know, which may read or write it.
     """
 
     def __init__(
@@ -44,7 +43,6 @@ class Command(Shown):
         self.name, self.line, self.is_exact = facts.name, facts.line, facts.is_exact
         self.constants, self.workload = facts.constants, facts.workload
         self.reads, self.writes, self.bindings = facts.reads, facts.writes, facts.bindings
-        self.unknown = facts.unknown
 
     @property
     def meanings(self) -> Sequence[Meaning]:
@@ -75,11 +73,13 @@ class Command(Shown):
         return tuple(each.view for each in self._snapshot.outputs)
 
     def inspect(self) -> "CheckedRun":
-        """A checked run of its kernel on its inputs."""
-        return self.kernel.inspect(*self.inputs, constants=self.constants, workload=self.workload)
+        """A checked run of its kernel on the bytes that it had, with its bindings sharing what they did."""
+        if (inspect := self._snapshot.inspect) is None:
+            raise Error(f"command {self.number} is a {self.name}, which has no kernel")
+        return inspect()
 
     def save(self, folder: str | os.PathLike[str]) -> Path:
-        """Write a reproducer: `dispatch.mlir`, whose path is returned, and its values in files.
+        """Write a reproducer: `dispatch.mlir`, whose path is returned, and its values as `.npy` files.
 
         It runs here and in real IREE. Its first lines give the commands.
         """

@@ -8,7 +8,6 @@ from dataclasses import replace
 from typing import Any, cast
 
 import numpy as np
-from numpy.typing import NDArray
 from xdsl.dialects.builtin import DYNAMIC_INDEX
 from xdsl.ir import Attribute
 
@@ -17,6 +16,7 @@ from hal_explore.abi.encoding import ViewType
 from hal_explore.abi.memory import MemoryAccess
 from hal_explore.abi.packing import unpack
 from hal_explore.api.buffer_view import BufferView, as_array, as_view
+from hal_explore.api.value_semantics import buffer_of
 from hal_explore.dialects import vm
 from hal_explore.dialects.forms import form_of
 from hal_explore.dialects.hal.executable import Function
@@ -69,29 +69,26 @@ def outputs_filled(
     function: Function, outputs: Collection[int], arguments: Sequence[Any], given: Sequence[Any]
 ) -> Generator[None]:
     """An output array that is not dense was given to the program as a copy, which goes back after it."""
-    passed, copies = by_position(function, arguments), dict[int, NDArray[Any]]()
-    for number in outputs:
-        if isinstance(passed[number], str | bytes | bytearray | Buffer | BufferView):
-            continue
-        array, value = as_array(passed[number]), given[number]
+    passed = by_position(function, arguments)
+    arrays = {
+        number: as_array(passed[number])
+        for number in outputs
+        if not isinstance(passed[number], str | bytes | bytearray | Buffer | BufferView)
+    }
+    copies: dict[int, Buffer] = {}
+    for number, array in arrays.items():
         if not array.flags.writeable:
             cause = f"argument {number} is an output, but the array given for it is read-only"
             raise error_at(function, cause, "pass a copy")
-        if not np.may_share_memory(
-            array, (value.buffer if isinstance(value, View) else value).data
-        ):
-            copies[number] = array
-    for number, array in copies.items():
-        others = (passed[other] for other in outputs if other != number)
-        if any(
-            isinstance(other, np.ndarray) and np.shares_memory(array, other) for other in others
-        ):
+        if any(np.shares_memory(array, arrays[other]) for other in arrays if other != number):
             cause = f"argument {number} is an output, and shares memory with another"
             raise error_at(function, cause, "give each its own")
+        buffer = buffer_of(given[number])
+        if buffer and not np.may_share_memory(array, buffer.data):
+            copies[number] = buffer
     yield
-    for number, array in copies.items():
-        value = given[number]
-        buffer = value.buffer if isinstance(value, View) else value
+    for number, buffer in copies.items():
+        array = arrays[number]
         array[...] = unpack(buffer.data, ViewType(array.shape, ElementType.from_dtype(array.dtype)))
 
 

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from xdsl.dialects.builtin import f32
 from xdsl.ir import Attribute
 
+from hal_explore.abi.element_type import float_info
 from hal_explore.dialects.builder import Builder, Term
 from hal_explore.dialects.dense import numpy_type
-from hal_explore.abi.element_type import float_info
 
 _MULTIPLIER = 0x2C1B3C6D
 _ONE = 0x3F800000
