@@ -26,6 +26,16 @@ def test_the_hint(advice):
     assert advice in caught.value.hint
 
 
+@pytest.mark.parametrize("read", [hx.parse, hx.iree.sources])
+def test_a_path_in_capitals_is_known_for_a_path(read):
+    with pytest.raises(hx.Error, match="is a path"):
+        read("MODEL.MLIR")
+
+
+def test_a_model_may_be_copied_with_its_markdown_fence():
+    assert str(hx.iree.sources(f"```mlir\n{MODEL}\n```\n")) == str(hx.iree.sources(MODEL))
+
+
 def test_a_model_with_no_variants_yet_says_so():
     assert "executable-sources" in repr(hx.parse(MODEL).fit("cpu"))
 

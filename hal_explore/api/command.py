@@ -79,7 +79,7 @@ class Command(Shown):
         return inspect()
 
     def save(self, folder: str | os.PathLike[str]) -> Path:
-        """Write a reproducer: `dispatch.mlir`, whose path is returned, and its values as `.npy` files.
+        """Write a reproducer: `dispatch.mlir`, whose path is returned, and its values in files.
 
         It runs here and in real IREE. Its first lines give the commands.
         """

@@ -12,6 +12,7 @@ from hal_explore.abi.perturbation import UNDISTURBED, Perturbation
 from hal_explore.api.buffer_view import BufferView, as_view
 from hal_explore.api.profile import Offering, Profile
 from hal_explore.errors import Error, listed, suggest
+from hal_explore.paths import has_suffix
 from hal_explore.runtime.buffer import Allocator, Buffer
 
 if TYPE_CHECKING:
@@ -144,7 +145,7 @@ as_device = device
 
 
 def as_offer(given: str | Device | Profile) -> Offer:
-    if isinstance(given, Mapping) or str(given).endswith(".json"):
+    if isinstance(given, Mapping) or has_suffix(given, ".json"):
         hint = "use hx.Profile(features, bindings=…), or hx.Profile.load(path)"
         raise Error(f"expected a device or a Profile, not {given!r:.60}", hint=hint)
     return (given if isinstance(given, Profile) else device(given)).offer

@@ -5,6 +5,8 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+from xdsl.ir import Attribute
+
 from hal_explore.api.device import Device, as_device
 from hal_explore.api.display import Shown
 from hal_explore.api.planned_call import PlannedCall, signature
@@ -56,6 +58,11 @@ class Function(Shown):
         from hal_explore.analysis.argument_uses import argument_uses
 
         return argument_uses(self._op, (export.facts for export in self.exports.values()))
+
+    @property
+    def result_types(self) -> Sequence[Attribute]:
+        """For tools: the types that it returns."""
+        return self._op.function_type.outputs.data
 
     def __call__(self, *arguments: Any, device: "str | Device" = "cpu") -> Any:
         """Run it, and return its result, a tuple of several, or None.

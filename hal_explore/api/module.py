@@ -17,7 +17,7 @@ from hal_explore.api.export import Export
 from hal_explore.api.function import Function
 from hal_explore.dialects.origin import position_of
 from hal_explore.errors import Error, UnknownName, listed, suggest
-from hal_explore.paths import as_path
+from hal_explore.paths import as_path, has_suffix
 from hal_explore.progress import working
 from hal_explore.reader import reuse
 from hal_explore.reader.printer import print_ir
@@ -50,7 +50,7 @@ def parse(text: str | bytes, part: int | None = None, name: str = "<text>") -> "
         )
     if (
         isinstance(text, str)
-        and text.endswith((".mlir", ".mlirbc", ".vmfb"))
+        and has_suffix(text, ".mlir", ".mlirbc", ".vmfb")
         and len(text.split()) == 1
     ):
         raise Error(f"'{text}' is a path, not MLIR text", hint="use hx.load for a file")

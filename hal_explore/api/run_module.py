@@ -40,8 +40,7 @@ def run_module(options: argparse.Namespace) -> int:
             raise Error(
                 f"the function has {counted(len(results), 'result')}, but there are {len(values)} of {flag}"
             )
-    types = function._op.function_type.outputs  # pyright: ignore[reportPrivateUsage]
-    views = [_as_view(*pair) for pair in zip(results, types, strict=True)]
+    views = [_as_view(*pair) for pair in zip(results, function.result_types, strict=True)]
     failures = _failures(results, views, expected, _thresholds(options))
     limit = options.output_max_element_count
     if options.output:
