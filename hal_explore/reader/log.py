@@ -165,7 +165,9 @@ def _blocks(stream: Any) -> Iterator[bytes]:
             block = b"".join((*pending, data[:cut]))
             block = _COLOUR.sub(b"", block) if b"\x1b" in block else block
             block = block.replace(_NO_BREAK_SPACE, b" ") if b"\xc2" in block else block
-            yield block.replace(b"\r", b"") if b"\r" in block else block
+            if b"\r" in block:
+                block = block.replace(b"\r", b"" if b"\n" in block else b"\n")
+            yield block
             pending = []
         pending.append(data[cut:])
         _require_room(len(pending) * len(data))

@@ -60,6 +60,7 @@ SAVED = {
     "timestamps, trimmed": lambda text: re.sub(" +\n", "\n", prefixed(text, stamp)),
     "elapsed time": lambda text: prefixed(text, lambda n: f"[{n / 7:8.2f}] build | "),
     "line numbers": lambda text: prefixed(text, lambda n: f"{n + 1:6}\t"),
+    "carriage returns alone": lambda text: text.replace("\n", "\r"),
     "quoted": lambda text: prefixed(text, lambda _: "> "),
 }
 
