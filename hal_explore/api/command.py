@@ -25,6 +25,7 @@ class Command(Shown):
 
     `.reads` and `.writes` are ranges, with `.buffer`, `.offset` and `.length`. `.is_exact` is false
     where the constants do not settle which of their bytes are touched. `.bindings` is what it claims.
+    `.unknown` is what its kernel gives to ops that we do not know, which may read or write it.
     """
 
     def __init__(
@@ -43,6 +44,7 @@ class Command(Shown):
         self.name, self.line, self.is_exact = facts.name, facts.line, facts.is_exact
         self.constants, self.workload = facts.constants, facts.workload
         self.reads, self.writes, self.bindings = facts.reads, facts.writes, facts.bindings
+        self.unknown = facts.unknown
 
     @property
     def meanings(self) -> Sequence[Meaning]:
