@@ -3,7 +3,8 @@
     uv run tools/other_platforms.py aarch64 FOLDER [pytest's arguments]   # Needs qemu-user-static.
     uv run tools/other_platforms.py windows FOLDER [pytest's arguments]   # Needs wine.
 
-FOLDER gets that platform's Python from conda-forge, by way of micromamba, and its wheels.
+FOLDER gets that platform's Python from conda-forge, by way of micromamba, and its wheels. Tests that need
+Vulkan cannot pass there, nor can most that start IREE's tools.
 """
 
 import os
@@ -31,9 +32,10 @@ def install(folder, conda_platform, conda_packages, wheel_platform):
 
 def under_qemu(folder, search_path):
     packages = [PYTHON, "sysroot_linux-aarch64", "libstdcxx"]
+    packages += ["libglib", "xorg-libxrender", "xorg-libxext"]  # pygraphviz's wheel links to these.
     install(folder, "linux-aarch64", packages, "aarch64-manylinux_2_28")
     prefix = folder / "python"
-    qemu = ["qemu-aarch64-static", "-cpu", "neoverse-n1"]
+    qemu = ["qemu-aarch64-static", "-cpu", "neoverse-n1", "-E", f"LD_LIBRARY_PATH={prefix}/lib"]
     sysroot = prefix / "aarch64-conda-linux-gnu/sysroot"
     environment = {"PYTHONPATH": ":".join(map(str, search_path))}
     return [*qemu, "-L", sysroot, prefix / "bin/python3.11"], environment
