@@ -119,6 +119,7 @@ class _History:
         """`functions` are those of one dump."""
         dump, variants = self._stages.dumps[number], self._stages.variants
         places = [(part.name, variants.of(number, part)) for part in functions]
+        earlier = {name: self._ever[name].copy() for name, _ in places if name in self._ever}
         for part, (name, variant) in zip(functions, places, strict=True):
             if part.op == "spirv.func" and part is dump.root:
                 continue  # Its variables are in the module around it.
@@ -132,7 +133,10 @@ class _History:
                 variant = known[0][1]
             if places.count((name, variant)) > 1 or (variant is None and known[1:]):
                 self._mixed_up.add(name)
-            last = ever if name in self._mixed_up else self._last.get((name, variant), Counter())
+            if name in self._mixed_up:
+                last = ever
+            else:  # A variant that is new was made from an earlier one, as linking does.
+                last = self._last.get((name, variant), earlier.get(name, Counter[_Form]()))
             self._last[name, variant] = now
             # A pass may copy a subspan, which is no news unless another form went.
             has_lost = name not in self._mixed_up and any(form not in now for form in last)

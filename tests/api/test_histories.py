@@ -151,14 +151,19 @@ def test_stages_say_so_when_threads_interleave_two_targets(lead, read):
     assert not any(x.ambiguity for x in threaded[:before_variants])
 
 
-def test_the_dumps_of_functions_alone_may_show_threads(read):
-    def variant(name):
-        function = textwrap.indent(dump("", "%c0").partition("\n")[2].strip(), "    ")
-        return (
-            "// -----// IR Dump After outer (outer) //----- //\n"
-            f"hal.executable.variant @{name} {{\n  builtin.module {{\n{function}\n  }}\n}}\n\n"
-        )
+def variant(name):
+    function = textwrap.indent(dump("", "%c0").partition("\n")[2].strip(), "    ")
+    return (
+        "// -----// IR Dump After outer (outer) //----- //\n"
+        f"hal.executable.variant @{name} {{\n  builtin.module {{\n{function}\n  }}\n}}\n\n"
+    )
 
+
+def test_a_variant_that_linking_renames_is_no_change(read):
+    assert len(read(variant("cpu") + variant("cpu_0")).history("kernel", 0)) == 1
+
+
+def test_the_dumps_of_functions_alone_may_show_threads(read):
     one, other = dump("cse", "%c0"), dump("cse", "%c64")
     in_turn = read(one * 3 + variant("a") + other * 3 + variant("b"))
     assert [in_turn[n].scope for n in (2, 4)] == [f"func.func @kernel in @{x}" for x in "ab"]
