@@ -4,7 +4,7 @@ import json
 import os
 from pathlib import Path
 
-from hal_explore.runtime.vulkan import install
+from hal_explore.backends.vulkan.driver import install
 
 VULKAN = Path(__file__).parent / ".vulkan"
 CHECKERS = ("spirv-tools", "vulkan-validation-layers", "vulkan-tools")

@@ -5,7 +5,7 @@ from hypothesis import HealthCheck, settings
 from khronos import validate
 
 import hal_explore as hx
-from hal_explore.compiler import shader
+from hal_explore.backends.vulkan import compiler as shader
 from hal_explore.errors import InternalError
 
 settings.register_profile(

@@ -11,7 +11,7 @@ from IPython.core.interactiveshell import InteractiveShell
 from real_iree import ROOT
 
 import hal_explore as hx
-from hal_explore.api.course import copy_course
+from hal_explore.cli.lab import copy_course
 
 UV = Path(sys.executable).with_name("uv")
 USE = """
@@ -19,7 +19,7 @@ import sys
 from pathlib import Path
 import hal_explore as hx
 assert "numpy" not in sys.modules
-from hal_explore.api.course import copy_course
+from hal_explore.cli.lab import copy_course
 import numpy as np
 assert Path(hx.__file__).is_relative_to(sys.argv[1]), hx.__file__
 module = hx.example("mlp")

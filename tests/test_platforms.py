@@ -9,8 +9,8 @@ import pytest
 import real_iree
 
 import hal_explore as hx
-from hal_explore.runtime.cpu import native
-from hal_explore.runtime.cpu.target import Target
+from hal_explore.backends.cpu.driver import native
+from hal_explore.backends.cpu.driver.target import Target
 
 FAR_APART = """
 import ctypes, mmap, numpy as np, hal_explore as hx
@@ -26,7 +26,7 @@ assert np.allclose(second(x), 0.1)
 """
 WINDOWS_LINKER = """
 from types import SimpleNamespace
-from hal_explore.runtime.cpu import jit
+from hal_explore.backends.cpu.driver import jit
 jit.HOST = SimpleNamespace(triple=jit.HOST.triple, is_windows=True)
 """
 

@@ -1,6 +1,6 @@
 """Writes the parts of Khronos' Vulkan registry and SPIR-V grammar that the package uses.
 
-Run it after using a new `vk…`, `Vk…` or `VK_…` name in `runtime/vulkan`.
+Run it after using a new `vk…`, `Vk…` or `VK_…` name in `backends/vulkan/driver`.
 """
 
 import json
@@ -10,7 +10,7 @@ from pathlib import Path
 
 from vulkan_object import get_vulkan_object
 
-from hal_explore.runtime.vulkan.install import fetch
+from hal_explore.backends.vulkan.driver.install import fetch
 
 PACKAGE = Path(__file__).parent.parent / "hal_explore"
 SPIRV_ENUMS = (
@@ -21,7 +21,7 @@ SPIRV_ENUMS = (
 
 def vulkan_table():
     vk = get_vulkan_object()
-    source = "".join(path.read_text() for path in (PACKAGE / "runtime/vulkan").glob("*.py"))
+    source = "".join(path.read_text() for path in (PACKAGE / "backends/vulkan/driver").glob("*.py"))
     used = set(re.findall(r"\b(?:vk|Vk|VK_)\w+", source))
     numbers = {each.name: each.value for enum in vk.enums.values() for each in enum.fields}
     numbers |= {each.name: each.value for mask in vk.bitmasks.values() for each in mask.flags}
@@ -93,5 +93,5 @@ def write(path, table):
     (PACKAGE / path).write_text("{\n" + ",\n".join(rows) + "\n}\n")
 
 
-write("runtime/vulkan/registry.json", vulkan_table())
+write("backends/vulkan/driver/registry.json", vulkan_table())
 write("abi/spirv_grammar.json", spirv_table())

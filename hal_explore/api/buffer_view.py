@@ -24,7 +24,7 @@ from hal_explore.runtime.buffer import ANY_USAGE, HOST_MEMORY, Allocator, Buffer
 from hal_explore.runtime.memory import Resident
 
 if TYPE_CHECKING:
-    from hal_explore.views.panel import Explorer
+    from hal_explore.views.live.panel import Explorer
 
 Shape = Iterable[int] | int
 TypeName = ElementType | str | int
@@ -248,7 +248,7 @@ class BufferView(Shown):
 
     def explore(self) -> "Explorer":
         """A widget that ties each element to its bytes, and shows the byte range of a slice."""
-        from hal_explore.views.live_buffer_view import explore_view
+        from hal_explore.views.live.buffer_view import explore_view
 
         return explore_view(self.type, self.buffer)
 

@@ -11,12 +11,12 @@ from xdsl.dialects.builtin import ModuleOp
 from hal_explore.api.buffer_view import BufferView
 from hal_explore.api.device import Device, as_device
 from hal_explore.api.function import Function
-from hal_explore.api.host_values import from_host
 from hal_explore.api.module import Module, load
-from hal_explore.api.results import difference, results_of
-from hal_explore.api.trace_items import Node, Reader, item_of
+from hal_explore.diagnosis.expected import difference, results_of
 from hal_explore.dialects.hal import executable
 from hal_explore.errors import Error, counted, suggest
+from hal_explore.execution.arguments import from_host
+from hal_explore.formats.call_trace_items import Node, Reader, item_of
 from hal_explore.paths import as_path, text_writer, write_files
 from hal_explore.progress import working
 from hal_explore.reader.printer import print_ir

@@ -9,17 +9,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hal_explore.abi.encoding import integers, linear_index
-from hal_explore.analysis.checked_run import NOBODY, SEVERAL, Run
-from hal_explore.analysis.findings import Finding
-from hal_explore.analysis.subspans import Subspan
-from hal_explore.api.arguments import Counts
+from hal_explore.analysis.kernel.checked_run import NOBODY, SEVERAL, Run
+from hal_explore.analysis.kernel.findings import Finding
+from hal_explore.analysis.kernel.subspans import Subspan
 from hal_explore.api.buffer_view import BufferView
 from hal_explore.api.display import Shown
-from hal_explore.api.results import one_or_tuple
+from hal_explore.diagnosis.expected import one_or_tuple
 from hal_explore.errors import Error
+from hal_explore.execution.launch_options import Counts
 
 if TYPE_CHECKING:
-    from hal_explore.views.panel import Explorer
+    from hal_explore.views.live.panel import Explorer
 
 Runner = Callable[[int | None], tuple[Run, Sequence[BufferView]]]
 
@@ -84,6 +84,6 @@ class CheckedRun(Shown):
 
     def explore(self) -> "Explorer":
         """A widget that steps through the workgroups, showing what each touches on its own."""
-        from hal_explore.views.live_checked_run import explore_run
+        from hal_explore.views.live.checked_run import explore_run
 
         return explore_run(self._run, self.findings, lambda number: self._runner(number)[0])

@@ -6,18 +6,18 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from hal_explore.analysis.commands import RecordedCommand
-from hal_explore.analysis.meanings import Meaning, meanings_of
+from hal_explore.analysis.program.commands import CommandFacts
+from hal_explore.analysis.program.meanings import Meaning, meanings_of
 from hal_explore.api.buffer_view import BufferView
 from hal_explore.api.display import Shown
-from hal_explore.api.snapshots import Snapshot
 from hal_explore.errors import Error
+from hal_explore.execution.snapshots import Snapshot
 from hal_explore.paths import as_path
 
 if TYPE_CHECKING:
     from hal_explore.api.checked_run import CheckedRun
     from hal_explore.api.export import Export
-    from hal_explore.views.panel import Explorer
+    from hal_explore.views.live.panel import Explorer
 
 
 class Command(Shown):
@@ -31,7 +31,7 @@ class Command(Shown):
     def __init__(
         self,
         number: int,
-        facts: RecordedCommand,
+        facts: CommandFacts,
         exports: Mapping[str, Any],
         snapshot: Callable[[int], Snapshot],
     ) -> None:
@@ -85,7 +85,7 @@ class Command(Shown):
 
         It runs here and in real IREE. Its first lines give the commands.
         """
-        from hal_explore.api.reproducer import save_reproducer
+        from hal_explore.formats.reproducer import save_reproducer
 
         return save_reproducer(self.kernel.facts, self.facts, self._snapshot, as_path(folder))
 
@@ -107,6 +107,6 @@ class Command(Shown):
 
     def explore(self) -> "Explorer":
         """A widget with its ranges, constants and kernel, and buttons for its values and a reproducer."""
-        from hal_explore.views.live_recording import explore_command
+        from hal_explore.views.live.recording import explore_command
 
         return explore_command(self)

@@ -11,23 +11,30 @@ from hal_explore.abi.element_type import ElementType
 from hal_explore.abi.encoding import ViewType
 from hal_explore.abi.packing import unpack
 from hal_explore.abi.perturbation import Perturbation
-from hal_explore.analysis.differences import Mask, Rounding, Spot, Tolerance, Values, differing
-from hal_explore.analysis.outline import ExportFacts
-from hal_explore.analysis.subspans import Subspan, launch_ranges, placed
+from hal_explore.analysis.kernel.outline import ExportFacts
+from hal_explore.analysis.kernel.subspans import Subspan, launch_ranges, placed
 from hal_explore.api.command import Command as Step
 from hal_explore.api.device import Device, as_device, perturbed_cpu
 from hal_explore.api.display import Shown
 from hal_explore.api.function import Function
-from hal_explore.api.host_values import copied, copied_apart
-from hal_explore.api.queue import RunningQueue, export_for, facts_for, on_copies
-from hal_explore.api.recorder import Recorder
 from hal_explore.api.recording import Recording
+from hal_explore.diagnosis.rounding import (
+    MarkedElements,
+    Mask,
+    Rounding,
+    Tolerance,
+    Values,
+    differing,
+)
 from hal_explore.errors import Error, listed
+from hal_explore.execution.arguments import copied, copied_apart
+from hal_explore.execution.queue import RunningQueue, export_for, facts_for, on_copies
+from hal_explore.execution.recorder import Recorder
 from hal_explore.host.commands import Command, Dispatch
 from hal_explore.progress import working
 
 if TYPE_CHECKING:
-    from hal_explore.views.panel import Explorer
+    from hal_explore.views.live.panel import Explorer
 
 _MAY_FLUSH = ("bf16", "f32", "f64")
 
@@ -39,9 +46,9 @@ class Comparison(Shown):
         self,
         recording: Recording,
         devices: Sequence[str],
-        difference: Spot | None,
-        flushed: Spot | None,
-        nan: Spot | None,
+        difference: MarkedElements | None,
+        flushed: MarkedElements | None,
+        nan: MarkedElements | None,
     ) -> None:
         spots = {"first difference": difference or flushed}
         if difference and flushed:
@@ -51,7 +58,7 @@ class Comparison(Shown):
         self.first_difference = self._command_of(difference or flushed)
         self.first_nan = self._command_of(nan)
 
-    def _command_of(self, spot: Spot | None) -> Step | None:
+    def _command_of(self, spot: MarkedElements | None) -> Step | None:
         return spot and self.recording.commands[spot.command.number]
 
     def __repr__(self) -> str:
@@ -109,10 +116,10 @@ class _Lockstep(Recorder):
         super().__init__(exports, devices[0], given, runs=True)
         self._devices, self._tolerance = devices, tolerance
         self._other = RunningQueue(exports, devices[1])
-        self.difference: Spot | None = None
-        self.flushed: Spot | None = None
+        self.difference: MarkedElements | None = None
+        self.flushed: MarkedElements | None = None
         """The first difference that comes of a device taking subnormal values for zero."""
-        self.nan: Spot | None = None
+        self.nan: MarkedElements | None = None
 
     def submit(self, command: Command, op: Operation, after: int) -> int:
         if not isinstance(command, Dispatch):
@@ -181,8 +188,10 @@ class _Lockstep(Recorder):
         if where.any():
             self.nan = self._spot(result, where, values)
 
-    def _spot(self, result: _Result, where: Mask, values: Sequence[Values]) -> Spot:
-        return Spot(self.commands[-1], result.binding, where, tuple(side.copy() for side in values))
+    def _spot(self, result: _Result, where: Mask, values: Sequence[Values]) -> MarkedElements:
+        return MarkedElements(
+            self.commands[-1], result.binding, where, tuple(side.copy() for side in values)
+        )
 
     def _record(self, command: Command, op: Operation, after: int) -> int:
         known = len(self.findings)

@@ -5,32 +5,34 @@ from dataclasses import replace
 from functools import cache, lru_cache
 from typing import TYPE_CHECKING, Any
 
+from hal_explore.abi.device_info import DeviceInfo
 from hal_explore.abi.element_type import ElementType, Kind
 from hal_explore.abi.memory import MemoryType
-from hal_explore.abi.offer import Offer
 from hal_explore.abi.perturbation import UNDISTURBED, Perturbation
 from hal_explore.api.buffer_view import BufferView, as_view
-from hal_explore.api.profile import Offering, Profile
+from hal_explore.api.profile import DeviceDescription, Profile
 from hal_explore.errors import Error, listed, suggest
 from hal_explore.paths import has_suffix
 from hal_explore.runtime.buffer import Allocator, Buffer
 
 if TYPE_CHECKING:
-    from hal_explore.runtime.vulkan.device import VulkanDevice
+    from hal_explore.backends.vulkan.driver.device import VulkanDevice
 
 
-class Device(Offering):
+class Device(DeviceDescription):
     """The CPU or a Vulkan device. `hx.device(name)` and `hx.devices()` give them."""
 
     perturbation = UNDISTURBED
 
-    def __init__(self, name: str, offer: Offer, driver: "VulkanDevice | None" = None) -> None:
-        self.name, self.offer, self.driver = name, offer, driver
+    def __init__(
+        self, name: str, device_info: DeviceInfo, driver: "VulkanDevice | None" = None
+    ) -> None:
+        self.name, self.device_info, self.driver = name, device_info, driver
 
     @property
     def profile(self) -> Profile:
         """Its features and limits on paper, to save or to edit."""
-        return Profile.of(self.offer)
+        return Profile.of(self.device_info)
 
     @property
     def _heading(self) -> tuple[str, str]:
@@ -46,9 +48,9 @@ class Device(Offering):
         masks = profile.features
         bits = {
             key: mask & masks[key] if key in features else mask
-            for key, mask in self.offer.bits.items()
+            for key, mask in self.device_info.bits.items()
         }
-        return Device(self.name, replace(self.offer, bits=bits), self.driver)
+        return Device(self.name, replace(self.device_info, bits=bits), self.driver)
 
     def keeps_subnormals(self, element_type: ElementType) -> bool:
         """Whether kernels keep this type's subnormal values. If not, any may be taken for zero."""
@@ -85,7 +87,7 @@ def _width_that_may_flush(element_type: ElementType) -> int | None:
 
 _CPU = Device(
     "cpu",
-    Offer(
+    DeviceInfo(
         "this process",
         {"compute.bitwidths.fp": 3, "compute.bitwidths.int": 7, "storage.bitwidths": 3},
         runs_spirv=False,
@@ -99,18 +101,18 @@ def perturbed_cpu(like: Device, perturbation: Perturbation) -> Device:
     """The CPU with its arithmetic disturbed. It picks the variants that `like` does."""
     if like.driver is None and perturbation == like.perturbation:
         return like
-    device = Device("cpu", like.offer)
+    device = Device("cpu", like.device_info)
     device.perturbation = perturbation
     return device
 
 
 @cache
 def vulkan_devices() -> tuple[Device, ...]:
-    from hal_explore.runtime.vulkan.adapter import adapters
-    from hal_explore.runtime.vulkan.device import VulkanDevice
+    from hal_explore.backends.vulkan.driver.adapter import adapters
+    from hal_explore.backends.vulkan.driver.device import VulkanDevice
 
     return tuple(
-        Device(f"vulkan:{number}" if number else "vulkan", each.offer, VulkanDevice(each))
+        Device(f"vulkan:{number}" if number else "vulkan", each.device_info, VulkanDevice(each))
         for number, each in enumerate(adapters())
     )
 
@@ -144,8 +146,8 @@ def device(name: str | Device = "cpu") -> Device:
 as_device = device
 
 
-def as_offer(given: str | Device | Profile) -> Offer:
+def as_device_info(given: str | Device | Profile) -> DeviceInfo:
     if isinstance(given, Mapping) or has_suffix(given, ".json"):
         hint = "use hx.Profile(features, bindings=…), or hx.Profile.load(path)"
         raise Error(f"expected a device or a Profile, not {given!r:.60}", hint=hint)
-    return (given if isinstance(given, Profile) else device(given)).offer
+    return (given if isinstance(given, Profile) else device(given)).device_info

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from hal_explore.progress import working
 
 if TYPE_CHECKING:
-    from hal_explore.views.panel import Explorer
+    from hal_explore.views.live.panel import Explorer
 
 
 class Shown(ABC):

@@ -5,25 +5,25 @@ from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from hal_explore.analysis.outline import ExportFacts
-from hal_explore.api.arguments import Constants, Counts, constant_words
+from hal_explore.analysis.kernel.outline import ExportFacts
 from hal_explore.api.buffer_view import BufferView, as_view
 from hal_explore.api.device import Device, as_device
 from hal_explore.api.display import Shown
 from hal_explore.api.layout import Layout
 from hal_explore.api.profile import Profile
-from hal_explore.api.results import one_or_tuple
 from hal_explore.api.subspans import Subspans
+from hal_explore.diagnosis.expected import one_or_tuple
+from hal_explore.execution.launch_options import Constants, Counts, constant_words
 from hal_explore.progress import working
 from hal_explore.runtime.spares import take
 
 if TYPE_CHECKING:
     from hal_explore.api.checked_run import CheckedRun
     from hal_explore.api.lowering import Target
-    from hal_explore.api.selection import Selector
     from hal_explore.api.spirv import Spirv
     from hal_explore.api.trace import Trace
-    from hal_explore.views.panel import Explorer
+    from hal_explore.execution.variants import Selector
+    from hal_explore.views.live.panel import Explorer
 
 
 class Export(Shown):
@@ -74,7 +74,7 @@ class Export(Shown):
 
     @cached_property
     def _selector(self) -> "Selector":
-        from hal_explore.api.selection import Selector
+        from hal_explore.execution.variants import Selector
 
         return Selector(self.facts, self._in_any_variant)
 
@@ -140,7 +140,7 @@ class Export(Shown):
     def lower(self, passes: "Target | Iterable[Target]" = "cpu") -> "Trace":
         """As `Module.lower`, for this export alone."""
         from hal_explore.api.lowering import lower
-        from hal_explore.compiler.kernel import isolate
+        from hal_explore.backends.kernels import isolate
 
         return lower(f"@{self.name}", isolate(self.facts.op), passes)
 
@@ -206,7 +206,8 @@ class Export(Shown):
 
     def explore(self) -> "Explorer":
         """A widget for the kernel's IR: click a value for its definition and uses, fold, search."""
-        from hal_explore.views import export, live
+        from hal_explore.views import export
+        from hal_explore.views.live import ir as live
 
         facts = self.facts
         return live.explore_ir(

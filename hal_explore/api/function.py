@@ -9,17 +9,17 @@ from xdsl.ir import Attribute
 
 from hal_explore.api.device import Device, as_device
 from hal_explore.api.display import Shown
-from hal_explore.api.planned_call import PlannedCall, signature
-from hal_explore.api.results import one_or_tuple
+from hal_explore.diagnosis.expected import one_or_tuple
 from hal_explore.dialects.hal import executable
+from hal_explore.execution.planned_call import PlannedCall, signature
 from hal_explore.paths import as_path
 from hal_explore.progress import working
 from hal_explore.reader.printer import print_ir
 
 if TYPE_CHECKING:
-    from hal_explore.analysis.argument_uses import ArgumentUses
+    from hal_explore.analysis.program.argument_uses import ArgumentUses
     from hal_explore.api.recording import Recording
-    from hal_explore.views.panel import Explorer
+    from hal_explore.views.live.panel import Explorer
 
 
 _PLANS_KEPT = 64
@@ -55,7 +55,7 @@ class Function(Shown):
 
     @cached_property
     def _argument_uses(self) -> "ArgumentUses":
-        from hal_explore.analysis.argument_uses import argument_uses
+        from hal_explore.analysis.program.argument_uses import argument_uses
 
         return argument_uses(self._op, (export.facts for export in self.exports.values()))
 
@@ -82,15 +82,15 @@ class Function(Shown):
     @working("Calling")
     def _call_anew(self, arguments: Sequence[Any], device: Device, name: Any) -> Any:
         """Run a call that has no cached plan. Make and cache one if only shapes decide its commands."""
-        from hal_explore.api.host_values import (
+        from hal_explore.execution.arguments import (
             as_passed,
             fetched,
             from_host,
             is_resident,
             outputs_filled,
         )
-        from hal_explore.api.planner import depends_on_shapes_alone, plan
-        from hal_explore.api.value_semantics import call_by_value
+        from hal_explore.execution.planner import depends_on_shapes_alone, plan
+        from hal_explore.execution.value_semantics import call_by_value
 
         given, program = self.host_arguments(arguments), self._program(self._op.parent, device)
         uses = self._argument_uses
@@ -140,13 +140,13 @@ class Function(Shown):
     @property
     def static_arguments(self) -> list[str] | None:
         """The shape of each argument, as `record` takes them, if the IR fixes them all."""
-        from hal_explore.api.host_values import static_arguments
+        from hal_explore.execution.arguments import static_arguments
 
         return static_arguments(self._op)
 
     def host_arguments(self, arguments: Sequence[Any]) -> list[Any]:
         """For tools: a call's arguments as the interpreter holds them."""
-        from hal_explore.api.host_values import to_host
+        from hal_explore.execution.arguments import to_host
 
         return to_host(self._op, arguments)
 
@@ -172,7 +172,8 @@ class Function(Shown):
 
     def explore(self) -> "Explorer":
         """A widget for the IR: click a value for its definition and uses, fold regions, search."""
-        from hal_explore.views import function, listing, live
+        from hal_explore.views import function, listing
+        from hal_explore.views.live import ir as live
 
         op = self._op
         return live.explore_ir(

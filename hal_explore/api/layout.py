@@ -3,11 +3,11 @@
 from typing import TYPE_CHECKING
 
 from hal_explore.abi.layout import Binding, DescriptorSet
-from hal_explore.analysis.outline import ExportFacts
+from hal_explore.analysis.kernel.outline import ExportFacts
 from hal_explore.api.display import Shown
 
 if TYPE_CHECKING:
-    from hal_explore.views.panel import Explorer
+    from hal_explore.views.live.panel import Explorer
 
 
 class Layout(Shown):
@@ -53,6 +53,6 @@ class Layout(Shown):
 
     def explore(self) -> "Explorer":
         """A widget in which a binding lights up its subspans and IR, for the CPU's ABI or Vulkan's."""
-        from hal_explore.views.live import explore_layout
+        from hal_explore.views.live.ir import explore_layout
 
         return explore_layout(self._export)

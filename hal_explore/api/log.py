@@ -4,8 +4,8 @@ import os
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
-from hal_explore.analysis.stages import Stages
-from hal_explore.api.lone_kernels import with_exports
+from hal_explore.analysis.logs.lone_kernels import with_exports
+from hal_explore.analysis.logs.stages import Stages
 from hal_explore.api.module import Module
 from hal_explore.api.trace import Stage, Trace
 from hal_explore.dialects.hal.executable import exports_in

@@ -10,21 +10,23 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
 from hal_explore.abi.perturbation import Perturbation
-from hal_explore.analysis.differences import Rounding, Tolerance, Values, differing, first_of
-from hal_explore.analysis.stages import Stages
-from hal_explore.api.arguments import one_or_many
+from hal_explore.analysis.logs.stages import Stages
 from hal_explore.api.buffer_view import BufferView
 from hal_explore.api.device import Device, as_device, perturbed_cpu
 from hal_explore.api.export import Export
 from hal_explore.api.module import Module, parse
 from hal_explore.api.profile import Profile
-from hal_explore.api.results import one_or_tuple, results_of
 from hal_explore.api.trace import Stage, Trace
-from hal_explore.compiler.pipelines import as_passes, cpu_pipeline, vulkan_pipeline
-from hal_explore.compiler.tracing import Step, traced
+from hal_explore.backends.vulkan.compiler import shader_options
+from hal_explore.diagnosis.expected import one_or_tuple, results_of
+from hal_explore.diagnosis.rounding import Rounding, Tolerance, Values, differing, first_of
 from hal_explore.dialects.collector import collector_paused
 from hal_explore.dialects.hal.executable import exports_in, is_entry_point
 from hal_explore.errors import Error, InternalError, counted, listed, suggest
+from hal_explore.execution.launch_options import one_or_many
+from hal_explore.passes.pipelines import cpu_pipeline, vulkan_pipeline
+from hal_explore.passes.running import as_passes
+from hal_explore.passes.tracing import Step, traced
 from hal_explore.progress import working
 from hal_explore.reader.dump import Part, root_of
 from hal_explore.reader.log import Dump
@@ -73,12 +75,14 @@ def lower(name: str, op: ModuleOp, targets: Target | Iterable[Target]) -> Trace:
 
 def _pipeline(device: Device | Profile) -> list[ModulePass]:
     if isinstance(device, Device) and device.driver is None:
-        from hal_explore.runtime.cpu.device import cpu_device
+        from hal_explore.backends.cpu.driver.device import cpu_device
 
-        return cpu_pipeline(cpu_device().machine, cpu_device().narrow_floats, False)
+        return cpu_pipeline(cpu_device().machine, cpu_device().narrow_floats)
     return vulkan_pipeline(
-        device.offer,
-        device.driver.adapter if isinstance(device, Device) and device.driver else None,
+        shader_options(
+            device.device_info,
+            device.driver.adapter if isinstance(device, Device) and device.driver else None,
+        )
     )
 
 

@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
-from hal_explore.analysis.outline import Outline
-from hal_explore.api.arguments import one_or_many
+from hal_explore.analysis.kernel.outline import Outline
 from hal_explore.api.display import Shown
 from hal_explore.api.export import Export
 from hal_explore.api.function import Function
 from hal_explore.dialects.origin import position_of
 from hal_explore.errors import Error, UnknownName, listed, suggest
+from hal_explore.execution.launch_options import one_or_many
 from hal_explore.paths import as_path, has_suffix
 from hal_explore.progress import working
 from hal_explore.reader import reuse
@@ -30,7 +30,7 @@ if TYPE_CHECKING:
     from hal_explore.api.lowering import Target
     from hal_explore.api.profile import Profile
     from hal_explore.api.trace import Trace
-    from hal_explore.views.panel import Explorer
+    from hal_explore.views.live.panel import Explorer
 
 _Item = TypeVar("_Item")
 
@@ -142,7 +142,7 @@ class Module(Shown):
         )
 
     def _program(self, table: Any, device: "Device") -> Any:
-        from hal_explore.api.queue import RunningQueue
+        from hal_explore.execution.queue import RunningQueue
         from hal_explore.host.interpreter import Program
 
         with self._initializing:
@@ -170,7 +170,7 @@ class Module(Shown):
     @working("Running passes")
     def apply(self, passes: str | ModulePass | Iterable[str | ModulePass]) -> "Module":
         """The module after some passes: ours, xDSL's or your own, as in "hal-attach-layouts,cse"."""
-        from hal_explore.compiler.pipelines import as_passes, run_passes
+        from hal_explore.passes.running import as_passes, run_passes
 
         pipeline = [each for item in one_or_many(passes) for each in as_passes(item)]
         op = self._op.clone()
@@ -189,10 +189,10 @@ class Module(Shown):
 
     def fit(self, device: "str | Device | Profile") -> "Fit":
         """A verdict for each variant: what it requires, beside what the device offers."""
-        from hal_explore.api.device import as_offer
+        from hal_explore.api.device import as_device_info
         from hal_explore.api.fit import Fit
 
-        return Fit(self._op, as_offer(device))
+        return Fit(self._op, as_device_info(device))
 
     @working("Printing IR")
     def __str__(self) -> str:
@@ -218,7 +218,8 @@ class Module(Shown):
 
     def explore(self) -> "Explorer":
         """A widget for the IR: click a value for its definition and uses, fold regions, search."""
-        from hal_explore.views import listing, live, module
+        from hal_explore.views import listing, module
+        from hal_explore.views.live import ir as live
 
         heading = module.module_heading(self._name, self._outline, folds=True)
         return live.explore_ir(self._picture, heading, listing.Listing(self._op))

@@ -7,61 +7,61 @@ from collections.abc import Mapping
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
 
+from hal_explore.abi.device_info import LIMITS, TRIPLES, DeviceInfo
 from hal_explore.abi.encoding import integers
 from hal_explore.abi.features import KEYS
-from hal_explore.abi.offer import LIMITS, TRIPLES, Offer
 from hal_explore.api.display import Shown
 from hal_explore.errors import Error, suggest
 from hal_explore.paths import as_path, write_text
 from hal_explore.reader.text import read_file_text
 
 if TYPE_CHECKING:
-    from hal_explore.views.panel import Explorer
+    from hal_explore.views.live.panel import Explorer
 
 FORMAT, VERSION = "hal_explore.profile", 1
 
 
-class Offering(Shown):
+class DeviceDescription(Shown):
     """What devices and profiles share."""
 
-    offer: Offer
+    device_info: DeviceInfo
 
     @property
     def features(self) -> Mapping[str, int]:
         """The bits of each `hal.dispatch` key."""
-        return MappingProxyType({key: self.offer.bits.get(key, 0) for key in KEYS})
+        return MappingProxyType({key: self.device_info.bits.get(key, 0) for key in KEYS})
 
     @property
     def limits(self) -> Mapping[str, Any]:
         """The limits that it has, such as "subgroup_size" and "push_constant_bytes"."""
-        return MappingProxyType(self.offer.limits)
+        return MappingProxyType(self.device_info.limits)
 
     def query(self, category: str, key: str) -> int | None:
         """What `hal.device.query` answers, or None for an unknown key."""
-        return self.offer.query(category, key)
+        return self.device_info.query(category, key)
 
     @property
     def _heading(self) -> tuple[str, str]:
         raise NotImplementedError
 
     def __repr__(self) -> str:
-        from hal_explore.views.device import offer_text
+        from hal_explore.views.device import device_text
 
-        return offer_text(*self._heading, self.offer)
+        return device_text(*self._heading, self.device_info)
 
     def _html(self) -> str:
-        from hal_explore.views.device import offer_picture
+        from hal_explore.views.device import device_picture
 
-        return offer_picture(*self._heading, self.offer).html
+        return device_picture(*self._heading, self.device_info).html
 
     def explore(self) -> "Explorer":
         """A widget in which each feature can be switched, to see the bits that it stands for."""
-        from hal_explore.views.live_device import explore_offer
+        from hal_explore.views.live.device import explore_device
 
-        return explore_offer(*self._heading, self.offer)
+        return explore_device(*self._heading, self.device_info)
 
 
-class Profile(Offering):
+class Profile(DeviceDescription):
     """A device on paper. It offers 0 for a key that it is not given, and has no other limits.
 
     >>> Profile({"compute.bitwidths.int": 1}, subgroup_size=32).query("hal.dispatch", "address.mode")
@@ -81,19 +81,19 @@ class Profile(Offering):
                     f"unknown feature or limit {key!r}", hint=suggest(str(key), (*KEYS, *LIMITS))
                 )
         bits = {key: mask for key in KEYS if key in given and (mask := _checked(key, given[key]))}
-        self.offer = Offer(
+        self.device_info = DeviceInfo(
             str(name), bits, {key: _checked(key, given[key]) for key in LIMITS if key in given}
         )
 
     @staticmethod
-    def of(offer: Offer) -> "Profile":
+    def of(device_info: DeviceInfo) -> "Profile":
         """The profile with the same name, features and limits."""
-        return Profile(offer.bits, offer.name, **offer.limits)
+        return Profile(device_info.bits, device_info.name, **device_info.limits)
 
     @property
     def name(self) -> str:
         """What it is a profile of."""
-        return self.offer.name
+        return self.device_info.name
 
     @property
     def _heading(self) -> tuple[str, str]:
@@ -136,7 +136,7 @@ class Profile(Offering):
                 )
             case _ if "deviceName" in (reported := _flattened(document)):
                 try:
-                    return Profile.of(Offer.from_vulkan(reported))
+                    return Profile.of(DeviceInfo.from_vulkan(reported))
                 except TypeError:
                     raise Error(f"the limits in {path} are not as vulkaninfo writes them") from None
             case _:
@@ -145,7 +145,7 @@ class Profile(Offering):
                 )
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Profile) and self.offer == other.offer
+        return isinstance(other, Profile) and self.device_info == other.device_info
 
     def __hash__(self) -> int:
         return hash(self.name)

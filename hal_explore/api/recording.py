@@ -5,23 +5,23 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from hal_explore.abi.view_text import parse_view_type
-from hal_explore.analysis.commands import RecordedBuffer
-from hal_explore.analysis.findings import Finding, in_order
-from hal_explore.analysis.lifetimes import Lifetime
-from hal_explore.analysis.recording import Recorded
+from hal_explore.analysis.kernel.findings import Finding, in_order
+from hal_explore.analysis.program.commands import RecordedBuffer
+from hal_explore.analysis.program.lifetimes import Lifetime
+from hal_explore.analysis.program.recording import RecordingFacts
 from hal_explore.api.buffer_view import BufferView
 from hal_explore.api.command import Command
 from hal_explore.api.device import Device, device
 from hal_explore.api.display import Shown
 from hal_explore.api.function import Function
-from hal_explore.api.host_values import argument_text, copied_apart
-from hal_explore.api.recorder import NeedsValues, Recorder, phantom
-from hal_explore.api.snapshots import Snapshot, SnapshotQueue
 from hal_explore.errors import Error
+from hal_explore.execution.arguments import argument_text, copied_apart
+from hal_explore.execution.recorder import NeedsValues, Recorder, phantom
+from hal_explore.execution.snapshots import Snapshot, SnapshotQueue
 from hal_explore.runtime.buffer import Buffer
 
 if TYPE_CHECKING:
-    from hal_explore.views.panel import Explorer
+    from hal_explore.views.live.panel import Explorer
 
 
 class Recording(Shown):
@@ -35,7 +35,7 @@ class Recording(Shown):
         commands = tuple(recorder.commands)
         found = in_order((*recorder.findings, *recorder.flow_findings))
         shapes = [*filter(None, map(argument_text, given))]
-        self.facts = Recorded(function.name, shapes, commands, tuple(recorder.buffers), found)
+        self.facts = RecordingFacts(function.name, shapes, commands, tuple(recorder.buffers), found)
         snapshot = _snapshots(function, given, on)
         self.commands: Sequence[Command] = tuple(
             Command(number, each, function.exports, snapshot)
@@ -74,7 +74,7 @@ class Recording(Shown):
 
     def explore(self) -> "Explorer":
         """A widget with a box for each argument's shape. Click a command for its constants, kernel and values."""
-        from hal_explore.views.live_recording import explore_recording
+        from hal_explore.views.live.recording import explore_recording
 
         return explore_recording(self, lambda texts: record(self._function, texts))
 

@@ -6,20 +6,20 @@ from typing import TYPE_CHECKING, Any
 from xdsl.dialects.builtin import MemRefType
 
 from hal_explore.abi import spirv_grammar
-from hal_explore.api.arguments import one_or_many
 from hal_explore.api.device import Device
 from hal_explore.api.display import Shown
 from hal_explore.api.profile import Profile
+from hal_explore.backends.vulkan.emitter import serialize
 from hal_explore.dialects.spirv import structure
 from hal_explore.dialects.spirv.conversion import convert_memref, storage_class
 from hal_explore.dialects.spirv.environment import Requirements
-from hal_explore.emit.spirv import serialize
 from hal_explore.errors import Error
+from hal_explore.execution.launch_options import one_or_many
 from hal_explore.reader.printer import print_ir
 from hal_explore.reader.text import read_type
 
 if TYPE_CHECKING:
-    from hal_explore.views.panel import Explorer
+    from hal_explore.views.live.panel import Explorer
 
 
 class Spirv(Shown):
@@ -55,7 +55,8 @@ class Spirv(Shown):
 
     def explore(self) -> "Explorer":
         """A widget for the IR: click a value for its definition and uses, fold regions, search."""
-        from hal_explore.views import listing, live, spirv
+        from hal_explore.views import listing, spirv
+        from hal_explore.views.live import ir as live
 
         heading = spirv.shader_heading(self._name, self._module, self.capabilities)
         return live.explore_ir(self._picture, heading, listing.Listing(self._module))
@@ -65,10 +66,9 @@ def spirv_of(launcher: Any, device: Device | Profile) -> Spirv:
     if hasattr(launcher, "module"):
         return Spirv(launcher.export.name, launcher.module)
     if isinstance(device, Profile):
-        from hal_explore.compiler.pipelines import spirv_conversion
-        from hal_explore.compiler.shader import convert
+        from hal_explore.backends.vulkan.compiler import convert, shader_options
 
-        _, converted = convert(launcher.export.op, spirv_conversion(device.offer, None))
+        _, converted = convert(launcher.export.op, shader_options(device.device_info, None))
         return Spirv(launcher.export.name, converted.module)
     if device.driver is None:
         raise Error(f"the device {device.name} runs no SPIR-V", hint='use "vulkan"')
@@ -94,7 +94,7 @@ class SpirvType(Shown):
 
     def explore(self) -> "Explorer":
         """A widget with a choice of storage class, and a switch for each capability that matters."""
-        from hal_explore.views.live_device import explore_type
+        from hal_explore.views.live.device import explore_type
 
         return explore_type(self._memref, self._converted, self._capabilities)
 

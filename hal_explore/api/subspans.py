@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, overload
 
-from hal_explore.analysis.outline import ExportFacts
-from hal_explore.analysis.subspans import Subspan, launch_ranges, placed
-from hal_explore.api.arguments import Constants, constant_words
+from hal_explore.analysis.kernel.outline import ExportFacts
+from hal_explore.analysis.kernel.subspans import Subspan, launch_ranges, placed
 from hal_explore.api.display import Shown
+from hal_explore.execution.launch_options import Constants, constant_words
 
 if TYPE_CHECKING:
-    from hal_explore.views.panel import Explorer
+    from hal_explore.views.live.panel import Explorer
 
 
 class Subspans(Shown, Sequence[Subspan]):
@@ -51,6 +51,6 @@ class Subspans(Shown, Sequence[Subspan]):
 
     def explore(self) -> "Explorer":
         """A widget with a slider for each push constant that moves a subspan."""
-        from hal_explore.views.live import explore_subspans
+        from hal_explore.views.live.ir import explore_subspans
 
         return explore_subspans(self._export, self._words)

@@ -5,10 +5,10 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, Protocol, overload
 
 from hal_explore.abi.encoding import integers
-from hal_explore.analysis.diff import Diff, op_count
-from hal_explore.analysis.history import Event, subspan_history
-from hal_explore.analysis.stages import Stages
-from hal_explore.analysis.text_history import text_history
+from hal_explore.analysis.logs.diff import Diff, op_count
+from hal_explore.analysis.logs.history import Event, subspan_history
+from hal_explore.analysis.logs.stages import Stages
+from hal_explore.analysis.logs.text_history import text_history
 from hal_explore.api.display import Shown
 from hal_explore.errors import Error, UnknownName, counted, suggest
 from hal_explore.progress import working
@@ -17,7 +17,7 @@ from hal_explore.reader.log import Dump
 if TYPE_CHECKING:
     from hal_explore.api.lowering import Check
     from hal_explore.api.module import Module
-    from hal_explore.views.panel import Explorer
+    from hal_explore.views.live.panel import Explorer
 
 
 class Origin(Protocol):
@@ -133,7 +133,7 @@ class Stage(Shown):
         return self.trace.explore(self.index)
 
 
-class Moment(Stage):
+class HistoryEntry(Stage):
     """A stage in a history. `.kind` and `.form` say what happened there."""
 
     def __init__(self, trace: "Trace", event: Event) -> None:
@@ -141,12 +141,12 @@ class Moment(Stage):
         self.kind, self.form = event.kind, event.form
 
 
-class History(Shown, Sequence[Moment]):
+class History(Shown, Sequence[HistoryEntry]):
     """The stages at which something changed."""
 
     def __init__(self, trace: "Trace", subject: str, events: Sequence[Event]) -> None:
         self.trace, self.subject = trace, subject
-        self._moments = [Moment(trace, each) for each in events]
+        self._moments = [HistoryEntry(trace, each) for each in events]
 
     def __len__(self) -> int:
         return len(self._moments)
@@ -167,7 +167,7 @@ class History(Shown, Sequence[Moment]):
 
     def explore(self) -> "Explorer":
         """The trace's widget, with just these stages listed."""
-        from hal_explore.views.live_trace import explore_trace
+        from hal_explore.views.live.trace import explore_trace
 
         return explore_trace(self.trace, self[0].index if self else 0, self)
 
@@ -249,7 +249,7 @@ class Trace(Shown, Sequence[Stage]):
 
     def explore(self, stage: int = 0) -> "Explorer":
         """A widget that steps through the stages, filters and searches them, and follows a subspan."""
-        from hal_explore.views.live_trace import explore_trace
+        from hal_explore.views.live.trace import explore_trace
 
         return explore_trace(self, self[stage].index)
 

@@ -10,7 +10,7 @@ from xdsl.dialects import cf, func, scf
 from xdsl.dialects.builtin import FloatAttr, IntegerAttr, StringAttr, SymbolRefAttr
 from xdsl.ir import Block, Operation, Region, SSAValue
 
-from hal_explore.abi.offer import Offer
+from hal_explore.abi.device_info import DeviceInfo
 from hal_explore.dialects import util, vm
 from hal_explore.dialects.forms import Form, form_of, has_form, text_of
 from hal_explore.dialects.hal import allocator, executable
@@ -114,10 +114,10 @@ def call(
         raise error_at(function, "calls and regions are nested too deeply") from None
 
 
-def holds(condition: Region, offer: Offer, workload: Sequence[int] = ()) -> bool:
+def holds(condition: Region, device_info: DeviceInfo, workload: Sequence[int] = ()) -> bool:
     """What the condition of a variant or an export says of a device."""
     assert condition.parent is not None
-    (answer,) = _Frame(condition.parent, 0).region(condition, [offer, *workload])
+    (answer,) = _Frame(condition.parent, 0).region(condition, [device_info, *workload])
     return bool(answer)
 
 
@@ -187,7 +187,9 @@ class _Frame:
                         op.before_region, self.region(op.after_region, passed)
                     )
                 return passed
-            case executable.DeviceQueryOp() if isinstance(device := self.read(op.device), Offer):
+            case executable.DeviceQueryOp() if isinstance(
+                device := self.read(op.device), DeviceInfo
+            ):
                 value = device.query(op.category.data, op.key.data)
                 default: Any = op.default_value
                 fallback = default.value.data if default else 0

@@ -6,10 +6,10 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from markupsafe import Markup
 
-from hal_explore.analysis.checked_run import NOBODY, SEVERAL, Run
-from hal_explore.analysis.findings import Finding
-from hal_explore.analysis.meanings import binding_name
-from hal_explore.analysis.subspans import Subspan
+from hal_explore.analysis.kernel.checked_run import NOBODY, SEVERAL, Run
+from hal_explore.analysis.kernel.findings import Finding
+from hal_explore.analysis.kernel.subspans import Subspan
+from hal_explore.analysis.program.meanings import binding_name
 from hal_explore.errors import counted
 from hal_explore.views.export import export_listing
 from hal_explore.views.findings import findings_html, findings_text, notes_by_line

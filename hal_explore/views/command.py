@@ -4,14 +4,14 @@ from collections.abc import Sequence
 
 from markupsafe import Markup
 
-from hal_explore.analysis.commands import RecordedCommand
-from hal_explore.analysis.meanings import Meaning, meanings_of
+from hal_explore.analysis.program.commands import CommandFacts
+from hal_explore.analysis.program.meanings import Meaning, meanings_of
 from hal_explore.errors import listed
 from hal_explore.views.export import export_heading, export_listing
 from hal_explore.views.html import MONO, MUTED, Picture, div, frame, section, span, table
 
 
-def command_text(number: int, command: RecordedCommand) -> str:
+def command_text(number: int, command: CommandFacts) -> str:
     lines = [
         f"reads {listed(command.reads)}",
         f"writes {listed(command.writes)}",
@@ -29,7 +29,7 @@ def _constants(meanings: Sequence[Meaning]) -> Markup:
     return table(("constant", "meaning", "formula", "value"), rows)
 
 
-def command_picture(number: int, command: RecordedCommand) -> Picture:
+def command_picture(number: int, command: CommandFacts) -> Picture:
     meanings, export = [*meanings_of(command)], command.export
     touched = {"reads": command.reads, "writes": command.writes}
     if command.unknown:

@@ -5,14 +5,14 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from markupsafe import Markup
 
-from hal_explore.analysis.differences import Spot
+from hal_explore.diagnosis.rounding import MarkedElements
 from hal_explore.views.export import export_picture
 from hal_explore.views.grid import Grid
 from hal_explore.views.html import MONO, WARNING, Picture, div, frame, join, tint
-from hal_explore.views.panel import Explorer, Panel
+from hal_explore.views.live.panel import Explorer, Panel
 
 
-def _sentences(title: str, spot: Spot | None, devices: Sequence[str]) -> list[str]:
+def _sentences(title: str, spot: MarkedElements | None, devices: Sequence[str]) -> list[str]:
     if spot is None:
         return [f"{title}: none"]
     share = f"{int(spot.where.sum()):,} of {spot.where.size:,}"
@@ -26,7 +26,7 @@ def _sentences(title: str, spot: Spot | None, devices: Sequence[str]) -> list[st
     return [*lines, f"  {spot.remark}"] if spot.remark else lines
 
 
-def _map(spot: Spot) -> Markup:
+def _map(spot: MarkedElements) -> Markup:
     grid = Grid.of(spot.where.shape)
     squares = np.where(grid.sampled().max(2) < 0, 0, 1)
     squares[grid.square_of(np.flatnonzero(spot.where))] = 2
@@ -39,7 +39,7 @@ def _map(spot: Spot) -> Markup:
 
 
 def comparison_picture(
-    name: str, devices: Sequence[str], spots: Mapping[str, Spot | None]
+    name: str, devices: Sequence[str], spots: Mapping[str, MarkedElements | None]
 ) -> Picture:
     parts = [(_sentences(title, spot, devices), spot) for title, spot in spots.items()]
     text = "\n  ".join(
@@ -56,7 +56,7 @@ def comparison_picture(
 
 
 def explore_comparison(
-    name: str, devices: Sequence[str], spots: Mapping[str, Spot | None]
+    name: str, devices: Sequence[str], spots: Mapping[str, MarkedElements | None]
 ) -> Explorer:
     picture, panel = comparison_picture(name, devices, spots), Panel()
     spot = next(filter(None, spots.values()), None)

@@ -5,8 +5,8 @@ from typing import Any
 
 from markupsafe import Markup
 
+from hal_explore.abi.device_info import DeviceInfo
 from hal_explore.abi.features import FEATURES, KEYS, features_in
-from hal_explore.abi.offer import Offer
 from hal_explore.errors import listed
 from hal_explore.views.html import (
     LINE,
@@ -59,17 +59,17 @@ def chips(key: str, mask: int, lacking: int = 0, style_for: int = -1) -> list[Ma
     return made
 
 
-def offer_text(kind: str, name: str, offer: Offer) -> str:
-    lines = [f"{kind.title()} {': '.join(filter(None, (name, offer.name)))}".strip()]
+def device_text(kind: str, name: str, device_info: DeviceInfo) -> str:
+    lines = [f"{kind.title()} {': '.join(filter(None, (name, device_info.name)))}".strip()]
     for key in KEYS:
-        mask = offer.bits.get(key, 0)
+        mask = device_info.bits.get(key, 0)
         lines.append(f"  {key} = {mask}: {listed(each.label for each in features_in({key: mask}))}")
     return "\n".join(
-        (*lines, *(f"  {key}: {limit_text(value)}" for key, value in offer.limits.items()))
+        (*lines, *(f"  {key}: {limit_text(value)}" for key, value in device_info.limits.items()))
     )
 
 
-def offer_html(kind: str, name: str, offer: Offer) -> Markup:
+def offer_html(kind: str, name: str, device_info: DeviceInfo) -> Markup:
     keys = [
         columns(
             (170, 70, 320),
@@ -78,7 +78,9 @@ def offer_html(kind: str, name: str, offer: Offer) -> Markup:
             chips(key, mask),
         )
         for key in KEYS
-        for mask, width in [(offer.bits.get(key, 0), sum(each.key == key for each in FEATURES))]
+        for mask, width in [
+            (device_info.bits.get(key, 0), sum(each.key == key for each in FEATURES))
+        ]
     ]
     limits = [
         columns(
@@ -86,17 +88,17 @@ def offer_html(kind: str, name: str, offer: Offer) -> Markup:
             span(f"{MUTED}font-size:12px;", key.replace("_", " ")),
             span(MONO, limit_text(value)),
         )
-        for key, value in offer.limits.items()
+        for key, value in device_info.limits.items()
     ]
     half = "display:inline-block;vertical-align:top;margin-bottom:6px;"
     return frame(
         kind,
-        name or offer.name,
-        [offer.name * bool(name)],
+        name or device_info.name,
+        [device_info.name * bool(name)],
         div(half, div(SMALL, "hal.dispatch queries"), keys),
         div(half, div(SMALL, "limits"), limits or "none"),
     )
 
 
-def offer_picture(kind: str, name: str, offer: Offer) -> Picture:
-    return Picture(offer_text(kind, name, offer), offer_html(kind, name, offer))
+def device_picture(kind: str, name: str, device_info: DeviceInfo) -> Picture:
+    return Picture(device_text(kind, name, device_info), offer_html(kind, name, device_info))

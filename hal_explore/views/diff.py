@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from markupsafe import Markup
 
-from hal_explore.analysis.diff import Diff, Row
+from hal_explore.analysis.logs.diff import Diff, Row
 from hal_explore.errors import counted
 from hal_explore.views.html import (
     LINE,

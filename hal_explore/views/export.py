@@ -4,11 +4,11 @@ from markupsafe import Markup
 from xdsl.ir import Operation
 
 from hal_explore.abi.encoding import shaped_name
-from hal_explore.analysis.dataflow import dataflow
-from hal_explore.analysis.effects import unknown_user
-from hal_explore.analysis.meanings import binding_name
-from hal_explore.analysis.outline import ExportFacts
-from hal_explore.analysis.subspans import call_order
+from hal_explore.analysis.kernel.dataflow import dataflow
+from hal_explore.analysis.kernel.effects import unknown_user
+from hal_explore.analysis.kernel.outline import ExportFacts
+from hal_explore.analysis.kernel.subspans import call_order
+from hal_explore.analysis.program.meanings import binding_name
 from hal_explore.dialects.hal.interface import SubspanOp
 from hal_explore.dialects.opaque import name_of
 from hal_explore.dialects.origin import line_of

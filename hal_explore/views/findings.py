@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from markupsafe import Markup
 
-from hal_explore.analysis.findings import Finding
+from hal_explore.analysis.kernel.findings import Finding
 from hal_explore.views.html import WARNING, div, join, note, span, tint
 
 _MOST_SHOWN = 20

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 
 from markupsafe import Markup
 
-from hal_explore.abi.offer import Offer
-from hal_explore.analysis.fit import Verdict, chosen_of
-from hal_explore.analysis.requirement import Requirement
+from hal_explore.abi.device_info import DeviceInfo
+from hal_explore.analysis.program.fit import Verdict, chosen_of
+from hal_explore.analysis.program.requirement import Requirement
 from hal_explore.errors import counted
 from hal_explore.views.device import MET, chips, columns
 from hal_explore.views.html import (
@@ -125,7 +125,7 @@ def _executables(groups: Sequence[Sequence[Verdict]]) -> Child:
     return shown, note(f"and {counted(more, 'more executable')}") if more else None
 
 
-def fit_html(verdicts: Sequence[Verdict], offer: Offer) -> Markup:
+def fit_html(verdicts: Sequence[Verdict], device_info: DeviceInfo) -> Markup:
     """Of many executables, those with nothing to explain are folded away."""
     groups, folded = list(_groups(verdicts)), None
     if len(groups) > _MOST_UNFOLDED and (fine := [x for x in groups if all(v.ok for v in x)]):
@@ -136,8 +136,8 @@ def fit_html(verdicts: Sequence[Verdict], offer: Offer) -> Markup:
     if in_doubt := sum(verdict.ok and bool(verdict.unchecked) for verdict in verdicts):
         facts.append(f"{in_doubt:,} of those not wholly checked")
     shown = (_executables(groups), folded) if verdicts else note(_NO_VARIANTS)
-    return frame("fit", offer.name or "a profile", facts, div("overflow:auto;", shown))
+    return frame("fit", device_info.name or "a profile", facts, div("overflow:auto;", shown))
 
 
-def fit_picture(verdicts: Sequence[Verdict], offer: Offer) -> Picture:
-    return Picture(fit_text(verdicts), fit_html(verdicts, offer))
+def fit_picture(verdicts: Sequence[Verdict], device_info: DeviceInfo) -> Picture:
+    return Picture(fit_text(verdicts), fit_html(verdicts, device_info))

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from markupsafe import Markup
 
 from hal_explore.abi.layout import CONSTANT_BYTES, Binding
-from hal_explore.analysis.constants import Constant
-from hal_explore.analysis.meanings import binding_name, meaning
-from hal_explore.analysis.outline import ExportFacts
+from hal_explore.analysis.kernel.constants import Constant
+from hal_explore.analysis.kernel.outline import ExportFacts
+from hal_explore.analysis.program.meanings import binding_name, meaning
 from hal_explore.dialects.spirv.environment import uses_addresses
 from hal_explore.errors import counted
 from hal_explore.views.html import (

@@ -11,7 +11,7 @@ from itertools import accumulate
 from markupsafe import Markup
 from xdsl.ir import Operation, SSAValue
 
-from hal_explore.analysis.effects import uses_of
+from hal_explore.analysis.kernel.effects import uses_of
 from hal_explore.dialects.hal.interface import ConstantLoadOp, SubspanOp
 from hal_explore.dialects.origin import line_of
 from hal_explore.errors import Error, counted

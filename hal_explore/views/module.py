@@ -6,7 +6,7 @@ from itertools import chain, groupby
 from markupsafe import Markup
 from xdsl.dialects.builtin import ModuleOp
 
-from hal_explore.analysis.outline import ExportFacts, Outline
+from hal_explore.analysis.kernel.outline import ExportFacts, Outline
 from hal_explore.errors import counted
 from hal_explore.views.export import signature
 from hal_explore.views.function import function_signature

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from markupsafe import Markup
 
-from hal_explore.analysis.commands import ByteRange, RecordedBuffer, merged
-from hal_explore.analysis.recording import Recorded
+from hal_explore.analysis.program.commands import ByteRange, RecordedBuffer, merged
+from hal_explore.analysis.program.recording import RecordingFacts
 from hal_explore.errors import counted, listed
 from hal_explore.views.findings import findings_html, findings_text
 from hal_explore.views.html import (
@@ -39,7 +39,7 @@ _LANES = {
 _CELL = f"float:left;box-sizing:border-box;border-left:1px solid {LINE};padding:1px 2px;"
 
 
-def _summary(recorded: Recorded) -> list[str]:
+def _summary(recorded: RecordingFacts) -> list[str]:
     transient = sum(each.size for each in recorded.buffers if each.lifetime == "transient")
     peak = f" (at most {size_text(recorded.peak_bytes)} alive)" * bool(transient)
     return [
@@ -50,7 +50,7 @@ def _summary(recorded: Recorded) -> list[str]:
     ]
 
 
-def recording_text(recorded: Recorded) -> str:
+def recording_text(recorded: RecordingFacts) -> str:
     lines, commands = (
         [f"Recording of @{recorded.name}: {', '.join(_summary(recorded))}"],
         recorded.commands,
@@ -83,7 +83,7 @@ def _lane(ranges: Sequence[ByteRange], buffer: RecordedBuffer, colour: str, kind
     return div(f"height:{height + 1}px;", marks)
 
 
-def _cell(recorded: Recorded, number: int, buffer: RecordedBuffer, colour: str) -> Child:
+def _cell(recorded: RecordingFacts, number: int, buffer: RecordedBuffer, colour: str) -> Child:
     command = recorded.commands[number]
     lanes = [
         _lane(command.reads, buffer, colour, "reads"),
@@ -97,7 +97,7 @@ def _cell(recorded: Recorded, number: int, buffer: RecordedBuffer, colour: str) 
     return [*lanes, _lane(kept, buffer, "#808690", "keeps")]
 
 
-def _alive(recorded: Recorded, number: int) -> Markup:
+def _alive(recorded: RecordingFacts, number: int) -> Markup:
     size = recorded.live_bytes[number]
     bar = f"height:4px;background-color:{tint('#808690', 0.7)};width:{100 * size / recorded.peak_bytes:.1f}%;"
     return div(
@@ -127,7 +127,7 @@ def _short_name(buffer: RecordedBuffer) -> str:
     return f"{_SHORT_KINDS.get(kind, kind)} {number}"
 
 
-def recording_html(recorded: Recorded, first: int = 0, below: Child = None) -> Markup:
+def recording_html(recorded: RecordingFacts, first: int = 0, below: Child = None) -> Markup:
     commands, buffers, has_lives = recorded.commands, recorded.buffers, recorded.peak_bytes > 0
     shown = commands[first : first + COMMANDS_SHOWN]
     touched = {
@@ -195,5 +195,5 @@ def recording_html(recorded: Recorded, first: int = 0, below: Child = None) -> M
     )
 
 
-def recording_picture(recorded: Recorded) -> Picture:
+def recording_picture(recorded: RecordingFacts) -> Picture:
     return Picture(recording_text(recorded), recording_html(recorded))

@@ -4,7 +4,7 @@ from markupsafe import Markup
 from xdsl.dialects.builtin import NoneAttr
 from xdsl.ir import Attribute
 
-from hal_explore.analysis.subspans import elements_spanned, layout_offset
+from hal_explore.analysis.kernel.subspans import elements_spanned, layout_offset
 from hal_explore.dialects.shapes import shape_of, stored_bits
 from hal_explore.dialects.spirv.conversion import EXPLICIT_LAYOUT, ConvertedType
 from hal_explore.views.html import (

@@ -6,10 +6,10 @@ from itertools import pairwise
 
 from markupsafe import Markup
 
-from hal_explore.analysis.constants import ordinals_behind
-from hal_explore.analysis.meanings import binding_name
-from hal_explore.analysis.outline import ExportFacts
-from hal_explore.analysis.subspans import Subspan
+from hal_explore.analysis.kernel.constants import ordinals_behind
+from hal_explore.analysis.kernel.outline import ExportFacts
+from hal_explore.analysis.kernel.subspans import Subspan
+from hal_explore.analysis.program.meanings import binding_name
 from hal_explore.dialects.opaque import name_of
 from hal_explore.errors import counted, listed
 from hal_explore.views.html import (

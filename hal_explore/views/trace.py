@@ -6,7 +6,7 @@ from typing import Any, Protocol
 
 from markupsafe import Markup
 
-from hal_explore.analysis.diff import Diff, Row
+from hal_explore.analysis.logs.diff import Diff, Row
 from hal_explore.errors import counted, listed
 from hal_explore.views.diff import diff_html
 from hal_explore.views.html import (

@@ -5,7 +5,7 @@ import real_iree
 
 import hal_explore as hx
 from hal_explore.abi.machine import Machine
-from hal_explore.compiler.pipelines import cpu_pipeline
+from hal_explore.passes.pipelines import cpu_pipeline
 
 
 @pytest.mark.parametrize(

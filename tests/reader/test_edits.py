@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import hal_explore as hx
-from hal_explore.compiler import cpu
+from hal_explore.backends.cpu import compiler as cpu
 
 BODY = """%a = SUBSPAN(0) : memref<4xi32>
 %b = SUBSPAN(1) : memref<1xi32>

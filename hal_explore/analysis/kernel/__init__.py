@@ -1,0 +1,1 @@
+"""Facts about one kernel: its subspans, constants, workgroups and accesses."""

@@ -1,0 +1,128 @@
+"""What a checked run shows: its findings, and which workgroup touched each element."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hal_explore.abi import shadow
+from hal_explore.analysis.kernel.findings import Finding, in_order, misalignment
+from hal_explore.analysis.kernel.outline import ExportFacts
+from hal_explore.analysis.kernel.subspans import Subspan
+from hal_explore.backends.cpu.checked import Shadow
+from hal_explore.dialects.shapes import element_of, part_of, stored_bits
+from hal_explore.passes.checks.watch_accesses import Site
+from hal_explore.runtime.launch import Bound, Triple, overlapping_groups, places_in_group
+
+NOBODY, SEVERAL = -1, -2
+
+
+def shadow_shapes(
+    export: ExportFacts, subspans: Sequence[Subspan], bound: Sequence[Bound]
+) -> tuple[shadow.Shape, ...]:
+    """A granule has the most bits that divide all its group's elements and the distances between them."""
+
+    def bits(subspan: Subspan) -> int:
+        type = subspan.op.shaped or subspan.op.result.type
+        return math.gcd(
+            stored_bits(part_of(element_of(type)) or type) or 8, 8 * (subspan.offset or 0)
+        )
+
+    shapes: dict[int, shadow.Shape] = {}
+    for group in overlapping_groups(bound):
+        slots = [export.layout.bindings[index].slot for index in group]
+        sizes = [bits(subspan) for subspan in subspans if subspan.slot in slots]
+        distances = [8 * place.start for place in places_in_group(bound, group)]
+        granule = math.gcd(64, *sizes, *distances)
+        shapes |= dict.fromkeys(group, shadow.Shape(granule, min(group)))
+    return tuple(shapes[index] for index in range(len(bound)))
+
+
+@dataclass(frozen=True)
+class Run:
+    export: ExportFacts
+    subspans: Sequence[Subspan]
+    count: Triple
+    reports: Sequence[tuple[Site, Sequence[int]]]
+    shadows: Mapping[tuple[int, bool], Shadow]
+    only: int | None
+    results_start_blank: bool
+    """In a call they do. In a program, other commands may write what this one does not."""
+
+    def workgroup(self, number: int) -> Triple:
+        x, y, _ = self.count
+        return number % x, number // x % y, number // x // y
+
+    def workgroups_at(self, binding: int, writes: bool, bits: NDArray[Any]) -> NDArray[np.int32]:
+        """The number of the workgroup that touched each of these bits, or `NOBODY` or `SEVERAL`."""
+        found = np.full(bits.shape, NOBODY, np.int32)
+        if (own := self.shadows.get((binding, writes))) is not None:
+            places = bits // own.granule - own.first
+            inside = (places >= 0) & (places < own.stamps.size)
+            stamps = own.stamps[places[inside]]
+            found[inside] = np.where(stamps < 0, SEVERAL, (stamps >> shadow.SITE_BITS * writes) - 1)
+        return found
+
+    def elements(
+        self, subspan: Subspan, writes: bool, positions: NDArray[Any]
+    ) -> NDArray[np.int32]:
+        """`workgroups_at`, for elements of a subspan by their place in row-major order."""
+        bits = subspan.element_bits
+        binding = self.export.layout.flat_index(*subspan.slot)
+        return self.workgroups_at(binding, writes, positions * bits + 8 * (subspan.offset or 0))
+
+    @property
+    def findings(self) -> list[Finding]:
+        found = in_order((*self._misaligned(), *(self._finding(*each) for each in self.reports)))
+        # A fault may have ended a workgroup before its stores.
+        return found or in_order(self._unwritten_results())
+
+    def _unwritten_results(self) -> Iterator[Finding]:
+        """A kernel may write a part of its result alone, as for a concatenation, but not none of it."""
+        if not self.results_start_blank or self.only is not None:
+            return
+        for subspan in self.subspans:
+            is_result = subspan.access == "writeonly" and subspan.byte_length
+            if is_result and not self.written_elements(subspan).any():
+                binding = self.export.layout.flat_index(*subspan.slot)
+                message = f"nothing writes the result {subspan.type_name} of binding {binding}"
+                where = binding, subspan.offset, subspan.byte_length
+                yield Finding("unwritten-result", message, subspan.line, None, *where)
+
+    def written_elements(self, subspan: Subspan) -> NDArray[np.bool_]:
+        """Whether any workgroup wrote each element of a subspan, in its shape."""
+        type = subspan.view_type
+        writers = self.shadows.get((self.export.layout.flat_index(*subspan.slot), True))
+        if writers is None:
+            return np.zeros(type.shape, bool)
+        first = 8 * (subspan.offset or 0) // writers.granule - writers.first
+        step = subspan.element_bits // writers.granule
+        return (writers.stamps[first::step][: type.count] != 0).reshape(type.shape)
+
+    def _misaligned(self) -> Iterator[Finding]:
+        for each in self.subspans:
+            for found in misalignment(each, self.export.layout.flat_index(*each.slot)):
+                first = np.arange(min(math.prod(n or 0 for n in each.shape), 1 << 16))
+                users = np.concatenate([self.elements(each, side, first) for side in (True, False)])
+                yield found._replace(workgroup=self.workgroup(int([*users[users >= 0][:1], 0][0])))
+
+    def _finding(self, site: Site, row: Sequence[int]) -> Finding:
+        count, number, offset, length, *values = row
+        message = site.message
+        if "{workgroup}" in message:
+            other = (
+                f"workgroup {self.workgroup(values[0] - 1)}" if values[0] else "another workgroup"
+            )
+            message = message.replace("workgroup {workgroup}", other)
+        for value in values:
+            message = message.replace("{}", str(value), 1)
+        details = [f"workgroup {self.workgroup(number)}"]
+        if length:
+            holder = "" if site.binding is None else f" of binding {site.binding}"
+            details.append(f"bytes {offset:,} to {offset + length:,}{holder}")
+        where = (site.binding, offset, length) if length else (None, None, None)
+        message = f"{', '.join(details)}: {message}" + f" ({count:,} times in all)" * (count > 1)
+        return Finding(site.kind, message, site.line, self.workgroup(number), *where)

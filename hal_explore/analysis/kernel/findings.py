@@ -1,0 +1,47 @@
+"""A fault that a checked run or a recording shows."""
+
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from hal_explore.analysis.kernel.subspans import Subspan
+
+
+class Finding(NamedTuple):
+    """The fields after `line` are None where they do not apply."""
+
+    kind: str
+    message: str
+    line: int | None
+    workgroup: tuple[int, int, int] | None = None
+    """The first that was seen at fault."""
+    binding: int | None = None
+    """By flat index. The bytes count from its start, or else from that of their tensor or allocation."""
+    offset: int | None = None
+    length: int | None = None
+    command: int | None = None
+
+    def __str__(self) -> str:
+        return f"{self.kind}, line {self.line}: {self.message}"
+
+
+def in_order(findings: Iterable[Finding]) -> list[Finding]:
+    return sorted(
+        dict.fromkeys(findings), key=lambda each: (each.line or 0, (each.workgroup or ())[::-1])
+    )
+
+
+def misalignment(subspan: Subspan, binding: int, start: int = 0) -> Iterator[Finding]:
+    """`start` is where the binding is in its buffer."""
+    element = subspan.element_type
+    if (
+        element
+        and subspan.offset is not None
+        and (start + subspan.offset) % (size := element.bytes)
+    ):
+        message = (
+            f"{subspan.type_name} starts at byte {start + subspan.offset:,}, "
+            f"which is not a multiple of {size}"
+        )
+        yield Finding(
+            "misaligned", message, subspan.line, None, binding, subspan.offset, subspan.byte_length
+        )

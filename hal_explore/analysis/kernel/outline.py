@@ -1,0 +1,134 @@
+"""The executables, exports and host functions of a module."""
+
+from collections import Counter
+from dataclasses import dataclass
+from functools import cached_property
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation
+
+from hal_explore.abi.layout import PipelineLayout
+from hal_explore.analysis.kernel.constants import Constant, constants_of
+from hal_explore.analysis.kernel.lowered import lowered_function, symbol_of
+from hal_explore.analysis.kernel.subspans import Subspan, subspans_of
+from hal_explore.dialects import vm
+from hal_explore.dialects.hal.executable import (
+    ExportOp,
+    Function,
+    VariantOp,
+    exports_in,
+    function_named,
+    is_public,
+)
+
+
+@dataclass(frozen=True)
+class ExportFacts:
+    op: ExportOp
+
+    @property
+    def name(self) -> str:
+        return self.op.sym_name.data
+
+    @property
+    def executable(self) -> str:
+        holder = self.op.parent_op()
+        return symbol_of(holder.parent_op() if isinstance(holder, VariantOp) else holder)
+
+    @property
+    def variant(self) -> str:
+        return symbol_of(holder) if isinstance(holder := self.op.parent_op(), VariantOp) else ""
+
+    @property
+    def target(self) -> str:
+        return (
+            holder.target.backend.data
+            if isinstance(holder := self.op.parent_op(), VariantOp)
+            else ""
+        )
+
+    @property
+    def full_name(self) -> str:
+        return "::".join(filter(None, (self.executable, self.variant, self.name)))
+
+    @property
+    def layout(self) -> PipelineLayout:
+        return self.op.layout.layout
+
+    @property
+    def has_sets(self) -> bool:
+        return self.op.layout.data.has_sets
+
+    @cached_property
+    def function(self) -> Function | None:
+        return self.op.function
+
+    @cached_property
+    def lowered(self) -> Operation | None:
+        """Its function, if that is past the HAL's interface and so has no subspans."""
+        return lowered_function(self.op)
+
+    @property
+    def code(self) -> Operation:
+        """Its function in any dialect or, if it has none, the export itself."""
+        return self.function or self.lowered or self.op
+
+    @property
+    def has_interface(self) -> bool:
+        """Whether its subspans tell all that it does with its bindings."""
+        return self.function is not None and bool(self.function.body.blocks) and not self.lowered
+
+    @cached_property
+    def subspans(self) -> tuple[Subspan, ...]:
+        return subspans_of(self.function) if self.function else ()
+
+    @cached_property
+    def written(self) -> frozenset[int]:
+        """The flat indices of the bindings that it writes."""
+        return frozenset(self.layout.flat_index(*x.slot) for x in self.subspans if x.writes)
+
+    @cached_property
+    def constants(self) -> list[Constant]:
+        return constants_of(self.layout.constants, self.lowered or self.function, self.subspans)
+
+
+def exports_of(module: ModuleOp) -> dict[str, ExportFacts]:
+    """By name or, where names clash, by `executable::variant::export`."""
+    exports = [ExportFacts(op) for op in exports_in(module)]
+    uses = Counter(each.name for each in exports)
+    return {each.name if uses[each.name] == 1 else each.full_name: each for each in exports}
+
+
+def host_functions(module: ModuleOp | vm.ModuleOp) -> dict[str, Function]:
+    """The public functions outside any executable."""
+    found: dict[str, Function] = {}
+    for op in module.body.ops:
+        if isinstance(op, ModuleOp | vm.ModuleOp) and not any(
+            isinstance(each, ExportOp) for each in module.body.ops
+        ):
+            found |= host_functions(op)
+        elif isinstance(op, vm.ExportOp):
+            name = op.function.root_reference
+            if function := function_named(module.body.block, name.data):
+                found[(op.alias or name).data] = function
+        elif isinstance(op, Function) and op.body.blocks and is_public(op):
+            found[op.sym_name.data] = op
+    return found
+
+
+def imports_of(module: ModuleOp) -> dict[str, str]:
+    """The calling convention of each runtime function that a `vm.module` imports."""
+    tables = (module, *(op for op in module.ops if isinstance(op, vm.ModuleOp)))
+    ops = (op for table in tables for op in table.body.ops)
+    return {op.sym_name.data: op.calling_convention for op in ops if isinstance(op, vm.ImportOp)}
+
+
+@dataclass(frozen=True)
+class Outline:
+    exports: dict[str, ExportFacts]
+    functions: dict[str, Function]
+    imports: dict[str, str]
+
+    @staticmethod
+    def of(module: ModuleOp) -> "Outline":
+        return Outline(exports_of(module), host_functions(module), imports_of(module))

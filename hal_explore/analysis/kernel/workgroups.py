@@ -1,0 +1,80 @@
+"""How many workgroups a dispatch has."""
+
+from collections.abc import Sequence
+
+from xdsl.ir import SSAValue
+
+from hal_explore.analysis.kernel.subspans import interface_ops
+from hal_explore.dialects.dispatch import CountFromSliceOp, WorkloadOrdinalOp
+from hal_explore.dialects.hal.executable import ExportOp, Function, ReturnOp
+from hal_explore.dialects.hal.interface import WorkgroupCountOp, WorkgroupIdOp
+from hal_explore.dialects.origin import error_at
+from hal_explore.dialects.ranges import Ranges
+from hal_explore.dialects.syntax import INDEX
+from hal_explore.errors import counted
+
+_OVERRIDE = "pass workgroups=(x, y, z)"
+
+
+def workload_of(function: Function, ranges: Ranges) -> dict[int, int]:
+    """The elements of the workload that the kernel gets through its constants, by ordinal."""
+    ops = (op for op in interface_ops(function) if isinstance(op, WorkloadOrdinalOp))
+    found = {op.ordinal.value.data: ranges.exact(op.operand) for op in ops}
+    return {ordinal: value for ordinal, value in found.items() if value is not None}
+
+
+def workgroup_count(
+    export: ExportOp, function: Function | None, ranges: Ranges, workload: Sequence[int] | None
+) -> Sequence[int]:
+    """What the export's count region gives. `function` and `ranges` are the kernel's, unlowered."""
+    block = export.count.blocks.first
+    if block is None:
+        sizes = zip([*(workload or ()), 1, 1, 1], export.size, strict=False)
+        return [-(-work // size) for work, size in sizes]
+    ending = block.last_op
+    if (
+        function
+        and isinstance(ending, ReturnOp)
+        and any(isinstance(each.owner, CountFromSliceOp) for each in ending.operands)
+    ):
+        return _count_left_open(export, function)
+    arguments = [each for each in block.args if each.type == INDEX]
+    if workload is not None and len(workload) != len(arguments):
+        raise error_at(
+            export,
+            f"the count region takes a workload of {counted(len(arguments), 'value')}, not {len(workload)}",
+        )
+    given = (
+        workload_of(function, ranges)
+        if function and workload is None
+        else dict(enumerate(workload or ()))
+    )
+    known: dict[SSAValue, int | None] = {each: given.get(i) for i, each in enumerate(arguments)}
+    inner = Ranges(known.get)
+    count = (
+        [inner.exact(each) for each in ending.operands] if isinstance(ending, ReturnOp) else [None]
+    )
+    if None not in count:
+        return [each or 0 for each in count]
+    if None in known.values():
+        hint = f"pass workload= with {counted(len(arguments), 'value')}, or {_OVERRIDE}"
+        raise error_at(
+            export, "the workgroup count depends on a workload that the constants do not give", hint
+        )
+    raise error_at(export, "the workgroup count cannot be worked out from the workload", _OVERRIDE)
+
+
+def _count_left_open(export: ExportOp, function: Function) -> Sequence[int]:
+    """One workgroup does it all, if the kernel steps by the count wherever it starts from its id."""
+    ops = list(interface_ops(function))
+    ids, counts = (
+        {op.axis for op in ops if isinstance(op, kind)}
+        for kind in (WorkgroupIdOp, WorkgroupCountOp)
+    )
+    if not ids <= counts:
+        raise error_at(
+            export,
+            "the kernel uses its workgroup id, but the export does not say how many there are",
+            _OVERRIDE,
+        )
+    return 1, 1, 1

@@ -1,0 +1,120 @@
+"""Finds hazards and reads of unwritten bytes as commands are recorded.
+
+Each buffer is cut into pieces at the edges of the ranges seen so far. A piece knows its last
+writer and its readers since, which are all that a new command can conflict with first. So the
+work and the findings grow with the commands, not with their pairs.
+"""
+
+from bisect import bisect_left
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from hal_explore.analysis.kernel.findings import Finding
+from hal_explore.analysis.program.commands import ByteRange, CommandFacts, RecordedBuffer
+
+_STARTS_UNWRITTEN = ("transient", "external", "variable")
+"""The lifetimes of the memory that a program allocates and only commands write."""
+
+
+class _Readers(NamedTuple):
+    """A linked list, so that the halves of a piece that is cut can share it."""
+
+    latest: CommandFacts
+    earlier: "_Readers | None"
+
+
+class _Piece(NamedTuple):
+    is_written: bool = False
+    """By any command, even one whose ranges are not exact."""
+    writer: CommandFacts | None = None
+    readers: _Readers | None = None
+
+
+class _Pieces:
+    """Piece `i` of a buffer has the bytes from `edges[i]` to the next edge."""
+
+    def __init__(self) -> None:
+        self.edges, self.pieces = [-(1 << 128)], [_Piece()]
+
+    def covering(self, bytes: ByteRange) -> range:
+        return range(self._cut(bytes.offset), self._cut(bytes.end))
+
+    def _cut(self, edge: int) -> int:
+        index = bisect_left(self.edges, edge)
+        if index == len(self.edges) or self.edges[index] != edge:
+            self.edges.insert(index, edge)
+            self.pieces.insert(index, self.pieces[index - 1])
+        return index
+
+
+class AccessLog:
+    def __init__(self) -> None:
+        self._buffers: dict[RecordedBuffer, _Pieces] = {}
+
+    def add(self, command: CommandFacts, finished: int) -> list[Finding]:
+        """At most one finding of each kind. `finished` has a bit for each command that it waits for."""
+        findings: list[Finding | None] = []
+        if command.is_exact:
+            findings = [self._unwritten_read(command), self._hazard(command, finished)]
+        self._note(command)
+        return [finding for finding in findings if finding]
+
+    def unwritten_bytes(self, bytes: ByteRange) -> int:
+        if bytes.buffer.lifetime not in _STARTS_UNWRITTEN:
+            return 0
+        return sum(part.length for part, piece in self._split(bytes) if not piece.is_written)
+
+    def _pieces_of(self, buffer: RecordedBuffer) -> _Pieces:
+        if buffer not in self._buffers:
+            self._buffers[buffer] = _Pieces()
+        return self._buffers[buffer]
+
+    def _split(self, bytes: ByteRange) -> Iterator[tuple[ByteRange, _Piece]]:
+        known = self._pieces_of(bytes.buffer)
+        for index in known.covering(bytes):
+            start, end = known.edges[index : index + 2]
+            yield ByteRange(bytes.buffer, start, end - start), known.pieces[index]
+
+    def _unwritten_read(self, command: CommandFacts) -> Finding | None:
+        for read in command.reads:
+            if count := self.unwritten_bytes(read):
+                message = f"{command.name} reads {read}, of which nothing wrote {count:,} bytes"
+                return Finding("uninitialized-read", message, command.line, command=command.number)
+        return None
+
+    def _hazard(self, command: CommandFacts, finished: int) -> Finding | None:
+        for earlier, part in self._conflicts(command):
+            if not finished >> earlier.number & 1:
+                other = f"command {earlier.number}, {earlier.name} (line {earlier.line})"
+                message = f"{command.name} may run with {other}, and one writes {part}"
+                return Finding("hazard", message, command.line, command=command.number)
+        return None
+
+    def _conflicts(self, command: CommandFacts) -> Iterator[tuple[CommandFacts, ByteRange]]:
+        """The earlier commands that it must wait for, each with some bytes that they share."""
+        for bytes in (*command.writes, *command.reads):
+            for part, piece in self._split(bytes):
+                if piece.writer:
+                    yield piece.writer, part
+        for bytes in command.writes:
+            for part, piece in self._split(bytes):
+                readers = piece.readers
+                while readers:
+                    yield readers.latest, part
+                    readers = readers.earlier
+
+    def _note(self, command: CommandFacts) -> None:
+        for bytes in command.reads if command.is_exact else ():
+            known = self._pieces_of(bytes.buffer)
+            for index in known.covering(bytes):
+                piece = known.pieces[index]
+                known.pieces[index] = piece._replace(readers=_Readers(command, piece.readers))
+        for bytes in (*command.writes, *command.unknown):
+            known = self._pieces_of(bytes.buffer)
+            covered = known.covering(bytes)
+            if command.is_exact:
+                known.pieces[covered.start : covered.stop] = [_Piece(True, command)]
+                del known.edges[covered.start + 1 : covered.stop]
+            else:
+                for index in covered:
+                    known.pieces[index] = known.pieces[index]._replace(is_written=True)

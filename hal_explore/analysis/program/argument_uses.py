@@ -1,0 +1,172 @@
+"""What a host function may do to the memory of its arguments.
+
+IREE updates an argument in place when nothing else needs its old value. The caller does need it,
+unless the program declares that argument as an output. This follows each argument through the
+function's values to the commands that name it.
+"""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+from xdsl.dialects import cf, func, scf
+from xdsl.dialects.builtin import AnyFloat, DictionaryAttr, StringAttr
+from xdsl.ir import Operation, SSAValue, Use
+
+from hal_explore.analysis.kernel.outline import ExportFacts
+from hal_explore.dialects import util, vm
+from hal_explore.dialects.forms import form_of, has_form, text_of
+from hal_explore.dialects.hal import buffer
+from hal_explore.dialects.hal.executable import Function, enclosing_function, function_named
+from hal_explore.dialects.shapes import integer_bits
+
+_WRITTEN_THROUGH_RESOURCE = (
+    "stream.cmd.fill",
+    "stream.cmd.copy",
+    "stream.file.read",
+    "stream.resource.store",
+)
+_RAW_BUFFERS = ("hal.buffer", "util.buffer", "util.byte_buffer", "vm.buffer")
+_HANDLES = ("hal.allocator", "hal.device", "hal.fence", "stream.timepoint")
+
+
+@dataclass(frozen=True)
+class ArgumentUses:
+    """Arguments by their number."""
+
+    changed: frozenset[int]
+    """A command may write them, or a global may keep them after the call."""
+    outputs: frozenset[int]
+    """The program declares them as storage: the caller sees what it writes there."""
+
+
+def _type_name(value: SSAValue) -> str:
+    type = value.type.target if isinstance(value.type, vm.RefType) else value.type
+    return str(type).removeprefix("!")
+
+
+def argument_uses(function: Function, exports: Iterable[ExportFacts]) -> ArgumentUses:
+    executables: dict[str, list[ExportFacts]] = {}
+    for export in exports:
+        executables.setdefault(export.executable, []).append(export)
+    changed, outputs = set[int](), set(_declared_outputs(function))
+    for number, argument in enumerate(function.body.blocks[0].args):
+        uses = list(_uses_of_memory(argument))
+        if any(_changes(use, executables) for use in uses):
+            changed.add(number)
+        if _type_name(argument) in _RAW_BUFFERS or any(map(_takes_as_storage, uses)):
+            outputs.add(number)
+    return ArgumentUses(frozenset(changed), frozenset(outputs))
+
+
+def _declared_outputs(function: Function) -> Iterator[int]:
+    """IREE of 2024 has no `consume`, and says `iree.abi.output` only in this string."""
+    reflection = function.attributes.get("iree.reflection")
+    if not isinstance(reflection, DictionaryAttr):
+        return
+    if isinstance(declaration := reflection.data.get("iree.abi.declaration"), StringAttr):
+        inputs = re.split(r"[(,] ?%", declaration.data.partition(") -> (")[0])[1:]
+        for number, text in enumerate(inputs):
+            if "iree.abi.output" in text:
+                yield number
+
+
+def _takes_as_storage(use: Use) -> bool:
+    op = use.operation
+    if op.name == "stream.tensor.import" and has_form(op):
+        return text_of(form_of(op).op).split()[0] == "consume"
+    if isinstance(op, vm.CallOp):
+        return op.callee.root_reference.data == "hal.buffer.store"
+    return isinstance(op, buffer.StoreOp)
+
+
+def _changes(use: Use, executables: dict[str, list[ExportFacts]]) -> bool:
+    op = use.operation
+    if not has_form(op):
+        return _takes_as_storage(use)
+    form, memory = form_of(op), op.operands[use.index]
+    if op.name in _WRITTEN_THROUGH_RESOURCE:
+        return memory in form.operands("resource")
+    if op.name != "stream.cmd.dispatch":
+        return op.name == "util.global.store"
+    # The kernel decides what is written, whatever the dispatch claims. Any twin or fallback may run.
+    exports = executables.get(form.names("symbols")[0], ())
+    written = {index for export in exports for index in export.written}
+    bindings = re.findall(r"(ro|wo|rw)(%\d+)\[", form.text("bindings"))
+    return any(
+        memory in form.operands_in(resource) and (access != "ro" or index in written)
+        for index, (access, resource) in enumerate(bindings)
+    )
+
+
+def _uses_of_memory(argument: SSAValue) -> Iterator[Use]:
+    """The uses of an argument, and of every value that may refer to its memory."""
+    pending, seen = [argument], {argument}
+    while pending:
+        value = pending.pop()
+        is_number = integer_bits(value.type) or isinstance(value.type, AnyFloat)
+        if is_number or _type_name(value) in _HANDLES:
+            continue
+        for use in value.uses:
+            yield use
+            aliases = set(_aliases(use)) - seen
+            pending += aliases
+            seen |= aliases
+
+
+def _aliases(use: Use) -> Sequence[SSAValue]:
+    """The values that an operand's memory may become."""
+    op, index = use.operation, use.index
+    parent = op.parent_op()
+    match op:
+        case scf.ForOp():
+            carried = index - 3
+            return [op.results[carried], op.body.block.args[carried + 1]]
+        case scf.WhileOp():
+            return [op.before_region.block.args[index]]
+        case scf.ConditionOp() if isinstance(parent, scf.WhileOp):
+            return [parent.results[index - 1], parent.after_region.block.args[index - 1]]
+        case scf.YieldOp() if isinstance(parent, scf.WhileOp):
+            return [parent.before_region.block.args[index]]
+        case scf.YieldOp() if isinstance(parent, scf.ForOp):
+            return [parent.results[index], parent.body.block.args[index + 1]]
+        case scf.YieldOp() if parent:
+            return parent.results[index : index + 1]
+        case cf.BranchOp():
+            return [op.successor.args[index]]
+        case cf.ConditionalBranchOp():
+            return [(*op.then_block.args, *op.else_block.args)[index - 1]]
+        case func.ReturnOp() | util.ReturnOp() | vm.ReturnOp():
+            return _results_of_calls(enclosing_function(op), index)
+        case _:
+            pass
+    if callee := _callee(op):
+        return callee.body.blocks[0].args[index : index + 1]
+    if op.name == "stream.cmd.execute" and has_form(op):
+        pairs = zip(form_of(op).operands("captures")[::2], op.regions[0].block.args, strict=False)
+        return [inner for outer, inner in pairs if outer is op.operands[index]]
+    if op.name == "stream.timepoint.await" and has_form(op):
+        pairs = zip(form_of(op).operands("resources"), op.results, strict=False)
+        return [result for resource, result in pairs if resource is op.operands[index]]
+    if op.name == "util.optimization_barrier":
+        return op.results[index : index + 1]
+    return op.results[:1] if op.name == "stream.timepoint.barrier" else op.results
+
+
+def _callee(op: Operation) -> Function | None:
+    if isinstance(op, func.CallOp | vm.CallOp):
+        name = op.callee.root_reference.data
+    elif op.name == "util.call" and has_form(op):
+        name = form_of(op).symbol
+    else:
+        return None
+    caller = enclosing_function(op)
+    callee = function_named(caller.parent, name) if caller and caller.parent else None
+    return callee if callee and callee.body.blocks else None
+
+
+def _results_of_calls(callee: Function | None, number: int) -> Sequence[SSAValue]:
+    siblings = callee.parent.ops if callee and callee.parent else ()
+    functions = [op for op in siblings if isinstance(op, Function)]
+    calls = (op for function in functions for op in function.walk() if _callee(op) is callee)
+    return [result for op in calls for result in op.results[number : number + 1]]

@@ -1,0 +1,60 @@
+"""What each push constant means: to the kernel that loads it, and to the host that computes it."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from hal_explore.abi.layout import Slot
+from hal_explore.analysis.kernel.constants import Constant
+from hal_explore.analysis.kernel.outline import ExportFacts
+from hal_explore.analysis.program.commands import CommandFacts
+from hal_explore.analysis.program.formulas import formula_of
+from hal_explore.dialects.forms import form_of
+from hal_explore.errors import listed
+
+
+class Meaning(NamedTuple):
+    ordinal: int
+    meaning: str
+    formula: str
+    value: int
+
+    def __str__(self) -> str:
+        formula = f" = {self.formula}" * (self.formula != str(self.value))
+        return f"constant {self.ordinal}: {self.meaning}{formula} = {self.value}"
+
+
+def binding_name(export: ExportFacts, slot: Slot) -> str:
+    return f"set {slot[0]} binding {slot[1]}" if export.has_sets else f"binding {slot[1]}"
+
+
+def _uses(export: ExportFacts, constant: Constant) -> str:
+    uses = [f"byte offset of {binding_name(export, each.slot)}" for each in constant.offsets]
+    uses += [
+        f"dimension {axis} of {binding_name(export, each.slot)}"
+        for each, axis in constant.dimensions
+    ]
+    if uses:
+        return listed(dict.fromkeys(uses), 3)
+    if constant.is_loaded is None:
+        return "use unknown"
+    if not constant.is_loaded:
+        return "unused"
+    return "loaded by the shader" if export.lowered else "used in the computation"
+
+
+def meaning(export: ExportFacts, constant: Constant) -> str:
+    """From the kernel alone."""
+    return _uses(export, constant) + ", high word" * constant.is_high_word
+
+
+def meanings_of(command: CommandFacts) -> Iterator[Meaning]:
+    if (export := command.export) is None:
+        return
+    formulas = [*map(formula_of, form_of(command.op).operands("constants"))]
+    parts = [*zip(export.constants, formulas, command.constants, strict=False)]
+    is_high = [constant.is_high_word or formula.is_high_word for constant, formula, _ in parts]
+    for i, (constant, formula, value) in enumerate(parts):
+        name = (not constant.offsets and formula.name) or _uses(export, constant)
+        half = ", high word" if is_high[i] else ", low word" * any(is_high[i + 1 : i + 2])
+        text = f"{formula.text} >> 32" if formula.is_high_word else formula.text
+        yield Meaning(constant.ordinal, name + half, text, value)

@@ -1,0 +1,31 @@
+"""All that is known of one call, without its values."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from hal_explore.analysis.kernel.findings import Finding
+from hal_explore.analysis.program.commands import CommandFacts, RecordedBuffer
+from hal_explore.analysis.program.lifetimes import Lifetime, lifetimes_in, live_bytes
+
+
+@dataclass(frozen=True)
+class RecordingFacts:
+    name: str
+    arguments: Sequence[str]
+    """As text: a shape, or a number."""
+    commands: Sequence[CommandFacts]
+    buffers: Sequence[RecordedBuffer]
+    findings: Sequence[Finding]
+
+    @cached_property
+    def lifetimes(self) -> Sequence[Lifetime]:
+        return tuple(lifetimes_in(self.commands))
+
+    @cached_property
+    def live_bytes(self) -> Sequence[int]:
+        return tuple(live_bytes(self.lifetimes, len(self.commands)))
+
+    @property
+    def peak_bytes(self) -> int:
+        return max(self.live_bytes, default=0)

@@ -1,0 +1,1 @@
+"""LLVM's JIT, and the threads that run workgroups. Nothing here knows xDSL."""

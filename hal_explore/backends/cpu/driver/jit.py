@@ -1,0 +1,135 @@
+"""LLVM IR to native code in this process."""
+
+# pyright: reportUnknownMemberType=false, reportUnknownVariableType=false
+
+import ctypes
+import itertools
+import os
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from typing import Any
+
+import llvmlite.binding as llvm
+
+from hal_explore.backends.cpu.driver.target import HOST, after_fork
+from hal_explore.errors import Error
+
+_lock = threading.Lock()
+_library_numbers = itertools.count()
+
+
+@cache
+def host_features() -> frozenset[str]:
+    features: Any = llvm.get_host_cpu_features()
+    return frozenset(name for name, present in features.items() if present)
+
+
+def _target_machine() -> Any:
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    # `jitdefault` is the large code model, and the only one for which llvmlite emits ELF on Windows.
+    reloc, model = ("static", "jitdefault") if HOST.is_windows else ("pic", "small")
+    return llvm.Target.from_triple(HOST.triple).create_target_machine(
+        llvm.get_host_cpu_name(),
+        llvm.get_host_cpu_features().flatten(),
+        opt=2,
+        reloc=reloc,
+        codemodel=model,
+        jit=HOST.is_windows,
+    )
+
+
+@cache
+def _toolchain() -> tuple[Any, Any]:
+    """The small code model needs code and constants within 2 GiB of each other, as JITLink maps them.
+
+    Windows has only the older linker, which maps each section wherever there is room.
+    """
+    linker = llvm.create_lljit_compiler(
+        _target_machine(), use_jit_link=not HOST.is_windows, suppress_errors=True
+    )
+    return _target_machine(), linker
+
+
+class Library:
+    """Native code, which is freed with this object.
+
+    LLVM makes it on another thread, so Python can lower the next kernel meanwhile.
+    """
+
+    def __init__(self, text: str, symbols: tuple[str, ...]) -> None:
+        self._symbols, begun = symbols, threading.Event()
+        self._linked: Any = None
+        machine, _ = _toolchain()
+        module = _optimized(text, machine)
+        self._imports: dict[str, int | None] = _windows_math(module) if os.name == "nt" else {}
+
+        def emit() -> bytes:
+            with module:
+                begun.set()
+                return machine.emit_object(module)
+
+        self._code = _backend().submit(emit)
+        begun.wait()  # Or it would wait its turn to run Python.
+
+    def __getitem__(self, symbol: str) -> int:
+        with _lock:
+            if self._linked is None:
+                builder = (
+                    llvm.JITLibraryBuilder()
+                    .add_object_img(self._code.result())
+                    .add_current_process()
+                )
+                for name, address in self._imports.items():
+                    builder.import_symbol(name, address)
+                for each in self._symbols:
+                    builder.export_symbol(each)
+                try:
+                    self._linked = builder.link(_toolchain()[1], f"kernel{next(_library_numbers)}")
+                except RuntimeError as error:
+                    raise Error(
+                        f"this kernel needs a function that the C library lacks: {error}"
+                    ) from None
+        return self._linked[symbol]
+
+
+def _windows_math(module: Any) -> dict[str, int | None]:
+    """Where today's C library has the functions that a module calls.
+
+    A search of the process may come first to the obsolete `msvcrt`, whose results differ.
+    """
+    library = ctypes.cdll.ucrtbase
+    return {
+        function.name: ctypes.cast(library[function.name], ctypes.c_void_p).value
+        for function in module.functions
+        if function.is_declaration and hasattr(library, function.name)
+    }
+
+
+@cache
+def _backend() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(1, "hal_explore_llvm")
+
+
+after_fork(_backend.cache_clear)
+
+
+def listings(text: str) -> tuple[str, str]:
+    """What a `Library` makes on the way: tidied LLVM IR, and assembly."""
+    with _lock:
+        machine, _ = _toolchain()
+        with _optimized(text, machine) as module:
+            return str(module), machine.emit_assembly(module)
+
+
+def _optimized(text: str, machine: Any) -> Any:
+    """Our passes have tiled and vectorized already, so LLVM has only to tidy up."""
+    module = llvm.parse_assembly(text)
+    module.triple, module.data_layout = machine.triple, str(machine.target_data)
+    module.verify()
+    passes = llvm.create_new_module_pass_manager()
+    passes.add_instruction_combine_pass()
+    passes.add_simplify_cfg_pass()
+    passes.run(module, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options()))
+    return module

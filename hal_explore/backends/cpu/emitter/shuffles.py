@@ -1,0 +1,55 @@
+"""Moves elements between the lanes of vectors."""
+
+from collections.abc import Iterable, Sequence
+
+from hal_explore.backends.cpu.emitter.text import Type, Value, Writer, vector_constant
+
+
+def shuffle(w: Writer, a: Value, b: Value | None, picks: Iterable[int]) -> Value:
+    lanes = list(picks)
+    other, order = b or f"{a.type} poison", vector_constant(Type("i32", len(lanes)), lanes)
+    return w.instruction(Type(a.type.element, len(lanes)), f"shufflevector {a}, {other}, {order}")
+
+
+def rows_from_columns(w: Writer, columns: Sequence[Value]) -> list[Value]:
+    """Both counts are powers of two, and there are at least as many columns as rows."""
+    rows, vectors = columns[0].type.lanes, list(columns)
+    while len(vectors) > rows:
+        pairs = zip(vectors[::2], vectors[1::2], strict=True)
+        vectors = [shuffle(w, a, b, range(2 * a.type.lanes)) for a, b in pairs]
+    # Taking all the even elements before the odd ones rotates the bits of their positions.
+    for _ in range(rows.bit_length() - 1):
+        pairs = [*zip(vectors[::2], vectors[1::2], strict=True)]
+        vectors = [
+            shuffle(w, a, b, range(odd, 2 * len(columns), 2)) for odd in (0, 1) for a, b in pairs
+        ]
+    return vectors
+
+
+def columns_from_rows(w: Writer, rows: Sequence[Value]) -> list[Value]:
+    """The inverse of `rows_from_columns`."""
+    count, lanes, vectors = len(rows), rows[0].type.lanes, list(rows)
+    zipped = [lane + side * lanes for lane in range(lanes) for side in (0, 1)]
+    for _ in range(count.bit_length() - 1):
+        pairs = zip(vectors[: count // 2], vectors[count // 2 :], strict=True)
+        vectors = [
+            shuffle(w, a, b, half) for a, b in pairs for half in (zipped[:lanes], zipped[lanes:])
+        ]
+    return [
+        shuffle(w, x, None, range(i, i + count)) for x in vectors for i in range(0, lanes, count)
+    ]
+
+
+def pair_dot(w: Writer, a: Value, b: Value) -> Value:
+    """In the form that LLVM knows as one instruction."""
+    lanes = a.type.lanes or 1
+    halves = Type("i16", 2 * lanes)
+    x, y = (
+        w.cast("sext", w.instruction(halves, f"bitcast {each} to {halves}"), "i32")
+        for each in (a, b)
+    )
+    products = w.binary("mul", x, y)
+    total = w.binary(
+        "add", *(shuffle(w, products, None, range(odd, 2 * lanes, 2)) for odd in (0, 1))
+    )
+    return total if a.type.lanes else w.extract(total, 0)

@@ -1,0 +1,1 @@
+"""The Vulkan back end: kernels become SPIR-V, which a Vulkan driver runs."""

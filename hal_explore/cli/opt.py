@@ -1,0 +1,53 @@
+"""`hal-explore opt`: runs passes on a file, with `xdsl-opt`'s flags."""
+
+import sys
+from argparse import Namespace
+from collections.abc import Iterator
+from pathlib import Path
+
+from xdsl.dialects.builtin import ModuleOp
+
+from hal_explore.errors import Error
+from hal_explore.passes.running import parse_passes
+from hal_explore.passes.tracing import traced
+from hal_explore.paths import as_path, write_text
+from hal_explore.reader.printer import print_ir
+from hal_explore.reader.text import count_parts, decode, read_file_text, read_text
+
+
+def opt(options: Namespace) -> None:
+    if options.input_file in (None, "-"):
+        name, text = "<stdin>", decode(sys.stdin.buffer.read(), "<stdin>")
+    else:
+        name, text = options.input_file, read_file_text(Path(options.input_file))
+    parts = range(count_parts(text)) if options.split_input_file else [None]
+    output = "// -----\n".join("".join(_part(options, text, name, each)) for each in parts)
+    if options.output_file in (None, "-"):
+        sys.stdout.write(output)
+    else:
+        write_text(as_path(options.output_file), output)
+
+
+def _part(options: Namespace, text: str, name: str, part: int | None) -> Iterator[str]:
+    def printed(op: ModuleOp) -> str:
+        return str(print_ir(op, options.print_op_generic, options.print_debuginfo))
+
+    passes = parse_passes(options.passes)
+    try:
+        module = read_text(text, name, part)
+        for step in traced(module, passes, False):
+            if step.error:
+                raise step.error
+            assert isinstance(step.result, ModuleOp)
+            module = step.result
+            if options.time_passes:
+                print(f"Pass {step.name} took {step.seconds} seconds")
+            if options.print_between_passes:
+                print(
+                    f"// -----// IR Dump After {step.name} ('builtin.module' operation) //----- //\n{printed(module)}"
+                )
+        yield printed(module)
+    except Error as error:
+        if not (options.verify_diagnostics or options.parsing_diagnostics):
+            raise
+        yield f"error: {error}\n"

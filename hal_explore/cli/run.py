@@ -1,0 +1,134 @@
+"""`hal-explore run`: calls a function with `iree-run-module`'s flags and text."""
+
+import argparse
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from xdsl.dialects.builtin import Float64Type
+from xdsl.ir import Attribute
+
+from hal_explore.abi.view_text import format_view
+from hal_explore.api.buffer_view import BufferView
+from hal_explore.api.module import load
+from hal_explore.diagnosis.expected import Thresholds, difference, results_of
+from hal_explore.dialects.shapes import integer_bits
+from hal_explore.errors import Error, counted
+from hal_explore.formats.value_files import read_values, save_values
+from hal_explore.runtime.buffer import Buffer
+
+_CPU_DRIVERS = ("local", "local-task", "local-sync")
+
+
+def run_module(options: argparse.Namespace) -> int:
+    functions = load(options.module).functions
+    if not options.function and len(functions) != 1:
+        raise Error(
+            "say which function to call with --function",
+            hint=f"it has: {', '.join(functions) or 'none'}",
+        )
+    function = functions[options.function or next(iter(functions))]
+    # Both are read before any output is written, which may be to the same file.
+    inputs, expected = read_values(options.input), read_values(options.expected_output)
+    print(f"EXEC @{function.name}")
+    results = results_of(function(*inputs, device=_device_name(options.device)))
+    for flag, given, values in (
+        ("--output", options.output, options.output),
+        ("--expected_output", options.expected_output, expected),
+    ):
+        if given and len(values) != len(results):
+            raise Error(
+                f"the function has {counted(len(results), 'result')}, but there are {len(values)} of {flag}"
+            )
+    views = [_as_view(*pair) for pair in zip(results, function.result_types, strict=True)]
+    failures = _failures(results, views, expected, _thresholds(options))
+    limit = options.output_max_element_count
+    if options.output:
+        _write(results, views, options.output, limit)
+    elif not expected:
+        for number, (result, view) in enumerate(zip(results, views, strict=True)):
+            print(f"result[{number}]: {_text(result, view, limit)}")
+    if expected:
+        print(
+            "\n".join(failures) or "[SUCCESS] all function outputs matched their expected values."
+        )
+    return 1 if failures else 0
+
+
+def _device_name(uri: str) -> str:
+    """Our name for one of IREE's, such as `vulkan://1`. Our own names are unchanged."""
+    driver, _, path = uri.partition("://")
+    if driver in _CPU_DRIVERS:
+        return "cpu"
+    return f"{driver}:{path}" if path else driver
+
+
+def _thresholds(options: argparse.Namespace) -> Thresholds:
+    given = {
+        "f16": options.expected_f16_threshold,
+        "bf16": options.expected_bf16_threshold,
+        "f32": options.expected_f32_threshold,
+        "f64": options.expected_f64_threshold,
+        "rtol": options.expected_rtol,
+    }
+    chosen = {name: value for name, value in given.items() if value is not None}
+    return Thresholds(**chosen, is_exact=options.equality_mode == "exact")
+
+
+def _as_view(result: Any, type: Attribute) -> BufferView:
+    """A number has the type that IREE's VM holds it in, and a buffer is its bytes."""
+    if isinstance(result, BufferView):
+        return result
+    if isinstance(result, Buffer):
+        return BufferView.from_buffer(result, result.byte_length, "i8")
+    if isinstance(result, float):
+        return BufferView(np.array(result, "f8" if isinstance(type, Float64Type) else "f4"))
+    if isinstance(result, int):
+        is_wide = (integer_bits(type) or 0) > 32
+        return BufferView(np.array(result).astype("i8" if is_wide else "i4"))
+    return BufferView.allocate(0, "i8")
+
+
+def _failures(
+    results: Sequence[Any],
+    views: Sequence[BufferView],
+    expected: Sequence[str | BufferView],
+    thresholds: Thresholds,
+) -> list[str]:
+    failures: list[str] = []
+    for number, (result, view, given) in enumerate(zip(results, views, expected, strict=False)):
+        if not isinstance(given, str):
+            wanted = given
+        elif given == "(ignored)":
+            continue
+        elif isinstance(result, int | float) and "=" not in given and "@" not in given:
+            wanted = BufferView.parse(f"{view.type}={given}")
+        else:
+            wanted = BufferView.parse(given)
+        if reason := difference(result, wanted, thresholds):
+            failures.append(f"[FAILED] result[{number}]: {reason}")
+    return failures
+
+
+def _write(
+    results: Sequence[Any], views: Sequence[BufferView], places: Sequence[str], limit: int
+) -> None:
+    to_files: list[tuple[str, BufferView]] = []
+    for result, view, place in zip(results, views, places, strict=True):
+        if place == "-":
+            print(_text(result, view, limit))
+        elif place.startswith(("@", "+")):
+            to_files.append((place, view))
+        elif place:
+            raise Error(f"an output is '-', '@FILE', '+FILE' or empty, not '{place}'")
+    save_values(to_files)
+
+
+def _text(result: Any, view: BufferView, limit: int) -> str:
+    """A negative limit is none, as in IREE."""
+    if isinstance(result, int | float):
+        return str(view)
+    if not isinstance(result, BufferView):
+        return str(result)
+    shown = format_view(view.type, view.buffer.read(), None if limit < 0 else limit)
+    return f"hal.buffer_view\n{shown}"

@@ -1,1 +1,0 @@
-"""From an export to a kernel that a device can launch."""

@@ -1,0 +1,1 @@
+"""Finds where results go wrong: between two devices, along a pipeline, or against a trace."""

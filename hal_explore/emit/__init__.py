@@ -1,1 +1,0 @@
-"""Lowered IR to target code."""

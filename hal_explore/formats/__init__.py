@@ -1,0 +1,1 @@
+"""The files that users keep: call traces, reproducers, profiles and values."""

@@ -1,0 +1,216 @@
+"""One dispatch of a program as a program of its own."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Block
+
+from hal_explore.abi.element_type import ElementType, Kind
+from hal_explore.abi.encoding import ViewType, shaped_name
+from hal_explore.analysis.kernel.outline import ExportFacts
+from hal_explore.analysis.program.commands import ByteRange, CommandFacts
+from hal_explore.api.buffer_view import BufferView
+from hal_explore.dialects.forms import form_of, has_form, text_of
+from hal_explore.dialects.semantics import signed
+from hal_explore.errors import Error
+from hal_explore.execution.snapshots import BindingValue, Snapshot
+from hal_explore.paths import Writer, text_writer, write_files
+from hal_explore.reader.printer import print_ir
+from hal_explore.runtime import files
+
+_HEADER = """// {name} on its own. In this folder:
+//   hal-explore run --module=dispatch.mlir --device={device} {flags}
+//   iree-compile --compile-from=executable-sources dispatch.mlir -o dispatch.vmfb
+//   iree-run-module --module=dispatch.vmfb --device={driver} --function=main {flags}
+"""
+_NAN_NOTE = (
+    "// The result has a NaN in a type that is compared as bytes, where two NaNs may differ.\n"
+)
+_DRIVERS = {"llvm-cpu": "local-task", "vmvx": "local-task", "rocm": "hip"}
+"""The drivers that are not named by the first word of their target, as `vulkan-spirv`'s is."""
+
+
+def save_reproducer(
+    export: ExportFacts, command: CommandFacts, snapshot: Snapshot, folder: Path
+) -> Path:
+    kept = [each for each in snapshot.overwritten if not _is_all_written(command, each)]
+    inputs = [_as_input(held) for held in (*kept, *snapshot.inputs)]
+    main = _main(command, inputs, [_as_result(held) for held in snapshot.overwritten])
+    writers: dict[Path, Writer] = {}
+    flags: list[str] = []
+    for flag, stem, values in (
+        ("--input", "input", inputs),
+        ("--expected_output", "expected", [_as_result(held) for held in snapshot.outputs]),
+    ):
+        for number, (_, _, view) in enumerate(values):
+            is_npy = _fits_npy(view.element_type)
+            file = folder / f"{stem}{number}.{'npy' if is_npy else 'bin'}"
+            writers[file] = files.writer(file, view.type, view.buffer.read())
+            flags.append(f"{flag}=@{file.name}" if is_npy else f"{flag}={view.type}=@{file.name}")
+    header = _HEADER.format(
+        name=" ".join(command.name.split()),
+        device=snapshot.device,
+        driver=_driver(export.target),
+        flags=" ".join(flags),
+    )
+    if any(_has_nan_as_bytes(held) for held in snapshot.outputs):
+        header += _NAN_NOTE
+    path = folder / "dispatch.mlir"
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise Error(f"cannot write {path}: {error.strerror}") from None
+    write_files(writers | {path: text_writer(header + _module(export, main))})
+    return path
+
+
+def _driver(target: str) -> str:
+    """The target is the user's text, and goes into a command."""
+    first_word = re.split(r"\W", target)[0]
+    return _DRIVERS.get(target) or first_word or "local-task"
+
+
+def _place(command: CommandFacts, held: BindingValue) -> ByteRange:
+    buffer, start, _ = command.bindings[held.binding]
+    return ByteRange(buffer, start + held.offset, held.view.byte_length)
+
+
+def _is_all_written(command: CommandFacts, held: BindingValue) -> bool:
+    own = _place(command, held)
+    return command.is_exact and any(
+        each.buffer == own.buffer and each.offset <= own.offset and each.end >= own.end
+        for each in command.writes
+    )
+
+
+def _fits_npy(element: ElementType) -> bool:
+    return element.dtype.isbuiltin == 1 and not element.is_packed
+
+
+def _as_input(held: BindingValue) -> BindingValue:
+    """As bytes, if `.npy` has no name for the type."""
+    view = held.view
+    if _fits_npy(view.element_type):
+        return held
+    return held._replace(view=BufferView.from_buffer(view.buffer, view.byte_length, "i8"))
+
+
+def _as_result(held: BindingValue) -> BindingValue:
+    """In a type that IREE compares as floats, if there is one. In bytes, two NaNs may differ."""
+    view, element = held.view, held.view.element_type
+    if element.kind == Kind.BRAIN_FLOAT:
+        return held
+    if element.kind == Kind.COMPLEX:
+        parts = BufferView.from_buffer(view.buffer, (*view.shape, 2), f"f{element.bits // 2}")
+        return held._replace(view=parts)
+    return _as_input(held)
+
+
+def _has_nan_as_bytes(held: BindingValue) -> bool:
+    is_as_bytes = (
+        held.view.element_type.is_float and not _as_result(held).view.element_type.is_float
+    )
+    return is_as_bytes and bool(np.isnan(np.asarray(held.view)).any())
+
+
+def _module(export: ExportFacts, main: str) -> str:
+    """The executable and the devices of the export's module, and then `main`."""
+    executable = export.op
+    while not isinstance(outer := executable.parent_op(), ModuleOp):
+        assert outer is not None
+        executable = outer
+    module = outer.clone_without_regions()
+    devices = [
+        op
+        for op in outer.ops
+        if op.name == "util.global" and has_form(op) and "!hal.device" in text_of(op)  # pyright: ignore
+    ]
+    module.body.add_block(Block(each.clone() for each in (*devices, executable)))
+    printed = print_ir(module)
+    body, _, ending = printed.body.rpartition("\n}")
+    trailer = printed.trailer * ("dense_resource" in body)
+    return f"{printed.preamble}{body}\n{main}\n}}{ending}\n{trailer}"
+
+
+def _main(
+    command: CommandFacts, inputs: Sequence[BindingValue], outputs: Sequence[BindingValue]
+) -> str:
+    """Each buffer of the program is one here too, so that offsets and overlaps are the same."""
+    numbers = dict[str, str]()
+
+    def number(value: int, type: str = "index") -> str:
+        name = f"%c{value}{'' if type == 'index' else f'_{type}'}"
+        numbers[name] = f"{name} = arith.constant {value} : {type}"
+        return name
+
+    sizes = {f"input{i}": each.view.byte_length for i, each in enumerate(inputs)}
+    memories = {each.buffer: each.buffer.name.replace(" ", "") for each in command.bindings}
+    for each in command.bindings:
+        sizes[memories[each.buffer]] = max(sizes.get(memories[each.buffer], 0), each.end)
+    sizes |= {f"output{i}": each.view.byte_length for i, each in enumerate(outputs)}
+    types = {name: f"!stream.resource<external>{{{number(size)}}}" for name, size in sizes.items()}
+
+    def copy(source: str, start: int, target: str, to: int, length: int) -> str:
+        ranges = f"%{source}[{number(start)}], %{target}[{number(to)}], {number(length)}"
+        return f"stream.cmd.copy {ranges} : {types[source]} -> {types[target]}"
+
+    def span(name: str, offset: int, length: int) -> str:
+        return f"%{name}[{number(offset)} for {number(length)}]"
+
+    steps = [
+        f"stream.cmd.fill {number(0, 'i8')}, {span(name, 0, sizes[name])} : i8 -> {types[name]}"
+        for name in memories.values()
+    ]
+    for i, (buffer, offset, length) in enumerate(_place(command, each) for each in inputs):
+        steps.append(copy(f"input{i}", 0, memories[buffer], offset, length))
+    workload = ", ".join(map(number, command.workload))
+    words = ", ".join(number(signed(each, 32), "i32") for each in command.constants)
+    bindings = ",\n".join(
+        f"        rw {span(memories[buffer], offset, length)} : {types[memories[buffer]]}"
+        for buffer, offset, length in command.bindings
+    )
+    steps.append(
+        f"stream.cmd.dispatch {{{form_of(command.op).text('symbols')}}}{workload and f'[{workload}]'}"
+        + f"({words} : {', '.join(['i32'] * len(command.constants))})" * bool(words)
+        + f" {{\n{bindings}\n      }}"
+    )
+    for i, (buffer, offset, length) in enumerate(_place(command, each) for each in outputs):
+        steps.append(copy(memories[buffer], offset, f"output{i}", 0, length))
+
+    given = {f"input{i}": _tensor_text(each.view.type) for i, each in enumerate(inputs)}
+    results = {f"output{i}": _tensor_text(each.view.type) for i, each in enumerate(outputs)}
+    lines = [
+        *numbers.values(),
+        *(
+            f"%{name}_all = stream.tensor.import %{name}_view : !hal.buffer_view -> {given[name]} in {type}"
+            if name in given
+            else f"%{name}_all = stream.resource.alloc uninitialized : {type}"
+            for name, type in types.items()
+        ),
+        f"%done = stream.cmd.execute with({', '.join(f'%{n}_all as %{n}: {t}' for n, t in types.items())}) {{",
+        *(f"  {each}" for each in steps),
+        "} => !stream.timepoint",
+    ]
+    for name, tensor in results.items():
+        lines += [
+            f"%{name}_ready = stream.timepoint.await %done => %{name}_all : {types[name]}",
+            f"%{name}_view = stream.tensor.export %{name}_ready : {tensor} in {types[name]} -> !hal.buffer_view",
+        ]
+    returned = ", ".join(["!hal.buffer_view"] * len(results))
+    lines.append(
+        f"util.return {', '.join(f'%{n}_view' for n in results)}{returned and f' : {returned}'}"
+    )
+    parameters = ", ".join(f"%{name}_view: !hal.buffer_view" for name in given)
+    body = "".join(f"    {each}\n" for each in lines)
+    return f"  util.func public @main({parameters}) -> ({returned}) {{\n{body}  }}"
+
+
+def _tensor_text(type: ViewType) -> str:
+    """The tensor type of a view, which must not be packed. Integers are signed, as a `.npy` file's are to IREE."""
+    element = type.element_type.signless
+    name = f"complex<f{element.bits // 2}>" if element.kind == Kind.COMPLEX else element
+    name = f"s{name}" if element.dtype.kind == "i" else name
+    return f"tensor<{shaped_name(type.shape, name)}>"

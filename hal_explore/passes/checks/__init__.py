@@ -1,0 +1,1 @@
+"""Passes that guard a kernel, watch its accesses, or perturb its arithmetic."""

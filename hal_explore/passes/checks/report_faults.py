@@ -1,0 +1,110 @@
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from xdsl.dialects import tensor as stock_tensor
+from xdsl.dialects.builtin import UnitAttr
+from xdsl.ir import Operation, SSAValue
+
+from hal_explore.abi.encoding import bytes_for, linear_index
+from hal_explore.dialects import dispatch, kernel
+from hal_explore.dialects.builder import Builder, Extent
+from hal_explore.dialects.hal.executable import Function
+from hal_explore.dialects.hal.interface import SubspanOp
+from hal_explore.dialects.shapes import shape_of, stored_bits
+from hal_explore.dialects.upstream import memref
+from hal_explore.passes.base import KernelPass
+from hal_explore.passes.checks.unwritten import report_unwritten
+from hal_explore.passes.editing import erase, ops_in, replace
+from hal_explore.passes.extents import SliceOp, extents_of, indices_in_whole, slice_of
+
+_ELEMENT_ACCESSES = memref.LoadOp | memref.StoreOp | stock_tensor.ExtractOp
+_SLICES = dispatch.LoadOp | dispatch.StoreOp | stock_tensor.InsertSliceOp | SliceOp
+
+
+@dataclass(frozen=True)
+class ReportFaults(KernelPass):
+    """For a checked run: no check of bounds ends the dispatch, and reads of `tensor.empty` are reported.
+
+    An element that is out of bounds is skipped, or read as zero. Any other access ends its workgroup.
+    """
+
+    name = "kernel-report-faults"
+
+    is_first: bool = False
+    """Whether all the allocations are still the author's."""
+
+    def rewrite(self, function: Function, b: Builder) -> None:
+        checks: list[kernel.CheckOp] = []
+        for op in ops_in(function):
+            if isinstance(op, kernel.CheckOp):
+                checks += [op] * (kernel.BOUNDS in op.attributes)
+            elif not op.name.startswith("arith."):
+                report_unwritten(b.before(op), op)
+                _report_bounds(b, op, checks)
+                checks = []
+            if isinstance(op, memref.AllocOp) and self.is_first:
+                op.attributes[kernel.WATCHED] = UnitAttr()
+
+
+def _report_bounds(b: Builder, op: Operation, checks: Sequence[kernel.CheckOp]) -> None:
+    """`op` follows the checks, but theirs may have been erased as unused, or be further on."""
+    of_elements = [each for each in checks if kernel.ELEMENT in each.attributes]
+    skipping = [each for each in of_elements if each.location == op.location]
+    for check in checks:
+        is_near = (check.parent, check.location) == (op.parent, op.location) and all(
+            not isinstance(each.owner, Operation) or not check.is_before_in_block(each.owner)
+            for each in op.operands
+        )
+        is_own = (
+            check in skipping
+            or not isinstance(op, _ELEMENT_ACCESSES)
+            or {*check.values[:1]} & {*op.operands}
+        )
+        where = _bytes(b.before(check), op) if is_near and is_own else None
+        values = b.before(check).extents(check.values)
+        b.report(b.term(check.condition), "out-of-bounds", check.message.data, where, *values)
+        check.attributes = {kernel.QUIET: UnitAttr()}
+    if skipping and isinstance(op, _ELEMENT_ACCESSES):
+        inside = b.before(op).all(b.term(each.condition) for each in skipping)
+        results = b.branch(
+            inside,
+            lambda: [*map(b.term, b.place(op.clone()).results)],
+            lambda: [b.term(0, each) for each in op.result_types],
+        )
+        replace(op, results)
+    for each in of_elements:
+        erase(each)
+
+
+def _bytes(b: Builder, op: Operation) -> kernel.Bytes | None:
+    """From the first element that the op asks for to the last."""
+    if isinstance(op, _ELEMENT_ACCESSES):
+        whole = op.tensor if isinstance(op, stock_tensor.ExtractOp) else op.memref
+        first: list[Any] = b.extents(op.indices)
+        shape = shape_of((op.results or op.operands)[0].type)
+        sizes, strides = [*[1] * len(first), *shape][len(shape) :], [1] * len(first)
+    elif isinstance(op, _SLICES):
+        slice, whole, _ = slice_of(op)
+        first, sizes, strides = map(b.extents, slice)
+    else:
+        return None
+    last = [x + (n - 1) * step for x, n, step in zip(first, sizes, strides, strict=True)]
+    (root, start), (_, end) = (_position(b, whole, each) for each in (first, last))
+    subspan = root.owner if isinstance(root.owner, SubspanOp) else None
+    bits = stored_bits(subspan.shaped or root.type if subspan else root.type) or 8
+    length = bytes_for(end - start + 1, bits)
+    if subspan is None:
+        return kernel.Bytes(None, start * bits // 8, length)
+    binding = subspan.required_layout().layout.flat_index(*subspan.slot)
+    return kernel.Bytes(binding, start * bits // 8 + b.extent(subspan.byte_offset or 0), length)
+
+
+def _position(b: Builder, value: SSAValue, at: Sequence[Extent]) -> tuple[SSAValue, Any]:
+    """The subspan or allocation that a value is a view of, and an element's place in it."""
+    op = value.owner
+    if isinstance(op, memref.CastOp | memref.AssumeAlignmentOp):
+        return _position(b, op.operands[0], at)
+    if not isinstance(op, dispatch.LoadOp | SliceOp):
+        return value, linear_index(at, extents_of(b, value))
+    return _position(b, slice_of(op)[1], indices_in_whole(b, op, at))

@@ -1,0 +1,1 @@
+"""Passes on the HAL's interface and on host functions."""

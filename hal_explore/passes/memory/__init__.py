@@ -1,0 +1,1 @@
+"""Passes that give tensors memory, and flatten it."""

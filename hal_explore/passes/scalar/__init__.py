@@ -1,0 +1,1 @@
+"""Passes that rewrite scalar ops, calls and indices as simpler ones."""

@@ -1,0 +1,270 @@
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from xdsl.dialects import tensor as stock_tensor
+from xdsl.dialects.builtin import TensorType, UnitAttr
+from xdsl.ir import Block, Region, SSAValue
+from xdsl.ir.affine import AffineDimExpr, AffineMap
+
+from hal_explore.abi.machine import Machine
+from hal_explore.dialects import dispatch, kernel
+from hal_explore.dialects.builder import Builder, Extent, Term, is_scalar_constant, mixed
+from hal_explore.dialects.hal import executable
+from hal_explore.dialects.hal.attributes import DeviceType
+from hal_explore.dialects.hal.executable import Function
+from hal_explore.dialects.hal.interface import exports_reaching, is_left_to_scheduler
+from hal_explore.dialects.shapes import element_of, is_memref, is_tensor
+from hal_explore.dialects.slices import Slice, segmented, static_of
+from hal_explore.dialects.upstream import linalg, tensor
+from hal_explore.dialects.upstream.affine import coefficients, evaluate
+from hal_explore.passes.base import KernelPass
+from hal_explore.passes.editing import erase, ops_in, replace
+from hal_explore.passes.extents import (
+    extents_of,
+    indices_in_whole,
+    kept_axes,
+    loop_extents,
+    loops_of,
+    map_of,
+)
+from hal_explore.passes.schedule import tiling as schedule
+from hal_explore.passes.schedule.shared_loops import SharedLoop, shared_loops
+from hal_explore.passes.structured import copy, empty, flat_workgroup, generic
+
+_MAX_WORKGROUPS_PER_WORKER, _BLOCK = 64, 8
+Window = tuple[Extent, Extent]
+"""An offset and a size."""
+
+
+@dataclass(frozen=True)
+class Distribute(KernelPass, Machine):
+    """A kernel on tensors is one loop over tiles, in which all of its ops are fused.
+
+    Workgroups take turns at the tiles, so any count gives the same result. A kernel that its
+    author distributed stays as it is.
+    """
+
+    name = "kernel-distribute"
+
+    overlapping: bool = False
+    """Whether a subspan that is written may share bytes with another. Then there is one tile."""
+
+    def rewrite(self, function: Function, b: Builder) -> None:
+        if not is_left_to_scheduler(function):
+            return
+        ending = function.body.block.last_op
+        assert ending is not None
+        body = [
+            op for op in function.body.block.ops if op is not ending and not is_scalar_constant(op)
+        ]
+        generics = [op for op in body if isinstance(op, linalg.GenericOp)]
+        stores = [op for op in body if isinstance(op, dispatch.StoreOp)]
+        b.before(ending)
+        b.location = function.location
+        loops = (
+            []
+            if self.overlapping
+            or kernel.UNFUSED in function.attributes
+            or _has_other_effects(function, stores)
+            else shared_loops(generics, stores)
+        )
+        tiling = _Tiling(b, generics, loops, self) if loops else None
+
+        def run(tile: Extent, _: Sequence[Term]) -> Sequence[Term]:
+            if tiling:
+                tiling.build(tile, stores)
+                return ()
+            for op in body:
+                op.detach()
+                b.place(op)
+            return ()
+
+        tiles = math.prod(tiling.counts) if tiling else 1
+        first, workgroups = flat_workgroup(b)
+        b.loop((first, tiles, workgroups), run)
+        function.attributes[kernel.SCHEDULED] = UnitAttr()
+        most = self.workers * _MAX_WORKGROUPS_PER_WORKER
+        for export in exports_reaching(ending):
+            _set_count(export, max(min(b.range(tiles).high, most), 1))
+
+
+def _has_other_effects(function: Function, stores: Sequence[dispatch.StoreOp]) -> bool:
+    return any(
+        (isinstance(op, dispatch.StoreOp) and op not in stores)
+        or any(is_memref(each.type) for each in op.operands)
+        for op in ops_in(function)
+    )
+
+
+def _set_count(export: executable.ExportOp, count: int) -> None:
+    old = export.count.blocks.first
+    block = Block(arg_types=old.arg_types if old else [DeviceType()])
+    b = Builder(block)
+    b.location = export.location
+    b.insert(executable.ReturnOp(b.value(count), b.value(1), b.value(1)))
+    for each in list(export.count.blocks):
+        export.count.detach_block(each)
+    export.count.add_block(block)
+
+
+class _Tiling:
+    """Builds the ops again on one tile."""
+
+    def __init__(
+        self,
+        b: Builder,
+        generics: list[linalg.GenericOp],
+        loops: list[SharedLoop],
+        machine: Machine,
+    ) -> None:
+        self.b = b
+        self.generics = generics
+        self.extents = {op: loop_extents(b, op) for op in generics}
+        estimates = {op: schedule.estimate(b, self.extents[op]) for op in generics}
+        candidates = [op for op in generics if all(op in loop for loop in loops)]
+        self.root = max(
+            candidates, key=lambda op: math.prod(estimates[op]) * len(op.body.block.ops)
+        )
+        self.plan = schedule.plan(self.root, estimates[self.root], machine, is_whole=True)
+        across = None if machine.is_gpu else self.plan.across
+        self.packed = (
+            []
+            if across is None
+            else schedule.reusable_inputs(self.root, estimates[self.root], across)
+        )
+        self.loops = sorted(loops, key=lambda loop: loop[self.root])
+        own = [loop[self.root] for loop in self.loops]
+        self.sizes = list(
+            schedule.tile_sizes(self.root, estimates[self.root], own, self.plan, machine).values()
+        )
+        self.wholes = [self.extents[self.root][each] for each in own]
+        self.counts: list[Any] = [
+            (n + (size - 1)) // size for n, size in zip(self.wholes, self.sizes, strict=True)
+        ]
+        # Invocations that run together take a square of tiles, whose rows and columns they then share.
+        in_plane = [own.index(x) for x in (self.plan.across, self.plan.unrolled) if x in own]
+        is_square = (
+            machine.is_gpu and len(in_plane) == 2 and all(isinstance(n, int) for n in self.counts)
+        )
+        self.blocks = {axis: math.gcd(self.counts[axis], _BLOCK) for axis in in_plane if is_square}
+        self.tiles: dict[SSAValue, SSAValue] = {}
+        self.windows: dict[linalg.GenericOp, list[Window]] = {}
+
+    def build(self, tile: Any, stores: Sequence[dispatch.StoreOp]) -> None:
+        b = self.b
+        self.windows = {op: [(0, extent) for extent in self.extents[op]] for op in self.generics}
+        within: dict[int, Any] = {}
+        for axis, side in self.blocks.items():
+            within[axis], tile = tile % side, tile // side
+        for axis in reversed(range(len(self.loops))):
+            size, whole, count = self.sizes[axis], self.wholes[axis], self.counts[axis]
+            if count == 1:
+                continue
+            side = self.blocks.get(axis, 1)
+            position, tile = (
+                (tile % (count // side), tile // (count // side)) if axis else (tile, 0)
+            )
+            offset = (position * side + within.get(axis, 0)) * size
+            divides = isinstance(whole, int) and whole % size == 0
+            window = offset, size if divides else b.minimum(whole - offset, size)
+            for op, loop in self.loops[axis].items():
+                self.windows[op][loop] = window
+        for op in self.generics:
+            b.location = op.location
+            self.tiles |= zip(op.results, self._generic(op).results, strict=True)
+        for store in stores:
+            b.location = store.location
+            producer: Any = store.value
+            map = producer.op.maps[len(producer.op.inputs) + producer.index]
+            slice = self._narrowed(
+                store, self._windows_of(producer, map, self.windows[producer.op])
+            )
+            operands = [self.tiles[store.value], store.subspan, store.dims, *slice.operands]
+            b.insert(segmented(type(store), operands=operands, properties=slice.properties))
+            erase(store)
+
+    def _generic(self, op: linalg.GenericOp) -> linalg.GenericOp:
+        b, windows, maps = self.b, self.windows[op], op.maps
+        operands = [
+            self._operand(each, map, windows) for each, map in zip(op.operands, maps, strict=True)
+        ]
+        for number in self.packed if op is self.root else ():
+            operands[number], maps[number] = self._pack(operands[number], maps[number])
+        body = Region(Block(arg_types=op.body.block.arg_types))
+        self._move_body(op, body.block)
+        return generic(
+            b, operands[: len(op.inputs)], operands[len(op.inputs) :], maps, body, op.reductions
+        )
+
+    def _move_body(self, op: linalg.GenericOp, block: Block) -> None:
+        """The loops now count from the tile's corner, so `linalg.index` needs the offset added."""
+        b, old = self.b, op.body.block
+        for before, after in zip(old.args, block.args, strict=True):
+            before.replace_all_uses_with(after)
+        with b.inside(block):
+            for index in [each for each in ops_in(op) if isinstance(each, linalg.IndexOp)]:
+                shifted = (
+                    b.op(index.name, dim=index.dim) + self.windows[op][index.dim.value.data][0]
+                )
+                replace(index, [shifted])
+            for inner in list(old.ops):
+                inner.detach()
+                b.place(inner)
+
+    def _pack(self, source: SSAValue, map: AffineMap) -> tuple[SSAValue, AffineMap]:
+        """Copy an input so that the loop nest reads it front to back."""
+        loops = loops_of(map) or []
+        ranked = sorted(
+            loops, key=lambda loop: (loop == self.plan.across, loop in self.root.reductions, loop)
+        )
+        order = [loops.index(loop) for loop in ranked]
+        extents = extents_of(self.b, source)
+        is_whole = self.windows[self.root][ranked[-1]][0] == 0
+        if ranked == loops and (is_whole or isinstance(source.owner, linalg.GenericOp)):
+            return source, map
+        target = empty(self.b, [extents[axis] for axis in order], element_of(source.type))
+        return copy(self.b, source, target, order).results[0], map_of(map.num_dims, ranked)
+
+    def _windows_of(self, value: SSAValue, map: AffineMap, loops: Sequence[Window]) -> list[Window]:
+        found: list[Window] = []
+        for expr, extent in zip(map.results, extents_of(self.b, value), strict=True):
+            if isinstance(expr, AffineDimExpr):
+                found.append(loops[expr.position])
+            elif all(loops[loop][0] == 0 for loop in expr.used_dims()):
+                found.append((0, extent))
+            else:
+                steps = (coefficients(expr) or {}).items()
+                offset = sum(loops[loop][0] * step for loop, step in steps)
+                found.append((offset, evaluate(expr, [size - 1 for _, size in loops]) + 1))
+        return found
+
+    def _operand(self, value: SSAValue, map: AffineMap, loops: Sequence[Window]) -> SSAValue:
+        if value in self.tiles or not is_tensor(value.type):
+            return self.tiles.get(value, value)
+        windows, source = self._windows_of(value, map, loops), value.owner
+        sizes = [size for _, size in windows]
+        if isinstance(source, tensor.EmptyOp):
+            return empty(self.b, sizes, element_of(value.type))
+        result = TensorType(element_of(value.type), static_of(mixed(sizes)))
+        if isinstance(source, dispatch.LoadOp):
+            slice = self._narrowed(source, windows)
+            kind, operands = type(source), [source.subspan, source.dims]
+        else:
+            slice = Slice(mixed(offset for offset, _ in windows), mixed(sizes), [1] * len(sizes))
+            kind, operands = stock_tensor.ExtractSliceOp, [value]
+        op = segmented(
+            kind,
+            operands=[*operands, *slice.operands],
+            properties=slice.properties,
+            result_types=[result],
+        )
+        return self.b.insert(op).results[0]
+
+    def _narrowed(self, op: dispatch.LoadOp | dispatch.StoreOp, windows: Sequence[Window]) -> Slice:
+        _, sizes, strides = map(self.b.extents, op.slice)
+        offsets = indices_in_whole(self.b, op, [offset for offset, _ in windows])
+        for axis, (_, size) in zip(kept_axes(op), windows, strict=True):
+            sizes[axis] = size
+        return Slice(mixed(offsets), mixed(sizes), mixed(strides))

@@ -1,0 +1,1 @@
+"""Passes that turn ops on tensors into `linalg.generic`."""

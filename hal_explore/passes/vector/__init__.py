@@ -1,0 +1,1 @@
+"""Passes that make vectors, and take them apart."""

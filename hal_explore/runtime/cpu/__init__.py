@@ -1,1 +1,0 @@
-"""The CPU device: LLVM's JIT, and threads over workgroups."""

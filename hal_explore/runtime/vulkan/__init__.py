@@ -1,1 +1,0 @@
-"""Runs shaders on a Vulkan driver."""

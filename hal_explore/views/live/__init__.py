@@ -1,0 +1,1 @@
+"""The widgets that `.explore()` gives. Their browser side is in `widgets/`."""

@@ -1,0 +1,65 @@
+"""The live view of a buffer view: page through it, and drag over a slice to see its bytes."""
+
+from dataclasses import replace
+from typing import Any
+
+import ipywidgets
+from markupsafe import Markup
+
+from hal_explore.abi.encoding import ViewType
+from hal_explore.errors import Error
+from hal_explore.runtime.buffer import Buffer
+from hal_explore.views.buffer_view import Index, first_window, view_html, view_picture
+from hal_explore.views.html import MONO, WARNING, div, note
+from hal_explore.views.live.panel import Explorer, Panel, on_change
+
+
+def _dragged_box(corners: list[str]) -> tuple[Index, Index] | None:
+    if not corners:
+        return None
+    first, last = ([int(each) for each in corner.split(",") if each] for corner in corners)
+    pairs = list(zip(first, last, strict=True))
+    return tuple(map(min, pairs)), tuple(abs(a - b) + 1 for a, b in pairs)
+
+
+def _verdict(type: ViewType, box: tuple[Index, Index] | None) -> Markup:
+    if box is None:
+        return note("Drag over a slice, or use Shift and the arrow keys, to see its byte range.")
+    call = f"view.range({box[0]}, {box[1]})"
+    try:
+        offset, length = type.range(*box)
+    except Error as error:
+        return div(
+            f"{MONO}color:{WARNING};margin:4px 0;", f"{call}: {error.message}", role="status"
+        )
+    return div(
+        f"{MONO}margin:4px 0;",
+        f"{call} = ({offset}, {length}): bytes {offset:,} to {offset + length:,}",
+        role="status",
+    )
+
+
+def explore_view(type: ViewType, buffer: Buffer) -> Explorer:
+    panel, window = Panel(), first_window(type, buffer)
+    pagers: dict[int, Any] = {
+        axis: ipywidgets.BoundedIntText(
+            max=extent - 1,
+            step=shown,
+            description=f"dim {axis} from",
+            style={"description_width": "initial"},
+            layout={"width": "180px"},
+        )
+        for axis, (extent, shown) in enumerate(zip(type.shape, window.shape, strict=True))
+        if shown < extent and type.is_dense and type.count
+    }
+
+    def show() -> None:
+        start = tuple(
+            pagers[axis].value if axis in pagers else 0 for axis in range(len(type.shape))
+        )
+        box = _dragged_box(panel.dragged)  # pyright: ignore
+        panel.html = view_html(replace(window, start=start), box, _verdict(type, box))
+
+    on_change(list(pagers.values()), show)
+    on_change([panel], show, "dragged")
+    return Explorer(lambda: view_picture(type, buffer), list(pagers.values()), panel)

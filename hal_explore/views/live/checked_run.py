@@ -1,0 +1,34 @@
+"""The live view of a checked run: step through its workgroups."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import ipywidgets
+
+from hal_explore.analysis.kernel.checked_run import Run
+from hal_explore.analysis.kernel.findings import Finding
+from hal_explore.views.checked_run import run_picture
+from hal_explore.views.live.panel import Explorer, Panel, on_change
+
+
+def explore_run(run: Run, findings: Sequence[Finding], alone: Callable[[int], Run]) -> Explorer:
+    panel = Panel()
+    every: Any = ipywidgets.Checkbox(True, description="all workgroups", indent=False)
+    number: Any = ipywidgets.IntSlider(
+        max=max(math.prod(run.count) - 1, 0), description="workgroup"
+    )
+
+    def show() -> None:
+        shown = run if every.value else alone(number.value)
+        panel.html = run_picture(shown, findings if every.value else shown.findings).html
+
+    def step(_: Any) -> None:
+        if every.value:
+            every.value = False
+        else:
+            show()
+
+    on_change([every], show)
+    number.observe(step, "value")
+    return Explorer(lambda: run_picture(run, findings), [number, every], panel)
