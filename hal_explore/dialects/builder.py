@@ -1,16 +1,24 @@
-"""Builds IR with Python's operators, folding what is known so that kernels stay small."""
+"""Builds IR with Python's operators, and folds constants on the way so that kernels stay small.
+
+A `Term` wraps an SSA value, and `a + b` on terms inserts an op at the `Builder`'s insertion point.
+What is known at compile time stays a Python value: an `Extent` is an `int` or a term, and a
+`Condition` is a `bool` or a term. So a pass writes one formula for static and dynamic shapes.
+`Ranges` decides comparisons where it can, and equal pure ops at one insertion point are built once.
+"""
 
 from collections.abc import Callable, Generator, Iterable, Sequence
 from contextlib import contextmanager
 from functools import lru_cache
-from typing import Any, TypeVar
+from typing import TypeVar, cast, overload
 
 import numpy as np
 from xdsl.dialects import arith, scf
 from xdsl.dialects.builtin import (
+    AnyFloat,
     ArrayAttr,
     FloatAttr,
     IntegerAttr,
+    IntegerType,
     LocationAttr,
     StringAttr,
     UnitAttr,
@@ -44,7 +52,10 @@ CONTRACT = {"fastmath": arith.FastMathFlagsAttr([FastMathFlag.ALLOW_CONTRACT])}
 
 
 class Term:
-    """A value whose arithmetic adds ops at its builder's current place. `//` and `%` round down."""
+    """An SSA value whose operators insert ops. `//` and `%` round down, and `>>` is unsigned.
+
+    An integer `x * 0`, `x - x` or `x % 1` folds to the `int` 0. `Builder.term` wraps it again.
+    """
 
     __slots__ = ("builder", "value")
 
@@ -56,23 +67,31 @@ class Term:
     def type(self) -> Attribute:
         return self.value.type
 
-    def _apply(self, name: str, a: "Operand", b: "Operand") -> Any:
+    def _apply(self, name: str, a: "Operand", b: "Operand") -> "Extent":
         if integer_bits(element_of(self.type)):
             return self.builder.integer(f"{name}i", a, b)
         if part_of(self.type):
             return self.builder.op(f"complex.{name}", a, b)
         return self.builder.op(f"arith.{name}f", a, b, **CONTRACT)
 
-    def __add__(self, other: "Operand") -> Any:
-        return self._apply("add", self, other)
+    def __add__(self, other: "Operand") -> "Term":
+        return cast(Term, self._apply("add", self, other))
 
-    def __sub__(self, other: "Operand") -> Any:
+    @overload
+    def __sub__(self, other: float) -> "Term": ...
+    @overload
+    def __sub__(self, other: "Term | SSAValue") -> "Extent": ...
+    def __sub__(self, other: "Operand") -> "Extent":
         return self._apply("sub", self, other)
 
-    def __rsub__(self, other: "Operand") -> Any:
-        return self._apply("sub", other, self)
+    def __rsub__(self, other: float) -> "Term":
+        return cast(Term, self._apply("sub", other, self))
 
-    def __mul__(self, other: "Operand") -> Any:
+    @overload
+    def __mul__(self, other: int) -> "Extent": ...  # pyright: ignore[reportOverlappingOverload]
+    @overload
+    def __mul__(self, other: "Operand") -> "Term": ...
+    def __mul__(self, other: "Operand") -> "Extent":
         return self._apply("mul", self, other)
 
     def __truediv__(self, other: "Operand") -> "Term":
@@ -81,37 +100,38 @@ class Term:
     def __rtruediv__(self, other: "Operand") -> "Term":
         return self.builder.op("arith.divf", other, self)
 
-    def __floordiv__(self, other: "Extent") -> Any:
+    def __floordiv__(self, other: "Extent") -> "Extent":
         return self.builder.floor_divide(self, other)
 
-    def __rfloordiv__(self, other: "Extent") -> Any:
+    def __rfloordiv__(self, other: "Extent") -> "Extent":
         return self.builder.floor_divide(other, self)
 
-    def __mod__(self, other: "Extent") -> Any:
+    def __mod__(self, other: "Extent") -> "Extent":
         return self.builder.modulo(self, other)
 
-    def __rmod__(self, other: "Extent") -> Any:
+    def __rmod__(self, other: "Extent") -> "Extent":
         return self.builder.modulo(other, self)
 
-    def __and__(self, other: "Operand") -> Any:
-        return self.builder.integer("andi", self, other)
+    def __and__(self, other: "Operand") -> "Term":
+        return cast(Term, self.builder.integer("andi", self, other))
 
-    def __or__(self, other: "Operand") -> Any:
-        return self.builder.integer("ori", self, other)
+    def __or__(self, other: "Operand") -> "Term":
+        return cast(Term, self.builder.integer("ori", self, other))
 
-    def __xor__(self, other: "Operand") -> Any:
-        return self.builder.integer("xori", self, other)
+    def __xor__(self, other: "Operand") -> "Term":
+        return cast(Term, self.builder.integer("xori", self, other))
 
-    def __lshift__(self, other: "Operand") -> Any:
-        return self.builder.integer("shli", self, other)
+    def __lshift__(self, other: "Operand") -> "Term":
+        return cast(Term, self.builder.integer("shli", self, other))
 
-    def __rshift__(self, other: "Operand") -> Any:
-        return self.builder.integer("shrui", self, other)
+    def __rshift__(self, other: "Operand") -> "Term":
+        return cast(Term, self.builder.integer("shrui", self, other))
 
     __radd__ = __add__
     __rmul__ = __mul__
     __rand__ = __and__
     __ror__ = __or__
+    __rxor__ = __xor__
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Term) and self.value is other.value
@@ -121,13 +141,16 @@ class Term:
 
 
 Extent = int | Term
-"""An index that may be known."""
+"""An index: an `int` if it is known at compile time."""
 Condition = bool | Term
+"""An `i1`: a `bool` if it is known at compile time."""
 Operand = float | Term | SSAValue
+_Choice = TypeVar("_Choice", bound=Operand)
 
 
 def mixed(extents: Iterable[Extent]) -> list[Mixed]:
-    return [each if isinstance(each, int) else each.value for each in extents]
+    """Extents as the mix of numbers and SSA values that slicing ops take."""
+    return [extent if isinstance(extent, int) else extent.value for extent in extents]
 
 
 def is_scalar_constant(op: Operation) -> bool:
@@ -135,7 +158,7 @@ def is_scalar_constant(op: Operation) -> bool:
 
 
 class Builder:
-    """Adds ops to one function or region. They take the location of the op that they stand for."""
+    """Inserts ops into one function or region, with the location of the op that they replace."""
 
     def __init__(self, entry: Block) -> None:
         self.ranges = Ranges()
@@ -146,23 +169,29 @@ class Builder:
             parent.location if (parent := entry.parent_op()) else UnknownLoc()
         )
         self._constants: dict[tuple[Attribute, str], SSAValue] = {}
-        self._built: dict[tuple[Any, ...], Term] = {}
+        self._built: dict[tuple[object, ...], Term] = {}
         for op in entry.ops:
             if not is_scalar_constant(op):
                 break
-            literal: Any = op.properties["value"]
+            literal = cast("IntegerAttr | FloatAttr", op.properties["value"])
             self._constants.setdefault((literal.type, repr(literal.value.data)), op.results[0])
 
     def before(self, op: Operation) -> "Builder":
+        """Move the insertion point to just before `op`, and take its location."""
         assert op.parent is not None
-        self._block, self._next, self.location, self._built = op.parent, op, op.location, {}
+        self._block = op.parent
+        self._next = op
+        self._built = {}
+        self.location = op.location
         return self
 
     @contextmanager
     def inside(self, block: Block) -> Generator[None]:
-        """Add to the end of a block that will be nested at the current place."""
+        """Insert at the end of a block that will be nested at the current insertion point."""
         outer = self._block, self._next, self._built, self.location
-        self._block, self._next, self._built = block, None, dict(self._built)
+        self._block = block
+        self._next = None
+        self._built = dict(self._built)
         yield
         self._block, self._next, self._built, self.location = outer
 
@@ -179,23 +208,24 @@ class Builder:
         return op
 
     def constant(self, number: float, type: Attribute) -> SSAValue:
+        """A scalar or splat constant. It is built once, at the top of the entry block."""
         key = type, repr(number)
         if key not in self._constants:
-            op: Any = OPS["complex.constant" if part_of(type) else "arith.constant"].create(
+            op = OPS["complex.constant" if part_of(type) else "arith.constant"].create(
                 result_types=[type], properties={"value": _literal_for(key[1], number, type)}
             )
             op.location = self.location
             if type == INDEX:
-                op.result.name_hint = f"c{number}"
+                op.results[0].name_hint = f"c{number}"
             if first := self._entry.first_op:
                 self._entry.insert_op_before(op, first)
             else:
                 self._entry.add_op(op)
-            self._constants[key] = op.result
+            self._constants[key] = op.results[0]
         return self._constants[key]
 
     def results_for(self, op: Operation, results: Iterable[Operand]) -> list[SSAValue]:
-        """`results` as values that can stand for `op`'s own."""
+        """`results` as values that can replace `op`'s results."""
         return [self.value(new, old.type) for new, old in zip(results, op.results, strict=True)]
 
     def value(self, operand: Operand, type: Attribute = INDEX) -> SSAValue:
@@ -214,7 +244,7 @@ class Builder:
         return self.ranges[value].low if is_known else Term(self, value)
 
     def extents(self, values: Iterable[Mixed]) -> list[Extent]:
-        return [self.extent(each) for each in values]
+        return [self.extent(value) for value in values]
 
     def range(self, extent: Extent) -> Interval:
         return self.ranges[extent if isinstance(extent, int) else extent.value]
@@ -224,9 +254,14 @@ class Builder:
     ) -> Term:
         """A pure op with one result. Numbers take the type of the last operand that has one."""
         like = next(
-            (each.type for each in reversed(operands) if isinstance(each, Term | SSAValue)), INDEX
+            (
+                operand.type
+                for operand in reversed(operands)
+                if isinstance(operand, Term | SSAValue)
+            ),
+            INDEX,
         )
-        values = [self.value(each, like) for each in operands]
+        values = [self.value(operand, like) for operand in operands]
         key = (name, *values, type, *properties.values())
         if key not in self._built:
             op = OPS[name].create(
@@ -235,8 +270,8 @@ class Builder:
             self._built[key] = Term(self, self.insert(op).results[0])
         return self._built[key]
 
-    def integer(self, name: str, a: Operand, b: Operand) -> Any:
-        """A binary integer op, or its result if that is plain without it."""
+    def integer(self, name: str, a: Operand, b: Operand) -> Extent:
+        """The binary integer op `arith.<name>`, folded for constants and identities."""
         if isinstance(a, int) and isinstance(b, int):
             return compute(f"arith.{name}", a, b, 64) or 0
         if isinstance(a, int) and name in _COMMUTATIVE:
@@ -266,24 +301,39 @@ class Builder:
         first = compare("sge", self.range(a), self.range(b), 64)
         return self.integer("maxsi", a, b) if first is None else a if first else b
 
-    def compare(self, predicate: str, a: Operand, b: Operand) -> Any:
+    def compare(self, predicate: str, a: Operand, b: Operand) -> Condition:
         """A comparison, or its outcome if the operands' ranges settle it."""
-        type = next((each.type for each in (a, b) if isinstance(each, Term | SSAValue)), INDEX)
+        type = next(
+            (operand.type for operand in (a, b) if isinstance(operand, Term | SSAValue)), INDEX
+        )
         if bits := integer_bits(type):
-            x, y = (each.value if isinstance(each, Term) else each for each in (a, b))
+            x, y = (operand.value if isinstance(operand, Term) else operand for operand in (a, b))
             assert not isinstance(x, float)
             assert not isinstance(y, float)
             outcome = compare(predicate, self.ranges[x], self.ranges[y], bits)
-            if x is y or outcome is not None:
-                return COMPARISONS[predicate[-2:]](0, 0) if x is y else outcome
+            if x is y:
+                return COMPARISONS[predicate[-2:]](0, 0)
+            if outcome is not None:
+                return outcome
         name = "arith.cmpi" if integer_bits(element_of(type)) else "arith.cmpf"
         code = IntegerAttr(PREDICATES[name].index(predicate), i64)
         return self.op(name, a, b, type=shaped_like(type, i1), predicate=code)
 
-    def select(self, condition: Condition, a: Operand, b: Operand, type: Attribute = INDEX) -> Any:
+    @overload
+    def select(self, condition: Term, a: Operand, b: Operand, type: Attribute = INDEX) -> Term: ...
+    @overload
+    def select(
+        self, condition: Condition, a: _Choice, b: _Choice, type: Attribute = INDEX
+    ) -> _Choice | Term: ...
+    def select(
+        self, condition: Condition, a: _Choice, b: _Choice, type: Attribute = INDEX
+    ) -> _Choice | Term:
+        """An `arith.select`, or just `a` or `b` if the condition is known."""
         if isinstance(condition, bool):
             return a if condition else b
-        type = next((each.type for each in (a, b) if isinstance(each, Term | SSAValue)), type)
+        type = next(
+            (operand.type for operand in (a, b) if isinstance(operand, Term | SSAValue)), type
+        )
         return self.op("arith.select", condition, self.value(a, type), self.value(b, type))
 
     def all(self, conditions: Iterable[Condition]) -> Condition:
@@ -294,11 +344,11 @@ class Builder:
 
     def _join(self, name: str, conditions: Iterable[Condition], result: Condition) -> Condition:
         neutral = result
-        for each in conditions:
-            if each is not neutral:
-                if isinstance(each, bool):
-                    return each
-                result = each if result is neutral else self.op(name, result, each)
+        for condition in conditions:
+            if condition is not neutral:
+                if isinstance(condition, bool):
+                    return condition
+                result = condition if result is neutral else self.op(name, result, condition)
         return result
 
     def cast(self, name: str, operand: Operand, element: Attribute) -> Term:
@@ -310,8 +360,8 @@ class Builder:
 
     def convert(self, operand: Operand, element: Attribute, unsigned: bool = False) -> Term:
         """The same number in another element type. As in MLIR, a signed i1 that is set is -1."""
-        source: Any = element_of(self.term(operand).type)
-        target: Any = element
+        source = element_of(self.term(operand).type)
+        target = element
         if source == target:
             return self.term(operand)
         from_bits, to_bits = integer_bits(source), integer_bits(target)
@@ -328,6 +378,7 @@ class Builder:
             return self.convert(
                 self.cast(f"fpto{sign}", operand, i64 if target == INDEX else target), element
             )
+        source, target = cast(AnyFloat, source), cast(AnyFloat, target)
         if source.bitwidth == target.bitwidth:
             return self.convert(self.convert(operand, f32), element)
         return self.cast(
@@ -339,10 +390,10 @@ class Builder:
     ) -> None:
         """Stop the dispatch unless the condition holds. Each `{}` in the message takes a value."""
         if condition is not True:
-            text = message.format(*("{}" if isinstance(each, Term) else each for each in values))
+            text = message.format(*("{}" if isinstance(value, Term) else value for value in values))
             operands = [
                 self.value(condition, i1),
-                *(each.value for each in values if isinstance(each, Term)),
+                *(value.value for value in values if isinstance(value, Term)),
             ]
             op = kernel.CheckOp.create(operands=operands, properties={"message": StringAttr(text)})
             self.insert(op).attributes |= dict.fromkeys(marks, UnitAttr())
@@ -365,7 +416,7 @@ class Builder:
             }
             operands = [
                 self.value(condition, i1),
-                [self.value(each or 0) for each in (*numbers, *values)],
+                [self.value(number or 0) for number in (*numbers, *values)],
             ]
             self.insert(kernel.ReportOp.build(operands=operands, properties=properties))
 
@@ -383,16 +434,16 @@ class Builder:
             and self.range(stop).high <= start + self.range(step).low
         ):
             return body(start, carried)
-        types = [each.type for each in carried]
+        types = [term.type for term in carried]
         block = Block(arg_types=[INDEX, *types])
-        operands = [self.value(each) for each in (*bounds, *carried)]
+        operands = [self.value(bound) for bound in (*bounds, *carried)]
         op = self.insert(
             scf.ForOp.create(operands=operands, result_types=types, regions=[Region(block)])
         )
         with self.inside(block):
-            counter, *arguments = (Term(self, each) for each in block.args)
-            self.insert(scf.YieldOp(*(each.value for each in body(counter, arguments))))
-        return [Term(self, each) for each in op.results]
+            counter, *arguments = (Term(self, argument) for argument in block.args)
+            self.insert(scf.YieldOp(*(term.value for term in body(counter, arguments))))
+        return [Term(self, result) for result in op.results]
 
     def branch(
         self,
@@ -407,27 +458,31 @@ class Builder:
         for block, side in zip(blocks, (then, otherwise), strict=True):
             with self.inside(block):
                 results = side()
-                self.insert(scf.YieldOp(*(each.value for each in results)))
-        op = scf.IfOp(condition.value, [each.type for each in results], blocks[:1], blocks[1:])
-        return [Term(self, each) for each in self.insert(op).results]
+                self.insert(scf.YieldOp(*(term.value for term in results)))
+        op = scf.IfOp(condition.value, [term.type for term in results], blocks[:1], blocks[1:])
+        return [Term(self, result) for result in self.insert(op).results]
 
 
 @lru_cache(1 << 12)
 def _literal_for(text: str, number: float, type: Attribute) -> Attribute:
-    """`text` tells -0.0 from 0."""
+    """Cached `_literal`. `text` is in the key because -0.0 and 0 compare equal."""
     return _literal(number, type)
 
 
 def _literal(number: float, type: Attribute) -> Attribute:
-    element: Any = element_of(type)
+    element = element_of(type)
     if part := part_of(element):
-        return ArrayAttr(_literal(each, part) for each in (number.real, number.imag))
+        return ArrayAttr(_literal(component, part) for component in (number.real, number.imag))
     if bits := integer_bits(element):
         value = signed(int(number), bits)
         if not is_vector(type):
-            return IntegerAttr(value % 2**bits if str(element).startswith("ui") else value, element)
+            return IntegerAttr(
+                value % 2**bits if str(element).startswith("ui") else value,
+                cast(IntegerType, element),
+            )
         return dense_attr(
             type, np.array(value % 2 if bits == 1 else value).astype(numpy_type(element))
         )
+    element = cast(AnyFloat, element)
     scalar = FloatAttr(float(number), element)
     return dense_attr(type, float_array(scalar.value.data, element)) if is_vector(type) else scalar
