@@ -79,14 +79,21 @@ class Interval:
     def __mul__(self, other: "Interval | int") -> "Interval":
         return self.corners(other, int.__mul__)
 
+    def remainder(self, divisor: "Interval") -> "Interval":
+        """The range of Python's `%`, for a positive divisor."""
+        if divisor.exact and self.low // divisor.low == self.high // divisor.low:
+            return Interval(self.low % divisor.low, self.high % divisor.low)
+        return Interval(0, divisor.high - 1)
+
+    # Affine maps use `//` and `%`. They compute in `index`, so their operands may have wrapped.
+
     def __floordiv__(self, other: "Interval | int") -> "Interval":
-        return self.corners(other, int.__floordiv__) if Interval.of(other).low > 0 else _ANY
+        divisor = Interval.of(other).within(64)
+        return self.within(64).corners(divisor, int.__floordiv__) if divisor.low > 0 else _ANY
 
     def __mod__(self, other: "Interval | int") -> "Interval":
-        other = Interval.of(other)
-        if other.exact and other.low > 0 and self.low // other.low == self.high // other.low:
-            return Interval(self.low % other.low, self.high % other.low)
-        return Interval(0, other.high - 1) if other.low > 0 else _ANY
+        divisor = Interval.of(other).within(64)
+        return self.within(64).remainder(divisor) if divisor.low > 0 else _ANY
 
     def __rfloordiv__(self, other: int) -> "Interval":
         return Interval.of(other) // self
@@ -113,7 +120,7 @@ def _binary(name: str, a: Interval, b: Interval, bits: int) -> Interval | None:
     if short in _MONOTONIC or is_shift or ("div" in short and b.low > 0):
         return a.corners(b, rule.compute)
     if "rem" in short and a.low >= 0 and b.low > 0:
-        return a % b
+        return a.remainder(b)
     if short == "andi":
         return Interval(0, min(a.high, b.high))
     if short in ("ori", "xori") and a.low >= 0 and b.low >= 0:
