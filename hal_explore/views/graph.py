@@ -9,10 +9,9 @@ from contextlib import contextmanager
 from html import escape
 
 import graphviz
-import pygraphviz
 from markupsafe import Markup
 
-from hal_explore.views.html import div, shortened, tag
+from hal_explore.views.html import div, note, shortened, tag
 
 _INK, _FAINT, _EDGE = "#1f2430", "#5b6270", "#8a909b"
 PLAIN = "#eef0f4"
@@ -25,14 +24,14 @@ def pale(colour: str) -> str:
 
 
 def _text(text: str, limit: int) -> str:
-    """Users' text inside an HTML label. Graphviz expands backslashes even there."""
-    printable = "".join(each if each.isprintable() else "\ufffd" for each in shortened(text, limit))
+    """Escape users' text for an HTML label. Graphviz expands backslashes even there."""
+    printable = "".join(char if char.isprintable() else "\ufffd" for char in shortened(text, limit))
     return escape(printable).replace("\\", "\\\\") or " "
 
 
 @contextmanager
 def _silenced_stderr() -> Generator[None]:
-    """The Fontconfig in Graphviz's wheel complains of newer systems' settings, into the cell."""
+    """Hide the warnings that the Fontconfig in Graphviz's wheel prints about newer config files."""
     saved = os.dup(2)
     try:
         with open(os.devnull, "wb") as nowhere:
@@ -95,12 +94,23 @@ class Graph:
     def edge(self, source: str, target: str, label: str = "") -> None:
         self._dot.edge(source, target, f"< {_text(label, 32)} >" if label else None)
 
-    def svg(self) -> bytes:
+    def _svg(self) -> bytes:
+        # Imported only to draw: its wheel needs system libraries, and plain text must work without.
+        import pygraphviz
+
         with _silenced_stderr():
             return pygraphviz.AGraph(string=self._dot.source).draw(format="svg", prog="dot")  # pyright: ignore[reportReturnType]
 
     def image(self, description: str) -> Markup:
-        source = f"data:image/svg+xml;base64,{b64encode(self.svg()).decode()}"
+        """The graph as an `<img>` or, if Graphviz does not load, a note that says why."""
+        try:
+            svg = self._svg()
+        except ImportError as error:
+            return note(
+                f"The graph is left out, because pygraphviz does not load: {error}. "
+                "On Linux it needs the system's glib, expat and X11 libraries."
+            )
+        source = f"data:image/svg+xml;base64,{b64encode(svg).decode()}"
         return div(
             "overflow:auto;margin:4px 0;",
             tag("img", "max-width:100%;margin:0;", src=source, alt=description),
