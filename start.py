@@ -57,7 +57,9 @@ def main() -> int:
             flush=True,
         )
     try:
-        return max(subprocess.call([*run, *each, *extra], cwd=folder) for each in COMMANDS[name])
+        return max(
+            subprocess.call([*run, *command, *extra], cwd=folder) for command in COMMANDS[name]
+        )
     except KeyboardInterrupt:
         return 130
 

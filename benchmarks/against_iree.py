@@ -83,7 +83,7 @@ def main() -> None:
         )
         own = found[folder.name] = {work: {} for work in options.work}
         for path in sorted(folder.glob("*.mlir")):
-            if options.names and not any(each in path.stem for each in options.names):
+            if options.names and not any(wanted in path.stem for wanted in options.names):
                 continue
             program, cells = Program(path, options.device), []
             if options.compile_only:
@@ -94,7 +94,7 @@ def main() -> None:
                     own[work][path.stem] = pair
                 cells += [*pair, f"{pair[1] / pair[0]:.2f}×"] if pair else [""] * 3
             print_row(path.stem, *cells)
-        ratios = ([theirs / ours for ours, theirs in each.values()] for each in own.values())
+        ratios = ([theirs / ours for ours, theirs in pairs.values()] for pairs in own.values())
         print_row(
             "Geometric mean",
             *(

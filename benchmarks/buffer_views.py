@@ -26,7 +26,7 @@ buffer = hx.Allocator().wrap(np.random.default_rng(0).bytes(2**30))
 print_heading("View", "Static, ms", "Live, ms", "KB")
 for shape, type in VIEWS:
     view = hx.BufferView.from_buffer(buffer, shape, type)
-    size = sum(len(each.encode()) for each in display(view).values())
+    size = sum(len(text.encode()) for text in display(view).values())
     print_row(
         f"`{view.type}`" if len(shape) < 8 else f"rank {len(shape)}, `{type}`",
         milliseconds(lambda view=view: display(view)),

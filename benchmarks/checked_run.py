@@ -38,5 +38,5 @@ if __name__ == "__main__":
     rows = [row(name, hx.iree.sources(function.format(op))) for name, op in PROGRAMS.items()]
     rows.append(row("a workgroup an element", hx.parse(ONE_ELEMENT_EACH), workgroups=(1024, 1024)))
     print_heading("Kernel", "Call, ms", "Inspect, ms", "Ratio")
-    for each in rows:
-        print_row(*each)
+    for row in rows:
+        print_row(*row)

@@ -25,9 +25,9 @@ def student():
 
 def resident_megabytes():
     sizes = [0]
-    for each in psutil.Process().children(recursive=True):
+    for child in psutil.Process().children(recursive=True):
         with suppress(psutil.Error):
-            sizes.append(each.memory_info().rss / 1e6)
+            sizes.append(child.memory_info().rss / 1e6)
     return sizes
 
 
@@ -37,6 +37,6 @@ for count in 1, 10:
         running, samples = [pool.submit(student) for _ in range(count)], []
         while wait(running, 0.1).not_done:
             samples.append(resident_megabytes())
-    times = [each.result() for each in running]
+    times = [future.result() for future in running]
     memory = (f"{max(map(measure, samples)):,.0f}" for measure in (max, sum))
     print_row(str(count), max(map(sum, times)), max(map(max, times)), *memory)

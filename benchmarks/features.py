@@ -60,7 +60,7 @@ def times(scale, folder):
     timed("`export.lower`, displayed", lambda: display(export.lower("cpu")))
     trace = timed("`module.lower`", module.lower, "cpu")
     timed("Display the trace", display, trace)
-    slider = next(each for each in trace.explore().controls if hasattr(each, "readout"))
+    slider = next(control for control in trace.explore().controls if hasattr(control, "readout"))
     timed("Widget: another stage", setattr, slider, "value", slider.value + 3)
     main, inputs = module["main"], [*map(hx.BufferView.parse, types)]
     recording = timed("`record`", main.record, *types)
@@ -71,7 +71,7 @@ def times(scale, folder):
     timed("`hx.compare`", hx.compare, main, *inputs)
     view = hx.BufferView(np.random.default_rng(0).random(int(1e5 * scale), np.float32))
     timed("`BufferView.parse`", hx.BufferView.parse, timed("`str(view)`", str, view))
-    flags = [f"--input={each}" for each in types]
+    flags = [f"--input={input_type}" for input_type in types]
     timed("`hal-explore run`", run, COMMAND, "run", f"--module={path}", *flags)
     timed("`hal-explore opt`", run, COMMAND, "opt", path, "-p", "hal-attach-layouts")
     timed("`hal-explore report`", run, COMMAND, "report", path, "-o", folder / "report.html")
@@ -88,7 +88,7 @@ def in_a_new_kernel(code):
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
-        _, usual, large = (times(each, Path(folder)) for each in (0.1, 1, 10))
+        _, usual, large = (times(scale, Path(folder)) for scale in (0.1, 1, 10))
     print_heading("Feature", "Usual, ms", "Ten times, ms")
     print_row("`import hal_explore`", in_a_new_kernel(importing := "import hal_explore as hx"), "")
     print_row(
@@ -96,5 +96,5 @@ if __name__ == "__main__":
         in_a_new_kernel(f"{importing}; hx.example('mlp')._repr_html_()"),
         "",
     )
-    for name, each in usual.items():
-        print_row(name, each, large[name])
+    for name, figure in usual.items():
+        print_row(name, figure, large[name])

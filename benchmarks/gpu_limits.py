@@ -42,7 +42,7 @@ KERNELS = {
 
 def sources(name):
     types, result, body, _ = KERNELS[name]
-    arguments = ", ".join(f"%{each}: {type}" for each, type in zip("ab", types, strict=False))
+    arguments = ", ".join(f"%{letter}: {type}" for letter, type in zip("ab", types, strict=False))
     text = f"func.func @main({arguments}) -> {result} {{\n{body}\nreturn %r : {result}\n}}"
     return kept(text, [*FLAG_SETS["vulkan"][0], "--compile-to=executable-sources"])
 
@@ -60,7 +60,7 @@ def main(names):
         return warm(lambda: (work(), torch.cuda.synchronize()))
 
     torch.backends.cuda.matmul.allow_tf32 = False
-    large, small = (torch.rand(each, each, device="cuda") for each in (SIDE, 4096))
+    large, small = (torch.rand(side, side, device="cuda") for side in (SIDE, 4096))
     target, gpu = torch.empty_like(large), hx.device("vulkan")
     copy, cublas = (
         2 * large.nbytes / on_cuda(lambda: target.copy_(large)),
@@ -69,23 +69,23 @@ def main(names):
     print(f"A copy moves {copy / 1e9:.2f} TB/s, and cuBLAS takes {cublas:.2f} ms.")
     print_heading("Kernel", "ms", "Share")
     hosts = {MATRIX: large.cpu().numpy(), SQUARE: small.cpu().numpy()}
-    held = {type: [gpu.upload(each) for _ in range(2)] for type, each in hosts.items()}
+    held = {type: [gpu.upload(array) for _ in range(2)] for type, array in hosts.items()}
     for name in names:
         types, _, _, reference = KERNELS[name]
         function, inputs = hx.parse(sources(name))["main"], held[types[0]][: len(types)]
         result = np.asarray(function(*inputs, device=gpu))
         expected = reference(*map(hosts.get, types))
         np.testing.assert_allclose(
-            *(np.atleast_1d(each)[::61] for each in (result, expected)), 1e-4
+            *(np.atleast_1d(array)[::61] for array in (result, expected)), 1e-4
         )
         time = warm(lambda f=function, x=inputs: f(*x, device=gpu))
-        moved = result.nbytes + sum(each.byte_length for each in inputs)
+        moved = result.nbytes + sum(view.byte_length for view in inputs)
         print_row(name, time, f"{cublas / time if name == 'matmul' else moved / time / copy:.0%}")
 
 
 if __name__ == "__main__":
     if sys.argv[1:] == ["--compile-only"]:
-        for each in KERNELS:
-            sources(each)
+        for kernel in KERNELS:
+            sources(kernel)
     else:
         main(sys.argv[1:] or KERNELS)

@@ -89,8 +89,8 @@ elif __name__ == "__main__":
             "Slowest step, ms",
             "History, s",
         )
-        for each in logs:
-            subprocess.run([sys.executable, __file__, each], check=True)
+        for log in logs:
+            subprocess.run([sys.executable, __file__, log], check=True)
         for program in "mlp_128", "softmax_1024x1024", "conv_58x58x64":
             for target in TARGETS:
                 trace = hx.read_log(write_log(folder / "each.log", program, target))

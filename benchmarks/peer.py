@@ -68,7 +68,7 @@ def on_host(array, driver: str) -> np.ndarray:
         source.byte_length(),
     )
     semaphore = device.create_semaphore(0)
-    before, after = (runtime.HalFence.create_at(semaphore, each) for each in (0, 1))
+    before, after = (runtime.HalFence.create_at(semaphore, timepoint) for timepoint in (0, 1))
     device.queue_copy(source, target, wait_semaphores=before, signal_semaphores=after)
     after.wait()
     return target.map().asarray(array._buffer_view.shape, np.dtype(array.dtype)).copy()
@@ -130,7 +130,8 @@ class Program:
             for driver in DRIVERS[self.device]:
                 try:
                     call = self.loaded(binary, driver)
-                    found += [call] * self.is_right(on_host(call(), driver))
+                    if self.is_right(on_host(call(), driver)):
+                        found.append(call)
                 except (RuntimeError, ValueError):  # The device lacks what the flags assume.
                     continue
         return found

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import matplotlib.pyplot as plt
 
-cpu, gpu = (json.loads(Path(each).read_text()) for each in sys.argv[1:3])
+cpu, gpu = (json.loads(Path(path).read_text()) for path in sys.argv[1:3])
 panels = {
     "Text to result, CPU": (cpu, "text"),
     "Repeated call, CPU": (cpu, "call"),

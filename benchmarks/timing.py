@@ -18,16 +18,16 @@ def in_turn(first, second, seconds, rounds=5):
     for _ in range(rounds):
         for work, own in zip((first, second), times, strict=True):
             time.sleep(0.02)
-            own.append(milliseconds(work, seconds, 1 + 2 * bool(seconds)))
+            own.append(milliseconds(work, seconds, 3 if seconds else 1))
     return tuple(map(statistics.median, times))
 
 
 def print_row(*cells):
     words = (
-        f"{each:,.{4 if each < 0.1 else 3 if each < 1 else 2 if each < 10 else 1}f}"
-        if isinstance(each, float)
-        else each
-        for each in cells
+        f"{cell:,.{4 if cell < 0.1 else 3 if cell < 1 else 2 if cell < 10 else 1}f}"
+        if isinstance(cell, float)
+        else cell
+        for cell in cells
     )
     print("|", " | ".join(words), "|", flush=True)
 

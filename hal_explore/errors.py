@@ -10,7 +10,7 @@ _EXCERPT_WIDTH = 110
 
 @dataclass(frozen=True)
 class Place:
-    """A stretch of one line of a user's text."""
+    """A location in a user's text: `width` characters of one line. `line` and `column` count from 1."""
 
     file: str
     line: int
@@ -100,6 +100,7 @@ def suggest(name: str, known: Iterable[str]) -> str:
 
 
 def listed(items: Iterable[object], limit: int = 12) -> str:
+    """Join items with commas, as in "a, b and 3 more". Gives "none" if there are none."""
     words = [str(item) for item in items]
     if len(words) > limit:
         return f"{', '.join(words[:limit])} and {len(words) - limit} more"
@@ -107,4 +108,5 @@ def listed(items: Iterable[object], limit: int = 12) -> str:
 
 
 def counted(number: int, noun: str) -> str:
+    """A number with its noun, as in "1 byte" and "2 bytes"."""
     return f"{number:,} {noun}{'' if number == 1 else 's'}"

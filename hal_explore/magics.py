@@ -1,15 +1,29 @@
 """`%%mlir`, which `%load_ext hal_explore` adds."""
 
 import keyword
-from typing import Any
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Protocol
 
 from hal_explore.errors import Error
 
+if TYPE_CHECKING:
+    from hal_explore.api.module import Module
 
-def load_ipython_extension(shell: Any) -> None:
+
+class Shell(Protocol):
+    """The part of IPython's `InteractiveShell` that we use."""
+
+    user_ns: dict[str, object]
+
+    def register_magic_function(
+        self, func: Callable[[str, str], object], magic_kind: str
+    ) -> None: ...
+
+
+def load_ipython_extension(shell: Shell) -> None:
     """IPython calls this for `%load_ext hal_explore`."""
 
-    def mlir(line: str, cell: str) -> Any:
+    def mlir(line: str, cell: str) -> "Module":
         """Read the cell as MLIR, and show it. `%%mlir name` also keeps the module in `name`."""
         from hal_explore.api.module import parse
 

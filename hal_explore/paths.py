@@ -6,17 +6,17 @@ import shutil
 from collections.abc import Callable, Generator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import IO, Any
+from typing import IO
 
 from hal_explore.errors import Error
 
 Writer = Callable[[IO[bytes]], object]
 
 
-def as_path(given: Any, hint: str | None = None) -> Path:
+def as_path(given: object, hint: str | None = None) -> Path:
     if not isinstance(given, str | os.PathLike):
         raise Error(f"expected a path, not {type(given).__name__}", hint=hint)
-    return Path(os.path.expanduser(given))  # pyright: ignore
+    return Path(os.path.expanduser(given))  # pyright: ignore[reportUnknownArgumentType]
 
 
 def has_suffix(path: object, *suffixes: str) -> bool:
@@ -33,9 +33,10 @@ def write_text(path: Path, text: str) -> None:
 
 
 def write_files(writers: Mapping[Path, Writer]) -> None:
-    """Write all of the files, or leave all as they were.
+    """Write all of the files or, on an error, leave all as they were.
 
-    An old file stays whole until every new one is: the data may be mapped from it, or the disk full.
+    Each is written to a draft beside it, and the drafts are renamed once all are complete. The old
+    file must last until then: the disk may fill up, or the new data may be mapped from it.
     """
     with ExitStack() as cleanup:
         drafts: dict[Path, Path] = {}
@@ -55,7 +56,7 @@ def write_files(writers: Mapping[Path, Writer]) -> None:
 
 
 def _put_in_place(drafts: Mapping[Path, Path]) -> None:
-    """A rename can fail too, as on Windows when the file is open, so those before it are undone."""
+    """Rename the drafts over their files. If one fails, as for an open file on Windows, undo the rest."""
     set_aside: list[Path] = []
     with ExitStack() as undo:
         for number, (path, draft) in enumerate(drafts.items(), start=1):
@@ -79,6 +80,7 @@ def _new_name_beside(path: Path) -> Path:
 
 @contextmanager
 def _naming(path: Path) -> Generator[None]:
+    """Turn a failure to write into an `Error` that names the path."""
     try:
         yield
     except (OSError, ValueError) as error:

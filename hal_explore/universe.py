@@ -17,11 +17,15 @@ from hal_explore.passes import PASSES
 def _dialect(name: str) -> Dialect:
     from hal_explore.dialects.registry import OWN_DIALECTS
 
-    return next(each for each in OWN_DIALECTS if each.name == name)
+    return next(dialect for dialect in OWN_DIALECTS if dialect.name == name)
 
 
 def _pass(load: Callable[[], type[ModulePass]]) -> type[ModulePass]:
-    """`xdsl-opt` reads upstream ops into xDSL's own classes, and our passes know ours."""
+    """Wrap one of our passes for `xdsl-opt`.
+
+    `xdsl-opt` parses upstream ops into xDSL's classes, but our passes match our own. So the wrapper
+    prints the module and parses it again with our reader.
+    """
     from hal_explore.errors import Error
     from hal_explore.reader.printer import print_ir
     from hal_explore.reader.text import read_text

@@ -23,9 +23,9 @@ def vulkan_table():
     vk = get_vulkan_object()
     source = "".join(path.read_text() for path in (PACKAGE / "backends/vulkan/driver").glob("*.py"))
     used = set(re.findall(r"\b(?:vk|Vk|VK_)\w+", source))
-    numbers = {each.name: each.value for enum in vk.enums.values() for each in enum.fields}
-    numbers |= {each.name: each.value for mask in vk.bitmasks.values() for each in mask.flags}
-    numbers |= {name: each.value for name, each in vk.constants.items()}
+    numbers = {field.name: field.value for enum in vk.enums.values() for field in enum.fields}
+    numbers |= {flag.name: flag.value for mask in vk.bitmasks.values() for flag in mask.flags}
+    numbers |= {name: constant.value for name, constant in vk.constants.items()}
     structs = {}
 
     def c_type(field):
@@ -43,8 +43,12 @@ def vulkan_table():
     def add_struct(name):
         struct = vk.structs[name]
         fields = [
-            [each.name, c_type(each), *(numbers.get(n) or int(n) for n in each.fixedSizeArray)]
-            for each in struct.members
+            [
+                member.name,
+                c_type(member),
+                *(numbers.get(n) or int(n) for n in member.fixedSizeArray),
+            ]
+            for member in struct.members
         ]
         structs[name] = {"sType": numbers.get(struct.sType), "fields": fields}
         return name
@@ -59,7 +63,7 @@ def vulkan_table():
             for name in sorted(used & vk.commands.keys())
         },
         "constants": {name: numbers[name] for name in sorted(used & numbers.keys())},
-        "results": {each.value: each.name for each in vk.enums["VkResult"].fields},
+        "results": {field.value: field.name for field in vk.enums["VkResult"].fields},
     }
 
 
@@ -73,17 +77,21 @@ def spirv_table():
     version = f"{core['major_version']}.{core['minor_version']}.{core['revision']}"
     enums = {
         kind["kind"]: {
-            name: int(str(each["value"]), 0)
-            for each in kind["enumerants"]
-            for name in (each["enumerant"], *each.get("aliases", ()))
+            name: int(str(enumerant["value"]), 0)
+            for enumerant in kind["enumerants"]
+            for name in (enumerant["enumerant"], *enumerant.get("aliases", ()))
         }
         for kind in core["operand_kinds"]
         if kind["kind"] in SPIRV_ENUMS.split()
     }
     return {
         "source": f"SPIR-V grammar {version}, The Khronos Group Inc., MIT",
-        "opcodes": {each["opname"][2:]: each["opcode"] for each in core["instructions"]},
-        "glsl": {each["opname"]: each["opcode"] for each in glsl["instructions"]},
+        "opcodes": {
+            instruction["opname"][2:]: instruction["opcode"] for instruction in core["instructions"]
+        },
+        "glsl": {
+            instruction["opname"]: instruction["opcode"] for instruction in glsl["instructions"]
+        },
         **enums,
     }
 

@@ -35,18 +35,23 @@ from hal_explore.views.html import (
 )
 
 Index = tuple[int, ...]
-_ROWS, _ROW_BYTES, _PLANES, _MOST_CELLS, _TEXT_CELLS, _OPAQUE_BYTES = 8, 32, 4, 96, 64, 64
+_ROWS, _ROW_BYTES, _PLANES = 8, 32, 4
+"""The size of the window."""
+_MOST_CELLS = 96
+_TEXT_CELLS = 64
+_OPAQUE_BYTES = 64
 _CELL = f"{MONO}display:inline-block;text-align:center;white-space:nowrap;overflow:hidden;vertical-align:top;"
 
 
 def _peek(buffer: Buffer, offset: int, most: int) -> Bytes:
-    """A few bytes. No more than those come from a device."""
+    """Read at most `most` bytes, so that a large device buffer is not copied to the host."""
     return on_host(buffer.memory[offset : offset + most])
 
 
 def window_shape(type: ViewType, cells: int = _MOST_CELLS) -> Index:
-    """How many elements along each dimension are on show at once."""
-    shape, columns = type.shape, min(max(_ROW_BYTES // type.element_type.bytes, 4), 16)
+    """How many elements along each dimension are shown at once."""
+    shape = type.shape
+    columns = min(max(_ROW_BYTES // type.element_type.bytes, 4), 16)
     limits = (
         [*[_PLANES] * len(shape), _ROWS, columns][-len(shape) :]
         if len(shape) > 1
@@ -60,13 +65,15 @@ def window_shape(type: ViewType, cells: int = _MOST_CELLS) -> Index:
 
 @dataclass(frozen=True)
 class Window:
+    """The box of elements that is shown: `shape` of them, from the index `start`."""
+
     type: ViewType
     buffer: Buffer
     start: Index
     shape: Index
 
     def rows(self) -> Iterator[list[Index]]:
-        """The indices on show, in runs that lie next to each other."""
+        """The indices in the window, as one list for each row of the last dimension."""
         ranges = [
             range(a, min(a + n, extent))
             for a, n, extent in zip(self.start, self.shape, self.type.shape, strict=True)
@@ -91,7 +98,7 @@ def first_window(type: ViewType, buffer: Buffer, cells: int = _MOST_CELLS) -> Wi
 
 
 def _brief(word: str, element: ElementType) -> str:
-    """Four significant digits, for a cell."""
+    """Shorten a long float to four significant digits, to fit a cell of the grid."""
     try:
         return (
             word
@@ -103,26 +110,28 @@ def _brief(word: str, element: ElementType) -> str:
 
 
 def view_text(type: ViewType, buffer: Buffer) -> str:
-    """The abridged form. `str(view)` is the whole."""
+    """The abridged text that `repr(view)` gives. `str(view)` has every element."""
     if not type.is_dense:
         shown = _peek(buffer, 0, 16).tobytes().hex(" ")
-        size, more = counted(buffer.byte_length, "byte"), " ..." * (buffer.byte_length > 16)
+        size = counted(buffer.byte_length, "byte")
+        more = " ..." if buffer.byte_length > 16 else ""
         return f"{type} with {type.encoding} encoding: {size}, {shown}{more}"
     whole = Window(type, buffer, (0,) * len(type.shape), type.shape)
     window = whole if type.count <= _TEXT_CELLS else first_window(type, buffer, _TEXT_CELLS // 2)
     words = [word for row in window.rows() for word in window.words(row)]
     if window is whole or not words:
         return f"{type}={nested(words, type.shape)}"
-    cut, shape = window.shape[-1] < type.shape[-1], window.shape
-    words = [
-        word + " ..." * (cut and (i + 1) % shape[-1] == 0)
-        for i, word in enumerate(_brief(each, type.element_type) for each in words)
-    ]
-    return f"{type}={nested(words, shape)}{'...' * (shape[:-1] != type.shape[:-1])}"
+    shape = window.shape
+    words = [_brief(word, type.element_type) for word in words]
+    if shape[-1] < type.shape[-1]:
+        for row_end in range(shape[-1] - 1, len(words), shape[-1]):
+            words[row_end] += " ..."
+    more_rows = "..." if shape[:-1] != type.shape[:-1] else ""
+    return f"{type}={nested(words, shape)}{more_rows}"
 
 
 def _colour(index: Index) -> str:
-    """Each row has its own, so that it can be found among the bytes."""
+    """An element's colour, which is its row's, in the grid and among the bytes alike."""
     return binding_colour(sum(index[-2:-1]))
 
 
@@ -152,7 +161,7 @@ def _grid(window: Window, box: tuple[Index, Index] | None) -> Markup:
     digits = max(len(str(row[0][-2:-1])) for row, _ in rows)
     label = f"{_CELL}{MUTED}text-align:right;padding-right:6px;width:{digits * 0.62:.1f}em;"
     planes: list[Markup] = []
-    for plane, group in itertools.groupby(rows, lambda each: each[0][0][:-2]):
+    for plane, group in itertools.groupby(rows, lambda row_and_words: row_and_words[0][0][:-2]):
         lines: list[Markup] = []
         for row, words in group:
             if not lines and row[0]:
@@ -176,7 +185,7 @@ def _grid(window: Window, box: tuple[Index, Index] | None) -> Markup:
         planes.append(
             div(
                 "display:inline-block;vertical-align:top;margin:0 14px 4px 0;"
-                + "white-space:nowrap;" * (len(window.shape) > 1),
+                + ("white-space:nowrap;" if len(window.shape) > 1 else ""),
                 title,
                 lines,
             )
@@ -208,12 +217,14 @@ def _bytes(window: Window, box: tuple[Index, Index] | None) -> Iterator[Markup]:
     """One box for each element or, where elements are packed, for each byte, high bits first."""
     element = window.type.element_type
     shown = {window.position(index): index for row in window.rows() for index in row}
-    per_box, end = max(8 // element.bits, 1), 0
+    per_box = max(8 // element.bits, 1)
+    end = 0
     for group in dict.fromkeys(position // per_box for position in shown):
         offset = group * element.bytes
         if offset > end:
             yield join(_gap(offset - end), div(""))
-        end, data = offset + element.bytes, _peek(window.buffer, offset, element.bytes)
+        end = offset + element.bytes
+        data = _peek(window.buffer, offset, element.bytes)
         fields: list[Markup] = []
         for lane in reversed(range(per_box)):
             if element.is_packed:
@@ -265,7 +276,7 @@ def _facts(type: ViewType, buffer: Buffer) -> Markup:
     }
     if type.is_dense and type.shape:
         unit, size = ("bits", 1) if element.is_packed else ("bytes", 8)
-        facts["strides"] = f"{', '.join(str(each // size) for each in type.bit_strides)} {unit}"
+        facts["strides"] = f"{', '.join(str(stride // size) for stride in type.bit_strides)} {unit}"
     facts["buffer"] = ", ".join(map(flag_names, (buffer.memory_type, buffer.usage, buffer.access)))
     return join(
         div(
@@ -296,14 +307,15 @@ def view_html(
         )
         size = buffer.byte_length
     else:
-        shown, size = sum(map(len, window.rows())), type.byte_length
+        shown = sum(map(len, window.rows()))
+        size = type.byte_length
         order = (
             "each byte from its high bit to its low; the first element is lowest"
             if type.element_type.is_packed
             else "hex, low byte first"
         )
         body = (
-            _title("Elements", f"{shown:,} of {type.count:,}" * (shown < type.count)),
+            _title("Elements", f"{shown:,} of {type.count:,}" if shown < type.count else ""),
             _grid(window, box) if shown else note("There are none."),
             remark,
             (_title("Bytes", order), div("", _bytes(window, box))) if shown else None,

@@ -23,14 +23,20 @@ def command_text(number: int, command: CommandFacts) -> str:
 
 def _constants(meanings: Sequence[Meaning]) -> Markup:
     rows = (
-        (str(each.ordinal), each.meaning, span(MONO, each.formula), span(MONO, f"{each.value:,}"))
-        for each in meanings
+        (
+            str(meaning.ordinal),
+            meaning.meaning,
+            span(MONO, meaning.formula),
+            span(MONO, f"{meaning.value:,}"),
+        )
+        for meaning in meanings
     )
     return table(("constant", "meaning", "formula", "value"), rows)
 
 
 def command_picture(number: int, command: CommandFacts) -> Picture:
-    meanings, export = [*meanings_of(command)], command.export
+    meanings = list(meanings_of(command))
+    export = command.export
     touched = {"reads": command.reads, "writes": command.writes}
     if command.unknown:
         touched["may read or write"] = command.unknown

@@ -1,7 +1,6 @@
 """A device or profile: the bits of each query, and its limits."""
 
 from collections.abc import Iterable
-from typing import Any
 
 from markupsafe import Markup
 
@@ -25,8 +24,8 @@ from hal_explore.views.html import (
 MET = "#1fa378"
 
 
-def limit_text(value: Any) -> str:
-    return f"{value:,}" if isinstance(value, int) else " × ".join(f"{each:,}" for each in value)
+def limit_text(value: int | Iterable[int]) -> str:
+    return f"{value:,}" if isinstance(value, int) else " × ".join(f"{extent:,}" for extent in value)
 
 
 def columns(widths: Iterable[int], *cells: Child, style: str = "") -> Markup:
@@ -37,23 +36,23 @@ def columns(widths: Iterable[int], *cells: Child, style: str = "") -> Markup:
     return div(f"white-space:nowrap;padding:2px 0;{style}", row)
 
 
-def chips(key: str, mask: int, lacking: int = 0, style_for: int = -1) -> list[Markup]:
-    """A chip for each bit of a key that is in `style_for`. A set bit is filled, and a lacking one red."""
+def chips(key: str, mask: int, *, lacking: int = 0, shown: int = -1) -> list[Markup]:
+    """A chip for each bit of `key` in `shown`: green if in `mask`, red if in `lacking`, else dashed."""
     made: list[Markup] = []
-    for each in features_in({key: style_for}):
-        colour = WARNING if each.bit & lacking else MET
-        is_marked = each.bit & (mask | lacking)
+    for feature in features_in({key: shown}):
+        colour = WARNING if feature.bit & lacking else MET
+        is_marked = feature.bit & (mask | lacking)
         paint = (
             f"border:1px solid {colour};background-color:{tint(colour)};"
             if is_marked
             else f"border:1px dashed {LINE};{MUTED}"
         )
-        mark = "✓" if each.bit & mask else "✗"
+        mark = "✓" if feature.bit & mask else "✗"
         made.append(
             span(
                 f"{paint}font-size:11px;border-radius:9px;padding:1px 7px;margin-right:4px;",
-                f"{mark} {each.label}",
-                title=f"bit value {each.bit}",
+                f"{mark} {feature.label}",
+                title=f"bit value {feature.bit}",
             )
         )
     return made
@@ -63,13 +62,15 @@ def device_text(kind: str, name: str, device_info: DeviceInfo) -> str:
     lines = [f"{kind.title()} {': '.join(filter(None, (name, device_info.name)))}".strip()]
     for key in KEYS:
         mask = device_info.bits.get(key, 0)
-        lines.append(f"  {key} = {mask}: {listed(each.label for each in features_in({key: mask}))}")
+        lines.append(
+            f"  {key} = {mask}: {listed(feature.label for feature in features_in({key: mask}))}"
+        )
     return "\n".join(
         (*lines, *(f"  {key}: {limit_text(value)}" for key, value in device_info.limits.items()))
     )
 
 
-def offer_html(kind: str, name: str, device_info: DeviceInfo) -> Markup:
+def device_html(kind: str, name: str, device_info: DeviceInfo) -> Markup:
     keys = [
         columns(
             (170, 70, 320),
@@ -79,7 +80,7 @@ def offer_html(kind: str, name: str, device_info: DeviceInfo) -> Markup:
         )
         for key in KEYS
         for mask, width in [
-            (device_info.bits.get(key, 0), sum(each.key == key for each in FEATURES))
+            (device_info.bits.get(key, 0), sum(feature.key == key for feature in FEATURES))
         ]
     ]
     limits = [
@@ -94,11 +95,11 @@ def offer_html(kind: str, name: str, device_info: DeviceInfo) -> Markup:
     return frame(
         kind,
         name or device_info.name,
-        [device_info.name * bool(name)],
+        [device_info.name if name else ""],
         div(half, div(SMALL, "hal.dispatch queries"), keys),
         div(half, div(SMALL, "limits"), limits or "none"),
     )
 
 
 def device_picture(kind: str, name: str, device_info: DeviceInfo) -> Picture:
-    return Picture(device_text(kind, name, device_info), offer_html(kind, name, device_info))
+    return Picture(device_text(kind, name, device_info), device_html(kind, name, device_info))

@@ -22,15 +22,15 @@ from hal_explore.views.html import (
 from hal_explore.views.listing import coloured
 
 ROWS_SHOWN = 100
-_GONE, _COME = WARNING, "#1fa378"
+_REMOVED, _ADDED = WARNING, "#1fa378"
 _LONG, _KEPT = 130, 48
-"""Of a stretch that is the same on both sides and longer than this, only the ends are shown."""
+"""Unchanged text longer than `_LONG` characters is cut down to its two ends."""
 _MOST_MARKED = 1500
 
 
 def _piece(text: str, differs: bool, colour: str) -> Child:
     if differs:
-        cut = text[:_MOST_MARKED] + "…" * (len(text) > _MOST_MARKED)
+        cut = f"{text[:_MOST_MARKED]}…" if len(text) > _MOST_MARKED else text
         return span(f"background-color:{tint(colour, 0.35)};border-radius:2px;", cut)
     if len(text) <= _LONG:
         return coloured(text)
@@ -44,7 +44,7 @@ def _side(
     number: int | None, pieces: Sequence[tuple[str, bool]], colour: str | None, width: int
 ) -> Markup:
     paint = f"background-color:{tint(colour, 0.1)};" if colour and number is not None else ""
-    sign = "" if colour is None or number is None else "−" if colour == _GONE else "+"
+    sign = "" if colour is None or number is None else "−" if colour == _REMOVED else "+"
     gutter = span(
         f"{MUTED}float:left;width:4em;margin-left:-4.6em;text-align:right;",
         "" if number is None else f"{sign}{number + 1}",
@@ -52,7 +52,7 @@ def _side(
     return div(
         f"display:table-cell;width:{width}%;padding-left:4.8em;white-space:pre-wrap;word-break:break-all;{paint}",
         gutter,
-        (_piece(*each, colour or _COME) for each in pieces),
+        (_piece(*piece, colour or _ADDED) for piece in pieces),
     )
 
 
@@ -66,9 +66,9 @@ def _row(diff: Diff, row: Row | int, has_sides: bool) -> Markup:
     old, new = diff.marked(row)
     if not has_sides:
         return div(style, _side(row.new, new, None, 100))
-    gone, come = (_GONE, _COME) if row.is_changed else (None, None)
+    removed, added = (_REMOVED, _ADDED) if row.is_changed else (None, None)
     return div(
-        f"{style}min-width:640px;", _side(row.old, old, gone, 50), _side(row.new, new, come, 50)
+        f"{style}min-width:640px;", _side(row.old, old, removed, 50), _side(row.new, new, added, 50)
     )
 
 
@@ -76,12 +76,12 @@ def diff_html(
     diff: Diff, rows: Sequence[Row | int], first: int = 0, count: int = ROWS_SHOWN
 ) -> Markup:
     box = f"{MONO}font-size:11px;line-height:1.5;border:1px solid {LINE};border-radius:6px;"
-    has_sides = bool(diff.old) and any(not isinstance(x, int) and x.is_changed for x in rows)
+    has_sides = bool(diff.old) and any(not isinstance(row, int) and row.is_changed for row in rows)
     rest = len(rows) - first - count
     return join(
         div(
             f"{box}margin-top:4px;max-height:520px;overflow:auto;",
-            (_row(diff, each, has_sides) for each in rows[first : first + count]),
+            (_row(diff, row, has_sides) for row in rows[first : first + count]),
             data_diff="",
         ),
         note(f"and {counted(rest, 'more row')}") if rest > 0 else None,

@@ -35,7 +35,7 @@ def signature(export: ExportFacts) -> str:
             return f"inputs and results unknown: {user} may read or write {binding}"
     inputs, written = call_order(export.subspans)
     taken = ", ".join(group[0].type_name for group in inputs)
-    results = [each.type_name for each in written]
+    results = [subspan.type_name for subspan in written]
     return f"({taken}) -> {results[0] if len(results) == 1 else '(' + ', '.join(results) + ')'}"
 
 
@@ -46,10 +46,12 @@ def _facts(export: ExportFacts) -> list[str]:
 
 
 def _computes(op: Operation) -> str:
+    """The ops in the body of a `linalg.generic`, as a short label. Empty for any other op."""
     if not isinstance(op, linalg.GenericOp):
         return ""
-    names = dict.fromkeys(name_of(each).partition(".")[2] for each in list(op.body.ops)[:-1])
-    return f"{listed(names, 5) if names else 'copy'}{' (reduction)' * bool(op.reductions)}"
+    names = dict.fromkeys(name_of(inner).partition(".")[2] for inner in list(op.body.ops)[:-1])
+    body = listed(names, 5) if names else "copy"
+    return f"{body} (reduction)" if op.reductions else body
 
 
 def export_text(export: ExportFacts) -> str:
@@ -64,7 +66,7 @@ def export_text(export: ExportFacts) -> str:
         for op in export.function.walk()
         if op in ops
     ]
-    steps = [each for each in steps if "dispatch.tensor" not in each and each != SubspanOp.name]
+    steps = [step for step in steps if "dispatch.tensor" not in step and step != SubspanOp.name]
     return f"{head}\n  {signature(export)}\n  computes: {listed(steps)}"
 
 
@@ -78,10 +80,8 @@ def dataflow_graph(export: ExportFacts) -> Markup:
     }
     if not keys or len(keys) > _MOST_NODES:
         return note(f"{counted(len(keys), 'op')} handle data, too many to draw") if keys else join()
-    graph, subspans = (
-        Graph("TB" if len(keys) > 12 else "LR"),
-        {each.op: each for each in export.subspans},
-    )
+    graph = Graph("TB" if len(keys) > 12 else "LR")
+    subspans = {subspan.op: subspan for subspan in export.subspans}
     for op, key in keys.items():
         if isinstance(op, SubspanOp) and (subspan := subspans.get(op)):
             graph.node(
@@ -94,7 +94,7 @@ def dataflow_graph(export: ExportFacts) -> Markup:
             title = name_of(op).rpartition("dispatch.tensor.")[2]
             graph.node(key, title, _computes(op) or f"line {line_of(op)}")
     for flow in flows:
-        shape = [None if each < 0 else each for each in shape_of(flow.value.type)]
+        shape = [None if extent < 0 else extent for extent in shape_of(flow.value.type)]
         is_new = (
             isinstance(flow.source, linalg.DestinationOp | linalg.SoftmaxOp)
             and flow.source.name != "linalg.fill"
@@ -102,7 +102,7 @@ def dataflow_graph(export: ExportFacts) -> Markup:
         graph.edge(
             keys[flow.source],
             keys[flow.target],
-            shaped_name(shape, element_of(flow.value.type)) * is_new,
+            shaped_name(shape, element_of(flow.value.type)) if is_new else "",
         )
     return graph.image(f"The dataflow of {export.name}")
 

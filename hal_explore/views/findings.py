@@ -12,10 +12,10 @@ _MOST_SHOWN = 20
 
 def findings_text(findings: Sequence[Finding]) -> list[str]:
     more = len(findings) - _MOST_SHOWN
-    return [
-        *(f"  {each}" for each in findings[:_MOST_SHOWN]),
-        *[f"  and {more:,} more"] * (more > 0),
-    ]
+    lines = [f"  {finding}" for finding in findings[:_MOST_SHOWN]]
+    if more > 0:
+        lines.append(f"  and {more:,} more")
+    return lines
 
 
 def _entry(title: str, finding: Finding) -> Markup:
@@ -31,13 +31,16 @@ def _entry(title: str, finding: Finding) -> Markup:
 def findings_html(findings: Sequence[Finding]) -> Markup:
     more = len(findings) - _MOST_SHOWN
     return join(
-        (_entry(f"{each.kind}, line {each.line}", each) for each in findings[:_MOST_SHOWN]),
+        (
+            _entry(f"{finding.kind}, line {finding.line}", finding)
+            for finding in findings[:_MOST_SHOWN]
+        ),
         note(f"and {more:,} more") if more > 0 else None,
     )
 
 
 def notes_by_line(findings: Sequence[Finding]) -> dict[int | None, Markup]:
     notes: dict[int | None, Markup] = {}
-    for each in findings:
-        notes[each.line] = join(notes.get(each.line), _entry(each.kind, each))
+    for finding in findings:
+        notes[finding.line] = join(notes.get(finding.line), _entry(finding.kind, finding))
     return notes

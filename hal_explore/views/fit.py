@@ -1,4 +1,4 @@
-"""Each variant's requirements beside a device's offer."""
+"""Each variant's requirements beside what a device supports."""
 
 import itertools
 from collections.abc import Iterator, Sequence
@@ -32,7 +32,9 @@ _NO_VARIANTS = "IREE makes variants from --compile-to=executable-sources on."
 
 
 def _groups(verdicts: Sequence[Verdict]) -> Iterator[list[Verdict]]:
-    return (list(group) for _, group in itertools.groupby(verdicts, lambda each: each.op.parent))
+    return (
+        list(group) for _, group in itertools.groupby(verdicts, lambda verdict: verdict.op.parent)
+    )
 
 
 def _status(verdict: Verdict, group: Sequence[Verdict]) -> str:
@@ -51,12 +53,13 @@ def _unchecked_lines(verdict: Verdict) -> Iterator[str]:
 
 def fit_text(verdicts: Sequence[Verdict]) -> str:
     lines = [f"Fit of {counted(len(verdicts), 'variant')}"]
-    lines += [] if verdicts else [f"  {_NO_VARIANTS}"]
+    if not verdicts:
+        lines.append(f"  {_NO_VARIANTS}")
     for group in _groups(verdicts):
-        for each in group:
+        for verdict in group:
             lines += [
-                f"  @{each.executable}::@{each.variant}: {_status(each, group)}",
-                *(f"    {reason}" for reason in (*each.reasons, *_unchecked_lines(each))),
+                f"  @{verdict.executable}::@{verdict.variant}: {_status(verdict, group)}",
+                *(f"    {reason}" for reason in (*verdict.reasons, *_unchecked_lines(verdict))),
             ]
     return "\n".join(lines)
 
@@ -67,7 +70,7 @@ def _row(requirement: Requirement) -> Markup:
     if unchecked:
         detail = span(MUTED, f"unchecked: {unchecked}")
     elif "." in subject and isinstance(required, int) and isinstance(offered, int):
-        detail = chips(subject, required & offered, required & ~offered, required)
+        detail = chips(subject, required & offered, lacking=required & ~offered, shown=required)
     paint = f"color:{WARNING};font-weight:bold;" if problem else ""
     return columns(
         _WIDTHS,
@@ -79,8 +82,8 @@ def _row(requirement: Requirement) -> Markup:
     )
 
 
-def _is_telling(requirement: Requirement) -> bool:
-    """Whether its row stays in view. The rest are limits that are met."""
+def _is_notable(requirement: Requirement) -> bool:
+    """Whether its row is always shown. The other rows, limits that are met, are folded away."""
     subject, required, _, problem, unchecked, _ = requirement
     is_choice = "." in subject or subject in ("condition", "subgroup size")
     return bool(problem or unchecked) or (is_choice and required != "any")
@@ -91,8 +94,8 @@ def _card(verdict: Verdict, group: Sequence[Verdict]) -> Markup:
     status = span(
         f"color:{MET if verdict.ok else WARNING};margin-left:10px;", _status(verdict, group)
     )
-    telling = [each for each in verdict.requirements if _is_telling(each)]
-    others = [each for each in verdict.requirements if each not in telling]
+    notable = [requirement for requirement in verdict.requirements if _is_notable(requirement)]
+    others = [requirement for requirement in verdict.requirements if requirement not in notable]
     heading = columns(_WIDTHS, "", "required", "offered", "", style=SMALL)
     return div(
         "",
@@ -104,7 +107,7 @@ def _card(verdict: Verdict, group: Sequence[Verdict]) -> Markup:
                 status,
                 data_variant=verdict.variant,
             ),
-            (heading, map(_row, telling)) if telling else None,
+            (heading, map(_row, notable)) if notable else None,
             section(f"{counted(len(others), 'limit')} met", map(_row, others), is_open=False)
             if others
             else None,
@@ -117,7 +120,7 @@ def _executables(groups: Sequence[Sequence[Verdict]]) -> Child:
         join(
             group[0].executable
             and div(f"{SMALL}margin:4px 0;", f"executable @{group[0].executable}"),
-            (_card(each, group) for each in group),
+            (_card(verdict, group) for verdict in group),
         )
         for group in groups[:_MOST_EXECUTABLES]
     ]
@@ -126,13 +129,17 @@ def _executables(groups: Sequence[Sequence[Verdict]]) -> Child:
 
 
 def fit_html(verdicts: Sequence[Verdict], device_info: DeviceInfo) -> Markup:
-    """Of many executables, those with nothing to explain are folded away."""
-    groups, folded = list(_groups(verdicts)), None
-    if len(groups) > _MOST_UNFOLDED and (fine := [x for x in groups if all(v.ok for v in x)]):
+    """If there are many executables, those whose variants all fit are folded away."""
+    groups = list(_groups(verdicts))
+    fine = [group for group in groups if all(verdict.ok for verdict in group)]
+    folded = None
+    if len(groups) > _MOST_UNFOLDED and fine:
         title = f"{counted(len(fine), 'executable')} whose variants all fit"
         folded = section(title, _executables(fine), is_open=False)
-        groups = [each for each in groups if not all(verdict.ok for verdict in each)]
-    facts = [f"{sum(each.ok for each in verdicts)} of {counted(len(verdicts), 'variant')} fit"]
+        groups = [group for group in groups if not all(verdict.ok for verdict in group)]
+    facts = [
+        f"{sum(verdict.ok for verdict in verdicts)} of {counted(len(verdicts), 'variant')} fit"
+    ]
     if in_doubt := sum(verdict.ok and bool(verdict.unchecked) for verdict in verdicts):
         facts.append(f"{in_doubt:,} of those not wholly checked")
     shown = (_executables(groups), folded) if verdicts else note(_NO_VARIANTS)

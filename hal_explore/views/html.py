@@ -103,8 +103,10 @@ def card(colour: str | None, *children: Child, link: str | None = None) -> Marku
 def table(headings: Iterable[str], rows: Iterable[Iterable[Child]]) -> Markup:
     cell = "text-align:left;padding:2px 14px 2px 0;vertical-align:top;"
     line = f"background-color:transparent;border-bottom:1px solid {LINE};"
-    head = tag("tr", line, (tag("th", f"{cell}{SMALL}font-weight:normal;", x) for x in headings))
-    body = (tag("tr", line, (tag("td", cell, each) for each in row)) for row in rows)
+    head = tag(
+        "tr", line, (tag("th", f"{cell}{SMALL}font-weight:normal;", text) for text in headings)
+    )
+    body = (tag("tr", line, (tag("td", cell, content) for content in row)) for row in rows)
     return tag(
         "table", "border-collapse:collapse;margin:6px 0;font-size:12px;color:inherit;", head, body
     )
@@ -136,7 +138,7 @@ def shortened(text: str, limit: int) -> str:
 
 
 def short_size(size: int) -> str:
-    """In three digits."""
+    """A size in bytes, rounded to about three digits."""
     power = min(max(size.bit_length() - 1, 0) // 10, 4)
     number = size / 1024**power
     return (
@@ -145,6 +147,7 @@ def short_size(size: int) -> str:
 
 
 def size_text(size: int) -> str:
+    """An exact size, in the largest unit that needs at most two decimals."""
     for unit, scale in (("GiB", 2**30), ("MiB", 2**20), ("KiB", 2**10)):
         if size >= scale and size * 100 % scale == 0:
             return f"{size / scale:g} {unit}"

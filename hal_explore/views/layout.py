@@ -61,8 +61,8 @@ def summary(export: ExportFacts) -> list[str]:
 def layout_text(export: ExportFacts) -> str:
     lines = [f"Layout of @{export.name}: {', '.join(filter(None, summary(export)))}"]
     lines += [
-        f"  constant {each.ordinal}: {meaning(export, each)}"
-        for each in export.constants[:_MOST_CONSTANTS]
+        f"  constant {constant.ordinal}: {meaning(export, constant)}"
+        for constant in export.constants[:_MOST_CONSTANTS]
     ]
     for index, binding in enumerate(export.layout.bindings):
         traits = ", ".join((binding.type, *binding.flags))
@@ -89,9 +89,9 @@ def _places(labels: dict[str, str]) -> Iterator[Markup]:
 def _binding_card(export: ExportFacts, binding: Binding, abis: tuple[str, ...]) -> Markup:
     index = export.layout.flat_index(*binding.slot)
     subspans = [
-        f"{each.type_name} {access_text(each)}"
-        for each in export.subspans
-        if each.slot == binding.slot
+        f"{subspan.type_name} {access_text(subspan)}"
+        for subspan in export.subspans
+        if subspan.slot == binding.slot
     ]
     return card(
         binding_colour(index),
@@ -101,7 +101,7 @@ def _binding_card(export: ExportFacts, binding: Binding, abis: tuple[str, ...]) 
             span(SMALL, f"flat index {index}"),
         ),
         div("font-size:12px;", " · ".join((binding.type, *binding.flags))),
-        [div(f"{MONO}font-size:11px;", each) for each in subspans[:4]]
+        [div(f"{MONO}font-size:11px;", text) for text in subspans[:4]]
         or div(SMALL, no_subspan(export)),
         div(SMALL, f"and {len(subspans) - 4} more") if len(subspans) > 4 else None,
         div("margin-top:3px;", _places({abi: _place(export, binding, abi) for abi in abis})),
@@ -121,7 +121,9 @@ def _constant_card(export: ExportFacts, constant: Constant, abis: tuple[str, ...
 
 def layout_cards(export: ExportFacts, abis: tuple[str, ...] = ABIS) -> Markup:
     layout = export.layout
-    constants = [_constant_card(export, each, abis) for each in export.constants[:_MOST_CONSTANTS]]
+    constants = [
+        _constant_card(export, constant, abis) for constant in export.constants[:_MOST_CONSTANTS]
+    ]
     more = (
         note(f"and {layout.constants - len(constants):,} more")
         if layout.constants > len(constants)
@@ -134,16 +136,16 @@ def layout_cards(export: ExportFacts, abis: tuple[str, ...] = ABIS) -> Markup:
             [constants or div(f"{MUTED}padding:5px 0 22px;", "none"), more],
         )
     ]
-    for each in sorted(layout.sets, key=lambda each: each.ordinal):
+    for descriptor_set in sorted(layout.sets, key=lambda descriptor_set: descriptor_set.ordinal):
         cards = [
             _binding_card(export, binding, abis)
             for binding in layout.bindings
-            if binding.set == each.ordinal
+            if binding.set == descriptor_set.ordinal
         ]
         rows.append(
             _row(
-                f"set {each.ordinal}" if export.has_sets else "bindings",
-                "|".join(each.flags),
+                f"set {descriptor_set.ordinal}" if export.has_sets else "bindings",
+                "|".join(descriptor_set.flags),
                 cards,
             )
         )

@@ -1,4 +1,9 @@
-"""Highlighted IR whose regions and long attributes fold. The gutter has the lines of the user's file."""
+"""Syntax-highlighted IR, in which regions and long attributes fold.
+
+The printer reports where it put each op and value. From that, the gutter shows the line of the
+user's file that an op came from, and each value gets a key that links its definition to its uses. A
+regular expression only chooses the colours.
+"""
 
 import json
 import re
@@ -61,8 +66,9 @@ def binding_link(op: SubspanOp) -> tuple[str, str]:
 
 
 def coloured(text: str) -> Markup:
-    """Any piece of IR. A diff has thousands, so this builds its tags itself."""
-    pieces, start = list[str](), 0
+    """Highlight a piece of IR. A diff has thousands, so this skips `span` for speed."""
+    pieces: list[str] = []
+    start = 0
     for match in _TOKEN.finditer(text):
         if style := _COLOURS.get(match.lastgroup or ""):
             pieces.append(
@@ -91,10 +97,11 @@ class Listing:
         return str((op and line_of(op)) or "")
 
     def _elsewhere(self, first: int, last: int) -> str | None:
-        """For the values on these lines, their mentions on others: `{key: [[line, gutter, defines]]}`."""
+        """Where the values on this page also occur on others, as JSON: `{key: [[line, gutter, defines]]}`."""
         if last - first == len(self.lines):
             return None
-        mentions, page = self._mentions, range(self._starts[first], self._starts[last])
+        mentions = self._mentions
+        page = range(self._starts[first], self._starts[last])
         found: dict[str, list[tuple[int, str, bool]]] = {
             key: [] for at in mentions.values if at in page for key in mentions.keys_at(at)
         }
@@ -130,12 +137,14 @@ class Listing:
         self,
         first: int = 0,
         count: int = STATIC_LINES,
+        *,
         has_pages: bool = False,
         notes: Mapping[int | None, Markup] = {},
     ) -> Markup:
-        """`notes` go under the ops from those lines of the user's file.
+        """Draw `count` lines, starting at `first`.
 
-        `has_pages` is for a widget that can turn to the other lines.
+        `notes` maps a line of the user's file to HTML that goes under the op from that line.
+        `has_pages` says that a widget can show the other lines, so no note counts them.
         """
         last = min(first + count, len(self.lines))
         rest = len(self.lines) - last
@@ -156,10 +165,11 @@ class Listing:
     def _blocks(
         self, first: int, last: int, notes: Mapping[int | None, Markup]
     ) -> Iterator[Markup]:
-        """Lines, with each that opens a brace as the summary of those that it encloses."""
+        """The lines, with each `{ ... }` block as a `<details>` whose summary is its first line."""
         number = first
         while number < last:
-            line, end = self.lines[number], number + 1
+            line = self.lines[number]
+            end = number + 1
             if line.endswith("{"):
                 indent = _indent(line)
                 while end < last and (
@@ -257,7 +267,7 @@ def _indent(line: str) -> int:
 
 
 def _folds(line: str) -> Sequence[tuple[int, int]]:
-    """The tails of the outermost long attributes. What mentions a value stays in sight."""
+    """The column ranges to hide: the tails of long attributes that mention no SSA value."""
     if len(line) < _FOLD_FROM:
         return ()
     groups: list[tuple[int, int]] = []
@@ -276,7 +286,10 @@ def _folds(line: str) -> Sequence[tuple[int, int]]:
                 and last_value < start
                 and not line.startswith("{indexing_maps", start)
             ):
-                groups = [*(each for each in groups if each[0] < start), (start, match.end() - 1)]
+                groups = [
+                    *(group for group in groups if group[0] < start),
+                    (start, match.end() - 1),
+                ]
     heads = (
         (_HEAD.match(line, start, start + _SHOWN_WHEN_FOLDED), start, end) for start, end in groups
     )

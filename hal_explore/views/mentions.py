@@ -9,9 +9,10 @@ from hal_explore.reader.printer import Printed
 
 
 class Mentions:
-    """Positions count characters of the preamble and the body together.
+    """The definitions and uses of SSA values, by character position in the preamble plus the body.
 
-    A key ties mentions together in the browser. Each value has one, and so has each `%0:2`.
+    The browser highlights all mentions that share a key. Each value has a key, and so has each
+    group of results, such as `%0:2`.
     """
 
     def __init__(self, printed: Printed) -> None:
@@ -35,7 +36,7 @@ class Mentions:
         return f"{self._key(op.results[0])}-all"
 
     def keys_at(self, position: int) -> Sequence[str]:
-        """The key that a click here selects, then the others that light this mention."""
+        """The key that a click here selects, then the other keys that highlight this mention."""
         value = self.values[position]
         if not isinstance(value, OpResult) or value.op not in self._groups:
             return [self._key(value)]
@@ -45,7 +46,7 @@ class Mentions:
         return self._group_key(value.op), *members
 
     def is_definition(self, position: int) -> bool:
-        """A use may be printed before its definition, in an earlier block."""
+        """Whether this mention defines its value. It need not be the first: blocks are in any order."""
         value = self.values[position]
         positions, owner = self._positions[value], value.owner
         if owner in self._groups:

@@ -27,13 +27,18 @@ from hal_explore.views.html import (
 from hal_explore.views.listing import Listing
 from hal_explore.views.subspans import ACCESS_LABELS
 
-_MOST_DRAWN, _MOST_LISTED, _MOST_BINDINGS, _OPEN_UP_TO = 12, 40, 8, 40
-_MOST_UNFOLDED, _LONGEST_SIGNATURE = 4, 300
+_MOST_DRAWN = 12
+_MOST_LISTED = 40
+_MOST_BINDINGS = 8
+_MOST_UNFOLDED = 4
+_LONGEST_SIGNATURE = 300
+_OPEN_UP_TO = 40
+"""IR of more lines than this starts folded."""
 
 
 def _facts(outline: Outline) -> list[str]:
     exports, functions = outline.exports, outline.functions
-    executables = {each.executable for each in exports.values()}
+    executables = {export.executable for export in exports.values()}
     return [
         counted(len(executables), "executable"),
         counted(len(exports), "export"),
@@ -44,50 +49,53 @@ def _facts(outline: Outline) -> list[str]:
 def module_text(outline: Outline) -> str:
     exports, functions = outline.exports, outline.functions
     lines = [
-        f"  export @{name}: {signature(each)}"
-        for name, each in list(exports.items())[:_MOST_LISTED]
+        f"  export @{name}: {signature(export)}"
+        for name, export in list(exports.items())[:_MOST_LISTED]
     ]
     lines += [
-        f"  function {function_signature(each)}" for each in list(functions.values())[:_MOST_LISTED]
+        f"  function {function_signature(function)}"
+        for function in list(functions.values())[:_MOST_LISTED]
     ]
     more = len(exports) + len(functions) - len(lines)
     lines += [f"  import @{name}: {convention}" for name, convention in outline.imports.items()]
-    return "\n".join(
-        [
-            f"Module with {', '.join(_facts(outline))}",
-            *lines,
-            *[f"  and {more:,} more"] * bool(more),
-        ]
-    )
+    if more:
+        lines.append(f"  and {more:,} more")
+    return "\n".join([f"Module with {', '.join(_facts(outline))}", *lines])
 
 
 def _binding_cells(export: ExportFacts) -> list[tuple[str, str, str]]:
     cells: list[tuple[str, str, str]] = []
     for index, binding in enumerate(export.layout.bindings[:_MOST_BINDINGS]):
-        own = [each for each in export.subspans if each.slot == binding.slot]
-        access = "".join(sorted({letter for each in own for letter in ACCESS_LABELS[each.access]}))
+        own = [subspan for subspan in export.subspans if subspan.slot == binding.slot]
+        access = "".join(
+            sorted({letter for subspan in own for letter in ACCESS_LABELS[subspan.access]})
+        )
         name = f"{binding.set}:{binding.ordinal}" if export.has_sets else str(binding.ordinal)
         detail = own[0].type_name if len(own) == 1 else counted(len(own), "subspan")
         if not export.has_interface:
             detail = "use unknown"
         cells.append((f"{name}  {access}", detail, binding_colour(index)))
     more = len(export.layout.bindings) - len(cells)
-    return cells + [("…", f"{more} more", "#808690")] * bool(more)
+    if more:
+        cells.append(("…", f"{more} more", "#808690"))
+    return cells
 
 
 def structure_graph(exports: Mapping[str, ExportFacts]) -> Markup:
     if not exports:
         return join()
-    graph, keys = Graph("LR"), dict[tuple[str, ...], str]()
+    graph = Graph("LR")
+    keys: dict[tuple[str, ...], str] = {}
     # Graphviz stacks separate trees from the bottom up, but a tree's branches from the top down.
     trees = [
         list(own)
-        for _, own in groupby(list(exports.values())[:_MOST_DRAWN], lambda each: each.executable)
+        for _, own in groupby(
+            list(exports.values())[:_MOST_DRAWN], lambda export: export.executable
+        )
     ]
     for export in chain.from_iterable(reversed(trees)):
-        constants = f", {counted(export.layout.constants, 'constant')}" * bool(
-            export.layout.constants
-        )
+        count = export.layout.constants
+        constants = f", {counted(count, 'constant')}" if count else ""
         levels = [
             (export.executable, "executable"),
             (export.variant, f"variant for {export.target}"),
@@ -111,12 +119,12 @@ def structure_graph(exports: Mapping[str, ExportFacts]) -> Markup:
     )
 
 
-def module_heading(name: str, outline: Outline, folds: bool = False) -> Markup:
-    """`folds` keeps a tall graph from pushing the IR out of sight."""
+def module_heading(name: str, outline: Outline, *, folds: bool = False) -> Markup:
+    """With `folds`, a tall graph starts folded, so that the IR below it stays in view."""
     functions = list(outline.functions.values())[:_MOST_DRAWN]
     hosts = [
-        div(f"{MONO}margin-top:2px;", shortened(function_signature(each), _LONGEST_SIGNATURE))
-        for each in functions
+        div(f"{MONO}margin-top:2px;", shortened(function_signature(function), _LONGEST_SIGNATURE))
+        for function in functions
     ]
     imports = [
         card(None, span(MONO, f"@{key} "), span(f"{MONO}font-weight:bold;", convention))

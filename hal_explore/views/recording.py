@@ -1,4 +1,8 @@
-"""A recording: commands down, and the bytes of its buffers across."""
+"""A recording as a table, with a row for each command and a column for each buffer.
+
+A cell spans the bytes of its buffer. It has one lane for the ranges that the command reads, one for
+those that it writes and, in a transient buffer, one for those that stay live after it.
+"""
 
 from collections.abc import Sequence
 
@@ -40,8 +44,8 @@ _CELL = f"float:left;box-sizing:border-box;border-left:1px solid {LINE};padding:
 
 
 def _summary(recorded: RecordingFacts) -> list[str]:
-    transient = sum(each.size for each in recorded.buffers if each.lifetime == "transient")
-    peak = f" (at most {size_text(recorded.peak_bytes)} alive)" * bool(transient)
+    transient = sum(buffer.size for buffer in recorded.buffers if buffer.lifetime == "transient")
+    peak = f" (at most {size_text(recorded.peak_bytes)} alive)" if transient else ""
     return [
         counted(len(recorded.commands), "command"),
         counted(len(recorded.buffers), "buffer"),
@@ -51,33 +55,36 @@ def _summary(recorded: RecordingFacts) -> list[str]:
 
 
 def recording_text(recorded: RecordingFacts) -> str:
-    lines, commands = (
-        [f"Recording of @{recorded.name}: {', '.join(_summary(recorded))}"],
-        recorded.commands,
-    )
-    for number, each in enumerate(commands[:COMMANDS_SHOWN]):
+    lines = [f"Recording of @{recorded.name}: {', '.join(_summary(recorded))}"]
+    commands = recorded.commands
+    for number, command in enumerate(commands[:COMMANDS_SHOWN]):
         lines.append(
-            f"  {number} {each.name}: reads {listed(each.reads, 4)}; writes {listed(each.writes, 4)}"
+            f"  {number} {command.name}: reads {listed(command.reads, 4)}; writes {listed(command.writes, 4)}"
         )
-        if each.unknown:
-            lines[-1] += f"; may read or write {listed(each.unknown, 4)}"
-    lines += [f"  and {len(commands) - COMMANDS_SHOWN:,} more"] * (len(commands) > COMMANDS_SHOWN)
+        if command.unknown:
+            lines[-1] += f"; may read or write {listed(command.unknown, 4)}"
+    if len(commands) > COMMANDS_SHOWN:
+        lines.append(f"  and {len(commands) - COMMANDS_SHOWN:,} more")
     return "\n".join((*lines, *findings_text(recorded.findings)))
 
 
 def _lane(ranges: Sequence[ByteRange], buffer: RecordedBuffer, colour: str, kind: str) -> Markup:
     letter, opacity, height = _LANES[kind]
-    own = merged([each for each in ranges if each.buffer == buffer])
+    own = merged([byte_range for byte_range in ranges if byte_range.buffer == buffer])
     if len(own) > _RANGES_SHOWN:
         own = [ByteRange(buffer, own[0].offset, own[-1].end - own[0].offset)]
     marks: list[Markup] = []
     position = 0.0
-    for each in own:
-        width = min(max(100 * each.length / max(buffer.size, 1), 1.5), 100)
-        start = max(min(100 * each.offset / max(buffer.size, 1), 100 - width), 0)
+    for byte_range in own:
+        width = min(max(100 * byte_range.length / max(buffer.size, 1), 1.5), 100)
+        start = max(min(100 * byte_range.offset / max(buffer.size, 1), 100 - width), 0)
         style = f"{_MARK}height:{height}px;margin-left:{start - position:.2f}%;width:{width:.2f}%;"
         marks.append(
-            div(f"{style}background-color:{tint(colour, opacity)};", letter, title=f"{kind} {each}")
+            div(
+                f"{style}background-color:{tint(colour, opacity)};",
+                letter,
+                title=f"{kind} {byte_range}",
+            )
         )
         position = start + width
     return div(f"height:{height + 1}px;", marks)
@@ -93,7 +100,11 @@ def _cell(recorded: RecordingFacts, number: int, buffer: RecordedBuffer, colour:
         lanes.append(_lane(command.unknown, buffer, colour, "may read or write"))
     if buffer.lifetime != "transient":
         return lanes
-    kept = [each.range for each in recorded.lifetimes if each.first <= number < each.last]
+    kept = [
+        lifetime.range
+        for lifetime in recorded.lifetimes
+        if lifetime.first <= number < lifetime.last
+    ]
     return [*lanes, _lane(kept, buffer, "#808690", "keeps")]
 
 
@@ -108,7 +119,7 @@ def _alive(recorded: RecordingFacts, number: int) -> Markup:
 def _row(
     label: Child, cells: Sequence[Child], shares: Sequence[int], link: str | None = None
 ) -> Markup:
-    styles = (f"{_CELL}width:{99.9 * each / sum(shares):.3f}%;" for each in shares)
+    styles = (f"{_CELL}width:{99.9 * share / sum(shares):.3f}%;" for share in shares)
     return div(
         f"overflow:hidden;border-top:1px solid {LINE};",
         div(
@@ -122,53 +133,55 @@ def _row(
 
 
 def _short_name(buffer: RecordedBuffer) -> str:
-    """Only a transient buffer's column is wide."""
+    """Abbreviate a buffer's name for its column, which is narrow unless the buffer is transient."""
     kind, _, number = buffer.name.rpartition(" ")
     return f"{_SHORT_KINDS.get(kind, kind)} {number}"
 
 
 def recording_html(recorded: RecordingFacts, first: int = 0, below: Child = None) -> Markup:
-    commands, buffers, has_lives = recorded.commands, recorded.buffers, recorded.peak_bytes > 0
+    commands, buffers = recorded.commands, recorded.buffers
+    has_live_bytes = recorded.peak_bytes > 0
     shown = commands[first : first + COMMANDS_SHOWN]
     touched = {
-        range.buffer for each in shown for range in (*each.reads, *each.writes, *each.unknown)
+        range.buffer
+        for command in shown
+        for range in (*command.reads, *command.writes, *command.unknown)
     }
-    written = {range.buffer for each in shown for range in each.writes}
+    written = {range.buffer for command in shown for range in command.writes}
     kept = sorted(
-        (each for each in buffers if each in touched), key=lambda each: each not in written
+        (buffer for buffer in buffers if buffer in touched),
+        key=lambda buffer: buffer not in written,
     )[:_BUFFERS_SHOWN]
     columns = {
-        each: binding_colour(number)
-        for number, each in enumerate(each for each in buffers if each in kept)
+        buffer: binding_colour(number)
+        for number, buffer in enumerate(buffer for buffer in buffers if buffer in kept)
     }
-    shares = [4 if each.lifetime == "transient" else 1 for each in columns] + [1] * has_lives
-    faulty = {each.command for each in recorded.findings}
-    rows = [
-        _row(
-            "",
-            [
-                (
-                    div(
-                        f"font-size:11px;white-space:nowrap;overflow:hidden;color:{colour};",
-                        _short_name(each),
-                        title=each.name,
-                    ),
-                    div(f"{SMALL}white-space:nowrap;", short_size(each.size)),
-                )
-                for each, colour in columns.items()
-            ]
-            + [div(SMALL, "alive")] * has_lives,
-            shares,
+    shares = [4 if buffer.lifetime == "transient" else 1 for buffer in columns]
+    faulty = {finding.command for finding in recorded.findings}
+    headings: list[Child] = [
+        (
+            div(
+                f"font-size:11px;white-space:nowrap;overflow:hidden;color:{colour};",
+                _short_name(buffer),
+                title=buffer.name,
+            ),
+            div(f"{SMALL}white-space:nowrap;", short_size(buffer.size)),
         )
+        for buffer, colour in columns.items()
     ]
-    for number, each in enumerate(shown, first):
+    if has_live_bytes:
+        shares.append(1)
+        headings.append(div(SMALL, "alive"))
+    rows = [_row("", headings, shares)]
+    for number, command in enumerate(shown, first):
         label = span(
-            f"color:{WARNING};" * (number in faulty),
-            f"{number} {shortened(each.name, 40)}",
-            title=f"{each.name}, line {each.line}",
+            f"color:{WARNING};" if number in faulty else "",
+            f"{number} {shortened(command.name, 40)}",
+            title=f"{command.name}, line {command.line}",
         )
         lanes = [_cell(recorded, number, buffer, colour) for buffer, colour in columns.items()]
-        lanes += [_alive(recorded, number)] if has_lives else []
+        if has_live_bytes:
+            lanes.append(_alive(recorded, number))
         rows.append(_row(label, lanes, shares, f"command-{number}"))
     left_out = [
         counted(count, noun)
@@ -178,19 +191,20 @@ def recording_html(recorded: RecordingFacts, first: int = 0, below: Child = None
         )
         if count
     ]
-    legend = (
-        "R is read and W is written."
-        + " A grey line is bytes that a later command still needs." * has_lives
-    )
+    legend = "R is read and W is written."
+    if has_live_bytes:
+        legend += " A grey line is bytes that a later command still needs."
     if any(command.unknown for command in shown):
         legend += " ? goes to an op that we do not know, which may read or write it."
+    if left_out:
+        legend += f" Not shown: {' and '.join(left_out)}."
     return frame(
         "recording",
         f"@{recorded.name}",
         _summary(recorded),
         findings_html(recorded.findings),
         div("overflow-x:auto;", div(f"min-width:{_LABEL_WIDTH + 45 * sum(shares)}px;", rows)),
-        note(legend + f" Not shown: {' and '.join(left_out)}." * bool(left_out)),
+        note(legend),
         below,
     )
 

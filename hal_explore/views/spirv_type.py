@@ -26,7 +26,10 @@ _UNITS_SHOWN, _PARTS_SHOWN = 6, 4
 
 
 def _unit(converted: ConvertedType, index: int, places: range | None) -> Markup:
-    """`places` are those from the memref's first element to its last, if they are known."""
+    """Draw one element of the SPIR-V array, with the memref elements that are packed in it.
+
+    `places` are the positions from the memref's first element to its last, if they are known.
+    """
     array, colour = converted.array, binding_colour(index)
     per_unit = (
         (stored_bits(array.element) or 0) // (stored_bits(converted.source) or 1)
@@ -115,7 +118,7 @@ def type_html(memref: Attribute, converted: ConvertedType) -> Markup:
     )
     facts = [
         "explicit layout" if is_explicit else "no explicit layout",
-        "emulated" * converted.is_emulated,
+        "emulated" if converted.is_emulated else "",
     ]
     return frame(
         "spir-v type",

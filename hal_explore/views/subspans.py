@@ -1,4 +1,9 @@
-"""For each binding, a byte ruler with its subspans as intervals."""
+"""For each binding, a byte ruler with its subspans drawn as intervals.
+
+The binding is cut into stretches at every byte where a subspan starts or ends. A stretch in several
+subspans is an overlap, and one in none is unused. A subspan whose place is not known is drawn
+dashed, off the ruler.
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -94,7 +99,7 @@ def _where(subspan: Subspan) -> str:
         return f"at offset {subspan.offset:,}, which is invalid"
     ordinals = sorted(ordinals_behind(subspan.op.byte_offset))
     source = (
-        f"from constant{'s' * (len(ordinals) > 1)} {listed(ordinals)}"
+        f"from constant{'s' if len(ordinals) > 1 else ''} {listed(ordinals)}"
         if ordinals
         else "computed in the kernel"
     )
@@ -105,40 +110,52 @@ def _where(subspan: Subspan) -> str:
 def subspans_text(export: ExportFacts, subspans: Sequence[Subspan]) -> str:
     lines = [f"Subspans of @{export.name}"]
     for binding in export.layout.bindings:
-        own = [each for each in subspans if each.slot == binding.slot]
+        own = [subspan for subspan in subspans if subspan.slot == binding.slot]
         name = binding_name(export, binding.slot)
         lines.append(f"  {name}" if own else f"  {name}: {no_subspan(export)}")
-        lines += [f"    {access_text(each)} {each.type_name}, {_where(each)}" for each in own]
         lines += [
-            f"    {each.remark}: bytes {each.start:,} to {each.end:,}" for each in _remarkable(own)
+            f"    {access_text(subspan)} {subspan.type_name}, {_where(subspan)}" for subspan in own
+        ]
+        lines += [
+            f"    {stretch.remark}: bytes {stretch.start:,} to {stretch.end:,}"
+            for stretch in _remarkable(own)
         ]
     return "\n".join(lines)
 
 
 def _remarkable(subspans: Sequence[Subspan]) -> list[_Stretch]:
-    """What looks unused may belong to a subspan whose place is unknown."""
+    """The stretches to label: overlaps, and unused bytes if the place of every subspan is known."""
     all_placed = all(map(_bounds, subspans))
     return [
-        each for each in _stretches(subspans) if each.users > 1 or (each.users == 0 and all_placed)
+        stretch
+        for stretch in _stretches(subspans)
+        if stretch.users > 1 or (stretch.users == 0 and all_placed)
     ]
 
 
 class _Ruler:
-    """To scale, but for stretches too short to label. The ticks show where that distorts it."""
+    """Maps bytes to percentages of the width.
+
+    It is to scale, except that short stretches are widened to fit their labels. The ticks show the
+    distortion.
+    """
 
     def __init__(self, subspans: Sequence[Subspan], length: int) -> None:
         self.stretches = _stretches(subspans)
         self.end = self.stretches[-1].end if self.stretches else 0
         self.length = max(self.end, length, 1)
-        sizes = [max((each.end - each.start) / self.length, _NARROWEST) for each in self.stretches]
+        sizes = [
+            max((stretch.end - stretch.start) / self.length, _NARROWEST)
+            for stretch in self.stretches
+        ]
         total = sum(sizes) + (self.length - self.end) / self.length
         self.widths = [100 * size / total for size in sizes]
 
     def x(self, byte: int) -> float:
         pairs = zip(self.stretches, self.widths, strict=True)
         return sum(
-            width * min(max((byte - each.start) / (each.end - each.start), 0), 1)
-            for each, width in pairs
+            width * min(max((byte - stretch.start) / (stretch.end - stretch.start), 0), 1)
+            for stretch, width in pairs
         )
 
     def piece(
@@ -161,22 +178,23 @@ class _Ruler:
             ),
         )
         labels: list[Markup] = []
-        for each in self.stretches:
+        for stretch in self.stretches:
             remark = (
-                f"{each.remark} {size_text(each.end - each.start)}" if each in remarkable else ""
+                f"{stretch.remark} {size_text(stretch.end - stretch.start)}"
+                if stretch in remarkable
+                else ""
             )
-            colour = f"color:{WARNING};font-weight:bold;" if each.users > 1 else ""
-            paint = f"background-color:{tint(WARNING if each.users else '#808690', 0.14)};" * bool(
-                remark
-            )
-            end = span("float:right;", f"{each.end:,}") if each.end == self.end else None
+            colour = f"color:{WARNING};font-weight:bold;" if stretch.users > 1 else ""
+            shade = tint(WARNING if stretch.users else "#808690", 0.14)
+            paint = f"background-color:{shade};" if remark else ""
+            end = span("float:right;", f"{stretch.end:,}") if stretch.end == self.end else None
             labels.append(
                 self.piece(
-                    each.start,
-                    each.end,
+                    stretch.start,
+                    stretch.end,
                     f"{edge}{paint}{SMALL}padding:0 3px;",
                     end,
-                    f"{each.start:,}",
+                    f"{stretch.start:,}",
                     div(colour, remark),
                     title=remark or None,
                 )
@@ -199,15 +217,14 @@ def _interval(ruler: _Ruler, subspan: Subspan, colour: str) -> Markup:
             label,
             detail,
         )
-    title = (
-        f"{access_text(subspan)} {subspan.type_name}, {_where(subspan)}"
-        + f", line {subspan.line}" * bool(subspan.line)
-    )
+    title = f"{access_text(subspan)} {subspan.type_name}, {_where(subspan)}"
+    if subspan.line:
+        title += f", line {subspan.line}"
     left, right = ruler.x(bounds[0]), ruler.x(bounds[1])
     # A narrow bar has its label beside it.
-    is_wide, beside = (
-        right - left > 30,
-        div("white-space:nowrap;overflow:hidden;font-size:12px;padding:2px 6px;", label, detail),
+    is_wide = right - left > 30
+    beside = div(
+        "white-space:nowrap;overflow:hidden;font-size:12px;padding:2px 6px;", label, detail
     )
     before = ruler.piece(
         0, bounds[0], "text-align:right;", beside if not is_wide and left > 100 - right else None
@@ -227,26 +244,30 @@ def _interval(ruler: _Ruler, subspan: Subspan, colour: str) -> Markup:
 
 
 def rulers(export: ExportFacts, subspans: Sequence[Subspan], lengths: Sequence[int] = ()) -> Markup:
-    """`lengths` gives each binding's ruler at least so many bytes, to hold it still under a slider."""
+    """Draw a ruler for each binding.
+
+    `lengths` gives each ruler's least length in bytes, so that it keeps its scale as a slider
+    moves.
+    """
     rows: list[Markup] = []
     for index, binding in enumerate(export.layout.bindings):
-        own, colour = (
-            [each for each in subspans if each.slot == binding.slot],
-            binding_colour(index),
-        )
+        own = [subspan for subspan in subspans if subspan.slot == binding.slot]
+        colour = binding_colour(index)
         ruler = _Ruler(own, lengths[index] if lengths else 0)
-        alignment = next((each.alignment for each in own if each.alignment), None)
+        alignment = next((subspan.alignment for subspan in own if subspan.alignment), None)
         spacing = ruler.tick_spacing(alignment or 4)
         facts = [
             f"base aligned to {alignment}" if alignment else "",
-            f"a tick is {size_text(spacing)}" * bool(ruler.end),
+            f"a tick is {size_text(spacing)}" if ruler.end else "",
         ]
         heading = div(
             "",
             span("font-weight:bold;margin-right:8px;", binding_name(export, binding.slot)),
             span(SMALL, " · ".join(filter(None, facts))),
         )
-        body = [_interval(ruler, each, colour) for each in own] or div(MUTED, no_subspan(export))
+        body = [_interval(ruler, subspan, colour) for subspan in own] or div(
+            MUTED, no_subspan(export)
+        )
         scale = ruler.scale(spacing, _remarkable(own)) if ruler.end else None
         rows.append(
             div(

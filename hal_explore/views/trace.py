@@ -2,12 +2,12 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
-from typing import Any, Protocol
+from typing import Protocol
 
 from markupsafe import Markup
 
 from hal_explore.analysis.logs.diff import Diff, Row
-from hal_explore.errors import counted, listed
+from hal_explore.errors import Error, counted, listed
 from hal_explore.views.diff import diff_html
 from hal_explore.views.html import (
     LINE,
@@ -30,10 +30,16 @@ from hal_explore.views.html import (
 from hal_explore.views.listing import coloured
 
 _REPORT_ROWS = 30_000
-_CHANGES_LISTED, _STAGES_READ, _STATIC_ROWS, _TEXT_ROWS, _MOMENTS_SHOWN = 30, 300, 24, 60, 60
+_CHANGES_LISTED = 30
+_STAGES_READ = 300
+_STATIC_ROWS = 24
+_TEXT_ROWS = 60
+_HISTORY_ROWS = 60
 
 
 class StageLike(Protocol):
+    """The attributes of `hx.Stage` that views use."""
+
     index: int
     name: str
     options: str
@@ -61,24 +67,57 @@ class StageLike(Protocol):
     def op_count(self) -> int: ...
 
 
+class HistoryEntryLike(StageLike, Protocol):
+    """A stage in a history, with what happened there."""
+
+    kind: str
+    form: str
+
+
+class HistoryLike(Protocol):
+    """The attributes of `hx.History` that views use."""
+
+    subject: str
+
+    def __len__(self) -> int: ...
+    def __iter__(self) -> Iterator[HistoryEntryLike]: ...
+
+
+class TraceLike(Protocol):
+    """The attributes of `hx.Trace` that views use."""
+
+    @property
+    def name(self) -> str: ...
+    @property
+    def error(self) -> Error | None: ...
+    def __len__(self) -> int: ...
+    def __iter__(self) -> Iterator[StageLike]: ...
+    def __getitem__(self, index: int, /) -> StageLike: ...
+    def find(self, text: str, /) -> HistoryLike: ...
+    def history(self, export: str, binding: int, set: int = 0, /) -> HistoryLike: ...
+
+
 def is_notable(stage: StageLike) -> bool:
     return stage.failed or bool(stage.diagnostics) or stage.changed
 
 
 def folded(stages: Iterable[StageLike]) -> Iterator[StageLike | list[StageLike]]:
-    """Each run of stages that changed nothing is a list."""
+    """Yield each notable stage, and each run of other stages between them as one list."""
     run: list[StageLike] = []
-    for each in stages:
-        if is_notable(each):
-            yield from [run, each] if run else [each]
+    for stage in stages:
+        if is_notable(stage):
+            if run:
+                yield run
+            yield stage
             run = []
         else:
-            run.append(each)
-    yield from [run] * bool(run)
+            run.append(stage)
+    if run:
+        yield run
 
 
 def _title(stage: StageLike) -> str:
-    return f"{'before ' * stage.is_before}{stage.name}"
+    return f"before {stage.name}" if stage.is_before else stage.name
 
 
 def _remark(stage: StageLike) -> str:
@@ -92,54 +131,48 @@ def _size(stage: StageLike) -> str:
 
 
 def _unchanged(run: Sequence[StageLike]) -> str:
-    return f"{len(run):,} unchanged: {listed(dict.fromkeys(each.name for each in run), 3)}"
+    return f"{len(run):,} unchanged: {listed(dict.fromkeys(stage.name for stage in run), 3)}"
 
 
-def _listed(trace: Any) -> tuple[list[StageLike | list[StageLike]], int]:
+def _listed(trace: TraceLike) -> tuple[list[StageLike | list[StageLike]], int]:
     """The first entries, and how many stages come after them."""
     entries = [*islice(folded(islice(trace, _STAGES_READ)), 2 * _CHANGES_LISTED)]
-    return entries, len(trace) - sum(len(each) if isinstance(each, list) else 1 for each in entries)
-
-
-def trace_text(trace: Any) -> str:
-    """With no op counts, which depend on the machine's vectors."""
-    entries, rest = _listed(trace)
-    lines = [f"Trace of {trace.name or 'a module'}: {counted(len(trace), 'stage')}"]
-    for each in entries:
-        if isinstance(each, list):
-            lines.append(f"      ({_unchanged(each)})")
-        else:
-            scope = f" on {each.scope}" * (each.scope != "module")
-            lines.append(f"{each.index:5} {_title(each)}{scope} {_remark(each)}".rstrip())
-    return "\n".join(
-        (*lines, *[f"  and {rest:,} more"] * (rest > 0), *[str(trace.error)] * bool(trace.error))
+    return entries, len(trace) - sum(
+        len(entry) if isinstance(entry, list) else 1 for entry in entries
     )
 
 
+def trace_text(trace: TraceLike) -> str:
+    """List the passes. Op counts are left out, since they depend on the machine's vector width."""
+    entries, rest = _listed(trace)
+    lines = [f"Trace of {trace.name or 'a module'}: {counted(len(trace), 'stage')}"]
+    for entry in entries:
+        if isinstance(entry, list):
+            lines.append(f"      ({_unchanged(entry)})")
+        else:
+            scope = f" on {entry.scope}" if entry.scope != "module" else ""
+            lines.append(f"{entry.index:5} {_title(entry)}{scope} {_remark(entry)}".rstrip())
+    if rest > 0:
+        lines.append(f"  and {rest:,} more")
+    if trace.error:
+        lines.append(str(trace.error))
+    return "\n".join(lines)
+
+
 def stage_line(stage: StageLike, extra: Child = None) -> Markup:
+    colour = f"color:{WARNING};" if stage.failed else ""
+    scope = shortened(stage.scope, 60) if stage.scope != "module" else ""
     return join(
         span(
             f"{MUTED}{MONO}display:inline-block;min-width:3em;text-align:right;margin-right:8px;",
             str(stage.index),
         ),
         span(
-            f"{MONO}{f'color:{WARNING};' * stage.failed}font-weight:bold;margin-right:8px;",
+            f"{MONO}{colour}font-weight:bold;margin-right:8px;",
             _title(stage),
         ),
         " ",
-        span(
-            SMALL,
-            " · ".join(
-                filter(
-                    None,
-                    (
-                        _remark(stage),
-                        shortened(stage.scope, 60) * (stage.scope != "module"),
-                        _size(stage),
-                    ),
-                )
-            ),
-        ),
+        span(SMALL, " · ".join(filter(None, (_remark(stage), scope, _size(stage))))),
         extra,
     )
 
@@ -166,28 +199,30 @@ def stage_details(stage: StageLike, rows: int) -> Markup:
     )
 
 
-def _passes(trace: Any, entries: Iterable[StageLike | list[StageLike]], rows: int) -> Child:
+def _passes(trace: TraceLike, entries: Iterable[StageLike | list[StageLike]], rows: int) -> Child:
     return (
         error_box(trace.error) if trace.error else None,
-        [unchanged_line(x) if isinstance(x, list) else stage_details(x, rows) for x in entries],
+        [
+            unchanged_line(entry) if isinstance(entry, list) else stage_details(entry, rows)
+            for entry in entries
+        ],
     )
 
 
-def trace_html(trace: Any) -> Markup:
+def trace_html(trace: TraceLike) -> Markup:
     entries, rest = _listed(trace)
+    more = f"{rest:,} more stages. " if rest > 0 else ""
     return frame(
         "trace",
         trace.name,
         [counted(len(trace), "stage")],
         _passes(trace, entries, _STATIC_ROWS),
-        note(
-            f"{f'{rest:,} more stages. ' * (rest > 0)}Open a pass for the start of its diff; .explore() has it all."
-        ),
+        note(f"{more}Open a pass for the start of its diff; .explore() has it all."),
     )
 
 
-def whole_trace_html(trace: Any) -> Markup:
-    """For a report. The longer the trace, the less it has of each diff."""
+def whole_trace_html(trace: TraceLike) -> Markup:
+    """Every stage, for a report. The longer the trace, the fewer rows of each diff are kept."""
     entries = [*folded(trace)]
     rows = min(max(_REPORT_ROWS // len(entries), 10), 400)
     return frame(
@@ -220,30 +255,20 @@ def _facts(stage: StageLike, diff: Diff) -> list[str]:
 
 def stage_text(stage: StageLike) -> str:
     diff = stage.diff
-    lines = [shortened(each, 200) for each in str(diff).split("\n")] if stage.changed else []
+    lines = [shortened(line, 200) for line in str(diff).split("\n")] if stage.changed else []
     head = f"Stage {stage.index}, {_title(stage)}: {', '.join(filter(None, _facts(stage, diff)))}"
-    more = [f"  and {len(lines) - _TEXT_ROWS:,} more lines"] * (len(lines) > _TEXT_ROWS)
-    return "\n".join(
-        filter(
-            None,
-            (
-                head,
-                stage.explanation,
-                stage.ambiguity,
-                stage.diagnostics,
-                *lines[:_TEXT_ROWS],
-                *more,
-            ),
-        )
-    )
+    if len(lines) > _TEXT_ROWS:
+        lines[_TEXT_ROWS:] = [f"  and {len(lines) - _TEXT_ROWS:,} more lines"]
+    about = stage.explanation, stage.ambiguity, stage.diagnostics
+    return "\n".join(filter(None, (head, *about, *lines)))
 
 
-def rows_of(stage: StageLike, diff: Diff, is_whole: bool) -> Sequence[Row | int]:
+def rows_of(stage: StageLike, diff: Diff, *, is_whole: bool) -> Sequence[Row | int]:
     return diff.rows if is_whole or not stage.changed else diff.shown()
 
 
 def stage_html(
-    stage: StageLike, diff: Diff | None = None, is_whole: bool = False, first: int = 0
+    stage: StageLike, diff: Diff | None = None, *, is_whole: bool = False, first: int = 0
 ) -> Markup:
     diff = diff or stage.diff
     return frame(
@@ -252,7 +277,7 @@ def stage_html(
         [*_facts(stage, diff), _size(stage)],
         div("", stage.explanation),
         _about(stage),
-        diff_html(diff, rows_of(stage, diff, is_whole), first),
+        diff_html(diff, rows_of(stage, diff, is_whole=is_whole), first),
     )
 
 
@@ -260,37 +285,38 @@ def _cause(stage: StageLike) -> str:
     return f"{stage.cause} (ambiguous)" if stage.ambiguity else stage.cause
 
 
-def history_text(subject: str, moments: Sequence[Any]) -> str:
-    lines = (
-        f"{x.index:5} {_cause(x)}: {x.kind} {x.form}".rstrip() for x in moments[:_MOMENTS_SHOWN]
-    )
-    more = [f"  and {len(moments) - _MOMENTS_SHOWN:,} more"] * (len(moments) > _MOMENTS_SHOWN)
-    return "\n".join((f"History of {subject}: {counted(len(moments), 'change')}", *lines, *more))
+def history_text(subject: str, entries: Sequence[HistoryEntryLike]) -> str:
+    lines = [f"History of {subject}: {counted(len(entries), 'change')}"]
+    for entry in entries[:_HISTORY_ROWS]:
+        lines.append(f"{entry.index:5} {_cause(entry)}: {entry.kind} {entry.form}".rstrip())
+    if len(entries) > _HISTORY_ROWS:
+        lines.append(f"  and {len(entries) - _HISTORY_ROWS:,} more")
+    return "\n".join(lines)
 
 
-def moment_label(moment: Any) -> Markup:
+def entry_label(entry: HistoryEntryLike) -> Markup:
     badge = f"background-color:{tint('#2f86d6')};border:1px solid {LINE};border-radius:8px;padding:0 6px;"
     return join(
-        span(f"{badge}font-size:11px;white-space:nowrap;margin-right:6px;", moment.kind),
+        span(f"{badge}font-size:11px;white-space:nowrap;margin-right:6px;", entry.kind),
         " ",
-        span(f"{MONO}font-size:11px;", coloured(shortened(moment.form, 300))),
+        span(f"{MONO}font-size:11px;", coloured(shortened(entry.form, 300))),
     )
 
 
-def history_html(subject: str, moments: Sequence[Any]) -> Markup:
+def history_html(subject: str, entries: Sequence[HistoryEntryLike]) -> Markup:
     rows = (
         (
-            span(MONO + MUTED, str(each.index)),
-            span(f"{MONO}white-space:nowrap;", _cause(each)),
-            moment_label(each),
+            span(MONO + MUTED, str(entry.index)),
+            span(f"{MONO}white-space:nowrap;", _cause(entry)),
+            entry_label(entry),
         )
-        for each in moments[:_MOMENTS_SHOWN]
+        for entry in entries[:_HISTORY_ROWS]
     )
-    more = len(moments) - _MOMENTS_SHOWN
+    more = len(entries) - _HISTORY_ROWS
     return frame(
         "history",
         subject,
-        [counted(len(moments), "change")],
-        div("overflow-x:auto;", table(("stage", "pass", "form"), rows)) if moments else None,
+        [counted(len(entries), "change")],
+        div("overflow-x:auto;", table(("stage", "pass", "form"), rows)) if entries else None,
         note(f"and {more:,} more") if more > 0 else None,
     )

@@ -24,25 +24,30 @@ class Constant:
     dimensions: tuple[tuple[Subspan, int], ...]
     """The subspans and axes whose extent depends on it."""
     is_high_word: bool
+    """Whether it is the upper half of a 64-bit offset or extent."""
 
 
 def ordinals_behind(value: SSAValue | int | None) -> set[int]:
     """The push constants from which a value is computed."""
-    ordinals, seen = set[int](), {value}
+    ordinals: set[int] = set()
+    seen = {value}
     pending = [value]
     while pending:
-        each = pending.pop()
-        if isinstance(each, OpResult):
-            op: Operation = each.op
+        current = pending.pop()
+        if isinstance(current, OpResult):
+            op: Operation = current.op
             if isinstance(op, ConstantLoadOp):
                 ordinals.add(op.index)
-            inputs = {op.operands[each.index]} if isinstance(op, PASS_THROUGH) else set(op.operands)
+            inputs = (
+                {op.operands[current.index]} if isinstance(op, PASS_THROUGH) else set(op.operands)
+            )
             pending += inputs - seen
             seen |= inputs
     return ordinals
 
 
 def _loaded(function: Operation | None, count: int) -> set[int] | None:
+    """The ordinals that a function loads, or None if its IR does not show them."""
     if isinstance(function, structure.FuncOp):
         return constants_loaded_by(function, count)
     if not isinstance(function, Function) or not function.body.blocks or is_lowered(function):
@@ -56,7 +61,7 @@ def _loaded(function: Operation | None, count: int) -> set[int] | None:
 def constants_of(
     count: int, function: Operation | None, subspans: Sequence[Subspan]
 ) -> list[Constant]:
-    """`function` may be a lowered one."""
+    """Describe each of a kernel's `count` push constants. `function` may already be lowered."""
     loaded = _loaded(function, count)
     places = [
         (subspan, axis, value, ordinals_behind(value))
@@ -67,14 +72,15 @@ def constants_of(
     found: list[Constant] = []
     for ordinal in range(count):
         own = [place for place in places if ordinal in place[3]]
-        probe = launch_ranges([int(each == ordinal) for each in range(count)]) if own else None
+        # If setting only this constant to 1 gives 2^32 or more, it is a high word.
+        probe = launch_ranges([int(other == ordinal) for other in range(count)]) if own else None
         found.append(
             Constant(
                 ordinal,
-                None if loaded is None else ordinal in loaded,
-                tuple(subspan for subspan, axis, _, _ in own if axis < 0),
-                tuple((subspan, axis) for subspan, axis, _, _ in own if axis >= 0),
-                probe is not None
+                is_loaded=None if loaded is None else ordinal in loaded,
+                offsets=tuple(subspan for subspan, axis, _, _ in own if axis < 0),
+                dimensions=tuple((subspan, axis) for subspan, axis, _, _ in own if axis >= 0),
+                is_high_word=probe is not None
                 and all((probe.exact(value) or 0) >= 2**32 for _, _, value, _ in own),
             )
         )

@@ -31,26 +31,27 @@ def _steps(root: Operation) -> Iterator[Operation]:
 
 
 def dataflow(function: Function) -> list[Flow]:
+    """The edges between the ops that handle tensors or memrefs. A write points at the memory written."""
     flows: list[Flow] = []
-    makers: dict[SSAValue, Operation] = {}
+    producers: dict[SSAValue, Operation] = {}
     for op in _steps(function):
         is_whole = isinstance(op, linalg.DestinationOp | tensor.PadOp)
         uses = [
             (user, i, v)
             for user in (op.walk() if is_whole else [op])
             for i, v in enumerate(user.operands)
-            if v in makers
+            if v in producers
         ]
         for user, number, value in uses:
             is_memory = isinstance(value.type, MemRefType | DispatchTensorType)
             effect = effect_on(user, number)[0] if is_memory else READS
             if effect != WRITES:
-                flows.append(Flow(makers[value], op, value))
+                flows.append(Flow(producers[value], op, value))
             if effect >= WRITES:
-                flows.append(Flow(op, makers[value], value))
-        makes_data = any(isinstance(each.type, TensorType | MemRefType) for each in op.results)
+                flows.append(Flow(op, producers[value], value))
+        makes_data = any(isinstance(result.type, TensorType | MemRefType) for result in op.results)
         if (uses or makes_data or isinstance(op, SubspanOp)) and not isinstance(op, tensor.EmptyOp):
-            makers |= dict.fromkeys(op.results, op)
+            producers |= dict.fromkeys(op.results, op)
         if uses and op.name == "scf.yield" and (parent := op.parent_op()):
-            makers |= dict.fromkeys(parent.results, op)
-    return list({(each.source, each.target): each for each in flows}.values())
+            producers |= dict.fromkeys(parent.results, op)
+    return list({(flow.source, flow.target): flow for flow in flows}.values())

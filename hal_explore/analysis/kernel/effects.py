@@ -1,4 +1,8 @@
-"""What ops do with the memory that they are given."""
+"""Whether an op reads or writes a memref operand.
+
+`effect_on` answers for one operand, and names the values that alias it, such as a subview or a loop
+argument. `uses_of` follows those aliases, so that `effects_of` covers a whole subspan.
+"""
 
 from collections.abc import Iterator, Sequence
 
@@ -62,7 +66,7 @@ def unknown_user(op: SubspanOp) -> Operation:
 
 
 def effect_on(op: Operation, operand: int) -> tuple[frozenset[str], Sequence[SSAValue]]:
-    """What an op does with a memref, and the other memrefs through which it may be reached."""
+    """An op's effect on its memref operand, and the values that become aliases of that operand."""
     if isinstance(op, memref.LoadOp | vector.TransferReadOp | kernel.LoadOp | dispatch.LoadOp):
         return READS, ()
     if isinstance(op, memref.StoreOp | vector.TransferWriteOp | kernel.StoreOp | dispatch.StoreOp):
@@ -79,7 +83,7 @@ def effect_on(op: Operation, operand: int) -> tuple[frozenset[str], Sequence[SSA
 
 
 def _passed_to(op: Operation, operand: int) -> Sequence[SSAValue] | None:
-    """The values that an operand becomes, if the op is known not to touch its bytes."""
+    """The aliases that an op makes of an operand, or None if it may touch the operand's bytes."""
     parent, function = op.parent_op(), enclosing_function(op)
     module = function and function.parent
     match op:

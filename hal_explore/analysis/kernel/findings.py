@@ -13,9 +13,9 @@ class Finding(NamedTuple):
     message: str
     line: int | None
     workgroup: tuple[int, int, int] | None = None
-    """The first that was seen at fault."""
+    """The first workgroup in which the fault was seen."""
     binding: int | None = None
-    """By flat index. The bytes count from its start, or else from that of their tensor or allocation."""
+    """The flat index. `offset` counts from this binding's start or, with none, the allocation's."""
     offset: int | None = None
     length: int | None = None
     command: int | None = None
@@ -26,12 +26,13 @@ class Finding(NamedTuple):
 
 def in_order(findings: Iterable[Finding]) -> list[Finding]:
     return sorted(
-        dict.fromkeys(findings), key=lambda each: (each.line or 0, (each.workgroup or ())[::-1])
+        dict.fromkeys(findings),
+        key=lambda finding: (finding.line or 0, (finding.workgroup or ())[::-1]),
     )
 
 
 def misalignment(subspan: Subspan, binding: int, start: int = 0) -> Iterator[Finding]:
-    """`start` is where the binding is in its buffer."""
+    """Report a subspan that is not aligned to its elements. `start` is the binding's byte offset."""
     element = subspan.element_type
     if (
         element
@@ -43,5 +44,10 @@ def misalignment(subspan: Subspan, binding: int, start: int = 0) -> Iterator[Fin
             f"which is not a multiple of {size}"
         )
         yield Finding(
-            "misaligned", message, subspan.line, None, binding, subspan.offset, subspan.byte_length
+            "misaligned",
+            message,
+            subspan.line,
+            binding=binding,
+            offset=subspan.offset,
+            length=subspan.byte_length,
         )

@@ -1,10 +1,13 @@
-"""The bytes of each binding that a kernel really loads and stores, given its push constants."""
+"""The bytes of each binding that a kernel loads and stores, given its push constants.
+
+The slice of a `dispatch.tensor.load` or `store` is evaluated to runs of contiguous bytes. For a
+memref, or a slice that the constants do not determine, the whole subspan is an upper bound.
+"""
 
 import math
-from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
 
-import numpy as np
 from xdsl.ir import Operation, Use
 
 from hal_explore.abi.encoding import bytes_for
@@ -17,67 +20,65 @@ from hal_explore.dialects.ranges import Ranges
 from hal_explore.dialects.upstream import linalg
 
 _MOST_RUNS = 1 << 12
+_Transfer = dispatch.LoadOp | dispatch.StoreOp
 
 
 class Touch(NamedTuple):
+    """The bytes of a subspan that one op reads or writes."""
+
     subspan: Subspan
     writes: bool
     runs: Sequence[tuple[int, int]]
-    """Starts and ends, from the binding's start."""
+    """The start and end of each run of bytes, counted from the start of the binding."""
     is_exact: bool
-    """Otherwise the kernel may touch any of these bytes."""
+    """If false, `runs` is only an upper bound."""
     op: Operation
     is_inside: bool = True
-    """Whether its slice keeps to the subspan's shape."""
+    """Whether its slice stays within the subspan's shape."""
     is_unknown: bool = False
     """Whether we do not know the op, which may then read these bytes, write them or do neither."""
 
 
 def footprint(export: ExportFacts, words: Sequence[int]) -> Iterator[Touch]:
     ranges = launch_ranges(words)
-    for each in placed(export.subspans, ranges):
-        whole = [(each.offset or 0, each.end if each.end is not None else 1 << 62)]
-        users = [use.operation for use in each.op.result.uses]
-        if not all(isinstance(op, dispatch.LoadOp | dispatch.StoreOp) for op in users):
-            for use in uses_of(each.op.result):
+    for subspan in placed(export.subspans, ranges):
+        whole = [(subspan.offset or 0, subspan.end if subspan.end is not None else 1 << 62)]
+        users = [use.operation for use in subspan.op.result.uses]
+        transfers = [op for op in users if isinstance(op, _Transfer)]
+        if len(transfers) < len(users):
+            for use in uses_of(subspan.op.result):
                 for effect in sorted(effect_on(use.operation, use.index)[0]):
                     yield Touch(
-                        each,
-                        effect in WRITES,
-                        whole,
-                        False,
-                        use.operation,
+                        subspan,
+                        writes=effect in WRITES,
+                        runs=whole,
+                        is_exact=False,
+                        op=use.operation,
                         is_unknown=effect in UNKNOWN,
                     )
             continue
-        for op in users:
+        for op in transfers:
             if not op.results or any(map(_needs_values, op.results[0].uses)):
-                runs = _runs(each, op, ranges)
-                is_exact, is_inside = runs is not None, _is_inside(each, op, ranges)
+                runs = _runs(subspan, op, ranges)
                 yield Touch(
-                    each,
-                    not op.results,
-                    runs if runs is not None else whole,
-                    is_exact,
-                    op,
-                    is_inside,
+                    subspan,
+                    writes=not op.results,
+                    runs=runs if runs is not None else whole,
+                    is_exact=runs is not None,
+                    op=op,
+                    is_inside=_is_inside(subspan, op, ranges),
                 )
 
 
 def always_stores(export: ExportFacts) -> bool:
     """Whether each store is sure to run, whatever the data and the workgroups."""
-    function, users = (
-        export.function,
-        (use.operation for x in export.subspans for use in x.op.result.uses),
-    )
-    is_plain = all(
-        isinstance(op, dispatch.LoadOp | dispatch.StoreOp) and op.parent_op() is function
-        for op in users
-    )
+    function = export.function
+    users = (use.operation for subspan in export.subspans for use in subspan.op.result.uses)
+    is_plain = all(isinstance(op, _Transfer) and op.parent_op() is function for op in users)
     return function is not None and is_plain and is_left_to_scheduler(function)
 
 
-def _is_inside(subspan: Subspan, op: Any, ranges: Ranges) -> bool:
+def _is_inside(subspan: Subspan, op: _Transfer, ranges: Ranges) -> bool:
     for extent, *field in zip(subspan.shape, *op.slice, strict=True):
         start, size, step = map(ranges.exact, field)
         if extent is None or start is None or not size or step is None:
@@ -88,35 +89,39 @@ def _is_inside(subspan: Subspan, op: Any, ranges: Ranges) -> bool:
 
 
 def _needs_values(use: Use) -> bool:
-    """An output that an op overwrites gives only its shape."""
+    """Whether a use reads the tensor's elements. An output that is overwritten gives only its shape."""
     op = use.operation
     if isinstance(op, linalg.DestinationOp):
         return op.uses_values_of(use.index)
     return op.name != "tensor.dim" and not (isinstance(op, linalg.SoftmaxOp) and use.index)
 
 
-def _runs(subspan: Subspan, op: Any, ranges: Ranges) -> list[tuple[int, int]] | None:
-    fields: Any = [[ranges.exact(each) for each in field] for field in op.slice]
-    shape: Any = subspan.shape
-    if subspan.offset is None or any(None in each for each in (*fields, shape)):
+def _all_known(numbers: Iterable[int | None]) -> list[int] | None:
+    given = list(numbers)
+    return None if None in given else [number or 0 for number in given]
+
+
+def _runs(subspan: Subspan, op: _Transfer, ranges: Ranges) -> list[tuple[int, int]] | None:
+    """The contiguous byte ranges of a slice. None if they are unknown, or too many to list."""
+    offsets, sizes, steps = (_all_known(map(ranges.exact, field)) for field in op.slice)
+    shape = _all_known(subspan.shape)
+    if subspan.offset is None or shape is None or offsets is None or sizes is None or steps is None:
         return None
-    if 0 in fields[1]:
+    if 0 in sizes:
         return []
     strides = [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
-    first, length, outer = (
-        sum(a * b for a, b in zip(fields[0], strides, strict=True)),
-        1,
-        list[tuple[int, int]](),
-    )
-    for size, step, stride in reversed(list(zip(fields[1], fields[2], strides, strict=True))):
+    # Inner dimensions merge into one run while they are contiguous. The outer ones repeat it.
+    length = 1
+    outer: list[tuple[int, int]] = []
+    for size, step, stride in reversed(list(zip(sizes, steps, strides, strict=True))):
         if step * stride == length and not outer:
             length *= size
         elif size != 1:
             outer.append((size, step * stride))
     if not 0 < math.prod(size for size, _ in outer) <= _MOST_RUNS or length < 0:
         return None
-    starts: Any = np.array([first], object)
+    starts = [sum(index * stride for index, stride in zip(offsets, strides, strict=True))]
     for size, stride in outer:
-        starts = (np.arange(size, dtype=object)[:, None] * stride + starts).ravel()
-    bits, offset = subspan.element_bits, subspan.offset
-    return [(offset + each * bits // 8, offset + bytes_for(each + length, bits)) for each in starts]
+        starts = [index * stride + start for index in range(size) for start in starts]
+    bits, base = subspan.element_bits, subspan.offset
+    return [(base + start * bits // 8, base + bytes_for(start + length, bits)) for start in starts]

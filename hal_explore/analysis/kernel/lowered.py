@@ -1,4 +1,4 @@
-"""What can still be told of a kernel that has been lowered past the HAL's interface."""
+"""Facts about a kernel whose `hal.interface` ops have been lowered away."""
 
 import re
 
@@ -16,7 +16,7 @@ _SYMBOL = re.compile(rf"@({STRING}|[\w$.\-]+)")
 
 
 def symbol_of(op: Operation | None) -> str:
-    """An opaque op, such as `llvm.func`, has its name only in its text."""
+    """An op's symbol name. An opaque op, such as `llvm.func`, has it only in its text."""
     if isinstance(op, OpaqueOp):
         match = _SYMBOL.search(str(op.pieces[0])) if op.pieces else None
         return match[1].strip('"') if match else ""
@@ -43,7 +43,10 @@ def lowered_function(export: ExportOp) -> Operation | None:
 
 
 def constants_loaded_by(function: structure.FuncOp, count: int) -> set[int] | None:
-    """The ordinals that a shader loads. None unless it takes just the layout's words, by fixed indices."""
+    """The ordinals of the push constants that a shader loads.
+
+    None unless its push constant block is an array of `count` i32s, which it indexes by constants.
+    """
     loaded = set[int]()
     for op in function.walk():
         if name_of(op) == "spirv.FunctionCall":

@@ -24,6 +24,8 @@ from hal_explore.dialects.hal.executable import (
 
 @dataclass(frozen=True)
 class ExportFacts:
+    """An export op, with what is derived from it and from its function."""
+
     op: ExportOp
 
     @property
@@ -65,7 +67,7 @@ class ExportFacts:
 
     @cached_property
     def lowered(self) -> Operation | None:
-        """Its function, if that is past the HAL's interface and so has no subspans."""
+        """Its function, if that has been lowered and so has no subspans."""
         return lowered_function(self.op)
 
     @property
@@ -75,7 +77,7 @@ class ExportFacts:
 
     @property
     def has_interface(self) -> bool:
-        """Whether its subspans tell all that it does with its bindings."""
+        """Whether its subspans show every use of its bindings."""
         return self.function is not None and bool(self.function.body.blocks) and not self.lowered
 
     @cached_property
@@ -85,7 +87,9 @@ class ExportFacts:
     @cached_property
     def written(self) -> frozenset[int]:
         """The flat indices of the bindings that it writes."""
-        return frozenset(self.layout.flat_index(*x.slot) for x in self.subspans if x.writes)
+        return frozenset(
+            self.layout.flat_index(*subspan.slot) for subspan in self.subspans if subspan.writes
+        )
 
     @cached_property
     def constants(self) -> list[Constant]:
@@ -93,10 +97,12 @@ class ExportFacts:
 
 
 def exports_of(module: ModuleOp) -> dict[str, ExportFacts]:
-    """By name or, where names clash, by `executable::variant::export`."""
+    """The exports, keyed by name or, where names clash, by `executable::variant::export`."""
     exports = [ExportFacts(op) for op in exports_in(module)]
-    uses = Counter(each.name for each in exports)
-    return {each.name if uses[each.name] == 1 else each.full_name: each for each in exports}
+    uses = Counter(export.name for export in exports)
+    return {
+        export.name if uses[export.name] == 1 else export.full_name: export for export in exports
+    }
 
 
 def host_functions(module: ModuleOp | vm.ModuleOp) -> dict[str, Function]:
@@ -104,7 +110,7 @@ def host_functions(module: ModuleOp | vm.ModuleOp) -> dict[str, Function]:
     found: dict[str, Function] = {}
     for op in module.body.ops:
         if isinstance(op, ModuleOp | vm.ModuleOp) and not any(
-            isinstance(each, ExportOp) for each in module.body.ops
+            isinstance(sibling, ExportOp) for sibling in module.body.ops
         ):
             found |= host_functions(op)
         elif isinstance(op, vm.ExportOp):

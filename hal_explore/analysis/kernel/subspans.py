@@ -1,4 +1,8 @@
-"""What a kernel's subspans are, and where given push constants put them."""
+"""A kernel's subspans: their shapes, offsets and access.
+
+`subspans_of` describes them from the IR alone, with None for what depends on push constants.
+`placed` fills that in for one launch, by range analysis.
+"""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -36,7 +40,7 @@ class Subspan:
     offset: int | None
     """In bytes, from the start of the binding."""
     alignment: int | None
-    """What the IR promises of the binding's start, not of the offset."""
+    """The alignment that the IR declares for the binding's start. It says nothing of `offset`."""
     line: int | None
     op: SubspanOp = field(repr=False, compare=False)
     effects: frozenset[str] = field(repr=False)
@@ -49,7 +53,7 @@ class Subspan:
 
     @property
     def reads(self) -> bool:
-        """A call takes an input even for a subspan that nothing uses."""
+        """Whether a call takes an input for it: if it is read, or if nothing uses it."""
         return self.effects >= READS or not self.effects
 
     @property
@@ -77,7 +81,7 @@ class Subspan:
 
     @property
     def element_bits(self) -> int:
-        """A byte stands for an element of unknown size."""
+        """The stored width of an element, or 8 if that is unknown."""
         return stored_bits(self.op.shaped or self.op.result.type) or 8
 
     @property
@@ -94,9 +98,9 @@ class Subspan:
 
     @property
     def view_type(self) -> ViewType:
-        """For one whose shape and element type are known."""
+        """Its type as a buffer view. Its shape and element type must be known."""
         assert self.element_type is not None
-        return ViewType(tuple(each or 0 for each in self.shape), self.element_type)
+        return ViewType(tuple(extent or 0 for extent in self.shape), self.element_type)
 
     @property
     def type_name(self) -> str:
@@ -109,14 +113,15 @@ def _layout_of(type: Attribute | None) -> Attribute:
 
 
 def strides_of(type: Attribute | None, shape: Sequence[int | None]) -> tuple[int, ...] | None:
-    """A stride that the type leaves open is row-major, as IREE takes it. None if any is unknown."""
+    """A memref's strides in elements, or None if unknown. A dynamic stride is row-major, as in IREE."""
     layout = _layout_of(type)
     if not isinstance(layout, NoneAttr | StridedLayoutAttr):
         return None
     given = layout.get_strides() if isinstance(layout, StridedLayoutAttr) else [None] * len(shape)
     if len(given) != len(shape):
         return None
-    strides, dense = list[int](), 1
+    strides: list[int] = []
+    dense = 1
     for extent, stride in reversed([*zip(shape, given, strict=True)]):
         if extent is None:
             return None
@@ -126,7 +131,9 @@ def strides_of(type: Attribute | None, shape: Sequence[int | None]) -> tuple[int
 
 
 def elements_spanned(type: Attribute, shape: Sequence[int | None]) -> int | None:
-    """From the first element to the last, both included. None if that is unknown or runs backwards."""
+    """How many elements of memory a memref spans, gaps included. None if unknown, or if a stride is
+    negative.
+    """
     strides, extents = strides_of(type, shape), [extent or 0 for extent in shape]
     if strides is None:
         return None
@@ -138,35 +145,45 @@ def elements_spanned(type: Attribute, shape: Sequence[int | None]) -> int | None
 
 
 def layout_offset(type: Attribute) -> int:
-    """The elements that a memref's type puts before its first, or 0 if it does not say."""
+    """The static offset in a memref's layout, in elements, or else 0."""
     layout = _layout_of(type)
     return (layout.get_offset() or 0) if isinstance(layout, StridedLayoutAttr) else 0
 
 
 def call_order(subspans: Sequence[Subspan]) -> tuple[list[list[Subspan]], list[Subspan]]:
-    """A call's inputs and results. Read-only subspans at one offset share an input: any of the longest."""
+    """The subspans that are a call's inputs, and those that are its results, in order.
+
+    Read-only subspans at one offset share an input, so each input is a list: the longest subspans
+    at that offset, any of whose types it may have.
+    """
 
     def known(number: int | None) -> float:
         return math.inf if number is None else number
 
-    ordered = sorted(subspans, key=lambda each: (each.slot, known(each.offset)))
+    ordered = sorted(subspans, key=lambda subspan: (subspan.slot, known(subspan.offset)))
     groups: dict[object, list[Subspan]] = {}
-    for each in (each for each in ordered if each.reads):
-        is_alone = each.writes or each.offset is None
-        groups.setdefault(id(each) if is_alone else (each.slot, each.offset), []).append(each)
+    for subspan in (subspan for subspan in ordered if subspan.reads):
+        is_alone = subspan.writes or subspan.offset is None
+        groups.setdefault(id(subspan) if is_alone else (subspan.slot, subspan.offset), []).append(
+            subspan
+        )
     inputs = [
-        [each for each in group if known(each.end) == max(known(x.end) for x in group)]
+        [
+            subspan
+            for subspan in group
+            if known(subspan.end) == max(known(other.end) for other in group)
+        ]
         for group in groups.values()
     ]
-    return inputs, [each for each in ordered if each.writes]
+    return inputs, [subspan for subspan in ordered if subspan.writes]
 
 
 def interface_ops(function: Function) -> Iterator[Operation]:
     """The ops of a function and of those that it calls, in IR order."""
     called = called_by(function)
-    for each in function.parent.ops if function.parent and len(called) > 1 else called:
-        if each in called:
-            yield from each.walk()
+    for candidate in function.parent.ops if function.parent and len(called) > 1 else called:
+        if candidate in called:
+            yield from candidate.walk()
 
 
 def launch_ranges(constants: Sequence[int] | None) -> Ranges:
@@ -184,10 +201,10 @@ def subspans_of(function: Function) -> tuple[Subspan, ...]:
 
 
 def placed(subspans: Sequence[Subspan], ranges: Ranges) -> tuple[Subspan, ...]:
-    """The subspans with all that a launch's constants determine."""
+    """The subspans again, with the offsets and extents that a launch's constants determine."""
     return tuple(
-        each if each.end is not None else _describe(each.op, each.effects, ranges)
-        for each in subspans
+        subspan if subspan.end is not None else _describe(subspan.op, subspan.effects, ranges)
+        for subspan in subspans
     )
 
 
@@ -200,13 +217,13 @@ def _describe(op: SubspanOp, effects: frozenset[str], ranges: Ranges) -> Subspan
     offsets_differ = bool(in_type) and offset not in (None, in_type)
     return Subspan(
         *op.slot,
-        access_name(effects),
-        shape,
-        element,
-        in_type if offsets_differ else offset,
-        int_of(op.alignment),
-        line_of(op),
-        op,
-        effects,
-        offsets_differ,
+        access=access_name(effects),
+        shape=shape,
+        element_type=element,
+        offset=in_type if offsets_differ else offset,
+        alignment=int_of(op.alignment),
+        line=line_of(op),
+        op=op,
+        effects=effects,
+        offsets_differ=offsets_differ,
     )

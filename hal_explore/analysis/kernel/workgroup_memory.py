@@ -23,7 +23,7 @@ class _Layout(NamedTuple):
 
 
 def bytes_in_shader(entry: structure.FuncOp) -> int | None:
-    """Of the variables that an entry point uses. None if the size of one is not known."""
+    """The size of the `Workgroup` variables that an entry point uses, or None if it is unknown."""
     siblings = list(entry.parent.ops) if entry.parent else []
     has_calls = any(op.name == "spirv.FunctionCall" for op in entry.walk())
     used = {
@@ -71,7 +71,7 @@ def _layout_of(type: Attribute) -> _Layout | None:
 
 
 def bytes_in_source(function: Function) -> int | None:
-    """Of its allocations. None if it has none yet, or if the size of one is not known."""
+    """The size of a kernel's workgroup allocations. None if it has none yet, or one of unknown size."""
     sizes = [_bytes_of(op) for op in interface_ops(function) if _allocates(op)]
     return sum(filter(None, sizes)) if sizes and None not in sizes else None
 

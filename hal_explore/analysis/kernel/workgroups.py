@@ -26,7 +26,7 @@ def workload_of(function: Function, ranges: Ranges) -> dict[int, int]:
 def workgroup_count(
     export: ExportOp, function: Function | None, ranges: Ranges, workload: Sequence[int] | None
 ) -> Sequence[int]:
-    """What the export's count region gives. `function` and `ranges` are the kernel's, unlowered."""
+    """Evaluate the export's count region. `function` is the kernel before lowering, with its `ranges`."""
     block = export.count.blocks.first
     if block is None:
         sizes = zip([*(workload or ()), 1, 1, 1], export.size, strict=False)
@@ -35,10 +35,10 @@ def workgroup_count(
     if (
         function
         and isinstance(ending, ReturnOp)
-        and any(isinstance(each.owner, CountFromSliceOp) for each in ending.operands)
+        and any(isinstance(operand.owner, CountFromSliceOp) for operand in ending.operands)
     ):
         return _count_left_open(export, function)
-    arguments = [each for each in block.args if each.type == INDEX]
+    arguments = [argument for argument in block.args if argument.type == INDEX]
     if workload is not None and len(workload) != len(arguments):
         raise error_at(
             export,
@@ -49,13 +49,17 @@ def workgroup_count(
         if function and workload is None
         else dict(enumerate(workload or ()))
     )
-    known: dict[SSAValue, int | None] = {each: given.get(i) for i, each in enumerate(arguments)}
+    known: dict[SSAValue, int | None] = {
+        argument: given.get(i) for i, argument in enumerate(arguments)
+    }
     inner = Ranges(known.get)
     count = (
-        [inner.exact(each) for each in ending.operands] if isinstance(ending, ReturnOp) else [None]
+        [inner.exact(operand) for operand in ending.operands]
+        if isinstance(ending, ReturnOp)
+        else [None]
     )
     if None not in count:
-        return [each or 0 for each in count]
+        return [extent or 0 for extent in count]
     if None in known.values():
         hint = f"pass workload= with {counted(len(arguments), 'value')}, or {_OVERRIDE}"
         raise error_at(
@@ -65,7 +69,11 @@ def workgroup_count(
 
 
 def _count_left_open(export: ExportOp, function: Function) -> Sequence[int]:
-    """One workgroup does it all, if the kernel steps by the count wherever it starts from its id."""
+    """Choose a count where the export leaves it to the compiler.
+
+    One workgroup covers all the work, provided that the kernel reads the workgroup count on each
+    axis on which it reads its id, as a grid-stride loop does.
+    """
     ops = list(interface_ops(function))
     ids, counts = (
         {op.axis for op in ops if isinstance(op, kind)}

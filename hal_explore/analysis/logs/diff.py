@@ -1,9 +1,13 @@
-"""The difference between two printouts of IR. Values that are only renamed are the same."""
+"""The difference between two printouts of IR, ignoring the names of SSA values.
+
+Lines are matched with all names blanked out. A second walk tracks what each definition is now
+called, and marks a matched line as changed if it uses another value than it did.
+"""
 
 import re
 from collections.abc import Collection, Iterator, Sequence
 from itertools import count, zip_longest
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from rapidfuzz import fuzz, process
 from rapidfuzz.distance import Indel
@@ -24,8 +28,9 @@ def op_count(text: str) -> int:
 
 
 def _numbered(text: str) -> list[int]:
-    """For each mention of a value or block, the number of its definition. Regions use names again."""
-    numbers, found = dict[str, int](), list[int]()
+    """For each mention of a value or block, a number for its definition. A name may be defined again."""
+    numbers: dict[str, int] = {}
+    found: list[int] = []
     for name, defines in _MENTION.findall(text):
         if defines or name not in numbers:
             numbers[name] = len(found)
@@ -34,7 +39,7 @@ def _numbered(text: str) -> list[int]:
 
 
 def _squeezed(text: str) -> str:
-    """Without what a pass may change to no effect: spaces, and the names of values."""
+    """The text without spaces or the names of values, which a pass may change to no effect."""
     return _NAME.sub("%", text).replace(" ", "")
 
 
@@ -58,13 +63,15 @@ class Row(NamedTuple):
 
 class Diff:
     def __init__(self, old: str | None, new: str) -> None:
-        self.old, self.new = [] if old is None else old.split("\n"), new.split("\n")
+        self.old = [] if old is None else old.split("\n")
+        self.new = new.split("\n")
         self._renamed: dict[int, set[int]] = {}
         """For a new line that is otherwise the same, which of its mentions are of other values."""
         self.rows = list(self._rows())
 
     def _rows(self) -> Iterator[Row]:
-        old, new, shortest = self.old, self.new, min(len(self.old), len(self.new))
+        old, new = self.old, self.new
+        shortest = min(len(old), len(new))
         head = next((i for i in range(shortest) if old[i] != new[i]), shortest)
         tail = next(
             (i for i in range(shortest - head) if old[-1 - i] != new[-1 - i]), shortest - head
@@ -118,11 +125,11 @@ class Diff:
         ]
         if row.old is None or row.new is None or not row.is_changed:
             return [(lines[0], False)], [(lines[1], False)]
-        tokens, others = [_TOKEN.findall(each) for each in lines], self._renamed.get(row.new, ())
-        keys = [[*_keys(each, others, side)] for side, each in enumerate(tokens)]
+        tokens = [_TOKEN.findall(line) for line in lines]
+        others = self._renamed.get(row.new, ())
+        keys = [[*_keys(own, others, side)] for side, own in enumerate(tokens)]
         sides: tuple[list[tuple[str, bool]], list[tuple[str, bool]]] = [], []
-        opcodes: Any = Indel.opcodes(*keys)
-        for tag, *ends in opcodes:
+        for tag, *ends in Indel.opcodes(keys[0], keys[1]).as_list():
             for side, own, start, stop in zip(sides, tokens, ends[::2], ends[1::2], strict=True):
                 if stop > start:
                     side.append(("".join(own[start:stop]), tag != "equal"))
@@ -130,10 +137,10 @@ class Diff:
 
     @property
     def counts(self) -> tuple[int, int]:
-        """The lines that went, and those that came. A line that was edited is both."""
-        changed = [each for each in self.rows if each.is_changed]
-        return sum(each.old is not None for each in changed), sum(
-            each.new is not None for each in changed
+        """How many lines were removed, and how many added. An edited line counts as both."""
+        changed = [row for row in self.rows if row.is_changed]
+        return sum(row.old is not None for row in changed), sum(
+            row.new is not None for row in changed
         )
 
     def shown(self, context: int = 2) -> list[Row | int]:
@@ -148,8 +155,10 @@ class Diff:
         for i, row in enumerate(self.rows):
             if i in near:
                 found.append(row)
+            elif found and isinstance(skipped := found[-1], int):
+                found[-1] = skipped + 1
             else:
-                found.append(1 + (found.pop() if found and isinstance(found[-1], int) else 0))  # pyright: ignore
+                found.append(1)
         return found
 
     def __str__(self) -> str:
@@ -166,20 +175,20 @@ class Diff:
 
 
 def _keys(tokens: Sequence[str], others: Collection[int], side: int) -> Iterator[str]:
-    """Equal for tokens that count as the same."""
+    """A key for each token, such that tokens that count as the same have equal keys."""
     mentions = count()
-    for each in tokens:
-        if len(each) > 1 and each[0] in "%^":
+    for token in tokens:
+        if len(token) > 1 and token[0] in "%^":
             yield f"%{side}" if next(mentions) in others else "%"
         else:
-            yield each.strip()
+            yield token.strip()
 
 
-def _paired(gone: Sequence[str], come: Sequence[str], old: int, new: int) -> Iterator[Row]:
-    """Lines that are alike go side by side, in order."""
+def _paired(removed: Sequence[str], added: Sequence[str], old: int, new: int) -> Iterator[Row]:
+    """Rows for a block of removed and added lines, with similar lines side by side."""
     j = 0
-    for i, line in enumerate(gone):
-        nearby = [each[:400] for each in come[j : j + _REACH]]
+    for i, line in enumerate(removed):
+        nearby = [candidate[:400] for candidate in added[j : j + _REACH]]
         best = (
             process.extractOne(line[:400], nearby, scorer=fuzz.ratio, score_cutoff=_ALIKE)
             if nearby
@@ -191,4 +200,4 @@ def _paired(gone: Sequence[str], come: Sequence[str], old: int, new: int) -> Ite
         yield from (Row(None, new + k, True) for k in range(j, j + best[2]))
         yield Row(old + i, new + j + best[2], True)
         j += best[2] + 1
-    yield from (Row(None, new + k, True) for k in range(j, len(come)))
+    yield from (Row(None, new + k, True) for k in range(j, len(added)))

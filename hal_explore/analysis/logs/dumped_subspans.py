@@ -22,14 +22,20 @@ class DumpedSubspan(NamedTuple):
 
 
 def subspans_in(function: str) -> tuple[DumpedSubspan, ...] | None:
-    """`function` is text with no aliases or outer indentation. None if a subspan cannot be read."""
+    """Parse a function's subspans, or return None if one cannot be read.
+
+    `function` is its text, with no aliases or outer indentation.
+    """
     if SubspanOp.name not in function:
         return ()
     return _read(_up_to_last_subspan(function))
 
 
 def _up_to_last_subspan(function: str) -> str:
-    """Most passes leave the start of a kernel alone, and parsing all of each dump takes too long."""
+    """Cut a function off after its last subspan, where that leaves valid IR.
+
+    The rest is slow to parse. Most passes leave the start alone, so it is often cached too.
+    """
     last = function.rindex(SubspanOp.name)
     line, end = function[function.rfind("\n", 0, last) + 1 : last], function.find("\n", last)
     is_in_entry_block = line.startswith("  %") and "\n^" not in function[:last]
@@ -46,7 +52,8 @@ def _read(function: str) -> tuple[DumpedSubspan, ...] | None:
         raise
     except Error:
         return None
-    found, ranges = list[DumpedSubspan](), Ranges()
+    found: list[DumpedSubspan] = []
+    ranges = Ranges()
     for op in module.walk():
         if isinstance(op, SubspanOp):
             type, offset = op.result.type, ranges.exact(op.byte_offset or 0)

@@ -1,4 +1,8 @@
-"""The stages at which a subspan takes a new form."""
+"""The stages at which a subspan takes a new form: a new type, offset or lowered representation.
+
+Each dump of the export's function is parsed for the binding's subspans. Their forms are compared
+with those in the last dump of the same function and variant, and each new one is an event.
+"""
 
 import re
 from collections import Counter
@@ -30,20 +34,21 @@ _GONE, _UNREADABLE = _Form("gone", ""), _Form("unknown", "a subspan here cannot 
 
 
 def _functions_for(stages: Stages, name: str) -> set[str]:
-    """`name` is an export's, or an executable's."""
-    name, known = name.replace("@", "").rpartition("::")[2], dict[str, None]()
+    """The names of the functions of the export or executable called `name`."""
+    name = name.replace("@", "").rpartition("::")[2]
+    known: dict[str, None] = {}
     found = set[str]()
     for number in {
         dump.content: n for n, dump in enumerate(stages.dumps) if dump.language == "mlir"
     }.values():
         for part in (
-            each for each in stages.root(number).walk() if each.kind in ("func", "executable")
+            inner for inner in stages.root(number).walk() if inner.kind in ("func", "executable")
         ):
             known[part.name] = None
             found |= {
-                each.name for each in part.walk() if each.kind == "func" and part.name == name
+                inner.name for inner in part.walk() if inner.kind == "func" and part.name == name
             }
-    if found := found or {each for each in known if each.startswith(f"{name}_")}:
+    if found := found or {symbol for symbol in known if symbol.startswith(f"{name}_")}:
         return found
     raise UnknownName(
         f"no stage has an export or executable {name!r}", hint=suggest(name, filter(None, known))
@@ -62,7 +67,7 @@ def _lowered_form(stages: Stages, version: Version, set: int, binding: int) -> _
     text, op = stages.text_of(version), version.part.op
     if op == "spirv.func":
         around = stages.root(version.dump).walk()
-        module = [each for each in around if version.part in each.children]
+        module = [outer for outer in around if version.part in outer.children]
         head = (
             stages.printout(version.dump).text[module[0].start : version.part.start]
             if module
@@ -98,7 +103,7 @@ class _History:
         """By function and variant."""
         self._ever: dict[str, Counter[_Form]] = {}
         self._mixed_up: set[str] = set()
-        """Functions with namesakes that the log does not tell apart. Only a form's first sight counts."""
+        """Names of several functions that the log does not tell apart. Each form is reported only once."""
 
     def _read(self, version: Version) -> Iterator[_Form]:
         subspans = subspans_in(self._stages.printout(version.dump).standalone(version.part))
@@ -116,7 +121,7 @@ class _History:
         return self._forms[key]
 
     def see(self, number: int, functions: Sequence[Part]) -> None:
-        """`functions` are those of one dump."""
+        """Add the events of dump `number`, given the functions in it that we follow."""
         dump, variants = self._stages.dumps[number], self._stages.variants
         places = [(part.name, variants.of(number, part)) for part in functions]
         earlier = {name: self._ever[name].copy() for name, _ in places if name in self._ever}
@@ -138,7 +143,7 @@ class _History:
             else:  # A variant that is new was made from an earlier one, as linking does.
                 last = self._last.get((name, variant), earlier.get(name, Counter[_Form]()))
             self._last[name, variant] = now
-            # A pass may copy a subspan, which is no news unless another form went.
+            # A pass may copy a subspan, which is reported only if another form disappeared.
             has_lost = name not in self._mixed_up and any(form not in now for form in last)
             for form in now:
                 if form not in last or (has_lost and now[form] > last[form]):
@@ -159,7 +164,8 @@ class _History:
 
 
 def subspan_history(stages: Stages, name: str, set_: int, binding: int) -> list[Event]:
-    functions, history = _functions_for(stages, name), _History(stages, (set_, binding))
+    functions = _functions_for(stages, name)
+    history = _History(stages, (set_, binding))
     events = history.events
     for number, dump in enumerate(stages.dumps):
         # An adaptor only runs other passes. If it shows a change, the pass around it made that.
@@ -167,7 +173,9 @@ def subspan_history(stages: Stages, name: str, set_: int, binding: int) -> list[
             continue
         if dump.language == "mlir":
             parts = stages.root(number).walk()
-            history.see(number, [x for x in parts if x.kind == "func" and x.name in functions])
+            history.see(
+                number, [part for part in parts if part.kind == "func" and part.name in functions]
+            )
             continue
         is_own = dump.language == "llvm" and (dump.scope or "").rpartition("@")[2] in functions
         if is_own and events and events[-1].kind == "buffer":

@@ -15,7 +15,7 @@ from hal_explore.reader.text import read_attribute
 
 
 def with_exports(module: ModuleOp, stages: Stages, number: int) -> ModuleOp:
-    """The module inside an executable, if it has kernels."""
+    """Wrap the module in an executable with an export for each kernel, if it has kernels."""
     exports: list[Operation] = []
     for function in module.ops:
         users = [op for op in function.walk() if isinstance(op, LayoutUser)]
@@ -33,20 +33,20 @@ def with_exports(module: ModuleOp, stages: Stages, number: int) -> ModuleOp:
 
 
 def _export(name: str, ordinal: int, layout: LayoutAttr) -> Operation:
-    """The dump does not say how many workgroups there are."""
+    """An export that leaves the workgroup count to the compiler, since the dump does not give it."""
     count = OPS["iree_tensor_ext.dispatch.workgroup_count_from_slice"].create(
         result_types=[INDEX] * 3
     )
     block = Block([count, ReturnOp(*count.results)], arg_types=[DeviceType()])
     properties = {"sym_name": StringAttr(name), "ordinal": index_attr(ordinal), "layout": layout}
     regions = {"count": Region(block), "condition": Region()}
-    order = [each for each, _ in ExportOp.get_irdl_definition().regions]
-    return ExportOp.create(properties=properties, regions=[regions[each] for each in order])
+    order = [region for region, _ in ExportOp.get_irdl_definition().regions]
+    return ExportOp.create(properties=properties, regions=[regions[region] for region in order])
 
 
 def _layout_in_log(stages: Stages, number: int, name: str) -> LayoutAttr | None:
     """Until 2024-08 only the export had the layout, so it is in an earlier dump."""
-    part = next((each for each in stages.root(number).walk() if each.name == name), None)
+    part = next((inner for inner in stages.root(number).walk() if inner.name == name), None)
     pattern = rf"hal\.executable\.export [^\n]*@{re.escape(name)} [^\n]*? layout\((<[^()]*>)\)"
     while part and (held := stages.holder(number, part)):
         number = held[0].dump

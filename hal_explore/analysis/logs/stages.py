@@ -1,7 +1,9 @@
-"""What each dump of a trace is to be compared with.
+"""Finds the IR that each dump of a trace is diffed against.
 
-A pass may run on one function or on all that holds it, and dumps of different functions interleave.
-So the IR before a pass is put together from the last dump of each of its parts.
+A pass may run on one function or on an op around it, and dumps of different functions interleave.
+So the IR before a pass is put together from the last dump of each of its parts: the modules,
+executables, variants and functions in it. Where several parts have one name and the log does not
+say which was dumped, the most similar is taken, and the stage is marked ambiguous.
 """
 
 from bisect import bisect_left
@@ -19,7 +21,7 @@ _TEXTS_KEPT, _TWINS_TRIED, _DUMPS_TRIED = 8, 4, 256
 
 
 class Version(NamedTuple):
-    """A part, as the dump with this number has it."""
+    """A part of the IR, as it is in the dump with this number."""
 
     dump: int
     part: Part
@@ -30,25 +32,25 @@ class Stages:
         self.dumps = dumps
         self._first = dict[object, int]()
         self._by_root: dict[tuple[str, str], list[int]] = {}
-        for number, each in enumerate(dumps):
-            self._first.setdefault(each.content, number)
-            if not each.is_cut:
-                self._by_root.setdefault(_key(each.root), []).append(number)
+        for number, dump in enumerate(dumps):
+            self._first.setdefault(dump.content, number)
+            if not dump.is_cut:
+                self._by_root.setdefault(_key(dump.root), []).append(number)
         self._holders = [
-            n for n, each in enumerate(dumps) if each.root.kind != "func" and not each.is_cut
+            n for n, dump in enumerate(dumps) if dump.root.kind != "func" and not dump.is_cut
         ]
         self._searched = set[object]()
         self._changed: dict[int, bool] = {}
         self._guessed = set[int]()
         self.variants = Variants(dumps, self.root)
-        self._printout = lru_cache(_TEXTS_KEPT)(lambda n: Printout(dumps[n].read(), dumps[n].root))  # pyright: ignore
+        self._printout = lru_cache(_TEXTS_KEPT)(lambda n: Printout(dumps[n].read(), dumps[n].root))  # pyright: ignore[reportUnknownLambdaType, reportUnknownArgumentType, reportUnknownMemberType]
         self._plain = lru_cache(8 * _TEXTS_KEPT)(self._own_text)
 
     def printout(self, number: int) -> Printout:
         return self._printout(self._first[self.dumps[number].content])
 
     def root(self, number: int) -> Part:
-        """With its children."""
+        """A dump's outermost op, with its children, which are found on first use."""
         dump = self.dumps[number]
         if dump.content not in self._searched and dump.root.kind != "func":
             self._searched.add(dump.content)
@@ -81,7 +83,7 @@ class Stages:
         return " ".join(doubts)
 
     def _variant(self, version: Version) -> str | None:
-        """Only where it takes the variant to tell functions apart."""
+        """The variant that holds a part, if that is known and several variants share a function name."""
         return self.variants.of(*version) if self.variants.shared else None
 
     def _is_unplaced(self, version: Version) -> bool:
@@ -103,11 +105,13 @@ class Stages:
         )
 
     def holder(self, number: int, part: Part) -> list[Version]:
-        """The part and its namesakes, in the last earlier dump that holds it.
+        """Every part with this one's name, in the last earlier dump that contains one.
 
-        If it could be any variant's, that is the last dump that holds them all. Some later sights follow.
+        If the part could belong to any variant, use the last dump that contains all the variants,
+        and append a few matches from later dumps.
         """
-        own, later = Version(number, part), list[Version]()
+        own = Version(number, part)
+        later: list[Version] = []
         variant, is_unplaced = self._variant(own), self._is_unplaced(own)
         for place in reversed(range(bisect_left(self._holders, number))):
             earlier = self._holders[place]
@@ -128,7 +132,7 @@ class Stages:
     def _dumps_of(
         self, part: Part, start: int, stop: int, variant: str | None = None
     ) -> Iterator[Version]:
-        """Its own dumps between two, the last first."""
+        """The dumps of this part alone, between dumps `start` and `stop`, the latest first."""
         numbers = self._by_root.get(_key(part), [])
         for number in reversed(
             numbers[bisect_left(numbers, start + 1) : bisect_left(numbers, stop)]
@@ -138,7 +142,11 @@ class Stages:
                 yield version
 
     def _most_like(self, text: str, namesakes: Sequence[Version], stop: int) -> Version:
-        """Initializers have no names, and each variant has a function of the same name."""
+        """Pick the candidate whose lines are closest to `text`.
+
+        Names do not always tell: initializers have none, and variants have functions of the same
+        name.
+        """
         later = self._dumps_of(namesakes[0].part, namesakes[0].dump, stop)
         different = {
             self.dumps[x.dump].content: x for x in reversed([*islice(later, _DUMPS_TRIED)])
@@ -163,7 +171,8 @@ class Stages:
         held = self.holder(number, root)
         if len(held) > 1:
             return self._most_like(self.text(number), held, number)
-        start, variant = held[0].dump if held else -1, self._variant(Version(number, root))
+        start = held[0].dump if held else -1
+        variant = self._variant(Version(number, root))
         previous = next(self._dumps_of(root, start, number, variant), held[0] if held else None)
         if previous and (self._is_unplaced(previous) or self._is_unplaced(Version(number, root))):
             self._guessed.add(number)
@@ -175,22 +184,22 @@ class Stages:
             return []
         found: list[tuple[Part, Version]] = []
         pending = list(reversed(old.part.children))
-        keys = [_key(each) for each in old.part.walk()]
+        keys = [_key(inner) for inner in old.part.walk()]
         while pending:
             part = pending.pop()
             variant = self._variant(Version(old.dump, part))
             later = next(self._dumps_of(part, old.dump, number, variant), None)
             has_twin = part.kind == "func" and keys.count(_key(part)) > 1
             if later and self._variant(later) is None and (has_twin or self._is_unplaced(later)):
-                twins = [each for each in old.part.walk() if each.is_same(part)]
-                now = [each for each in self.root(number).walk() if each.is_same(part)]
+                twins = [other for other in old.part.walk() if other.is_same(part)]
+                now = [other for other in self.root(number).walk() if other.is_same(part)]
                 like = (
                     Version(number, now[twins.index(part)])
                     if len(now) == len(twins)
                     else Version(old.dump, part)
                 )
                 later = self._most_like(
-                    self.text_of(like), [Version(old.dump, each) for each in twins], number
+                    self.text_of(like), [Version(old.dump, twin) for twin in twins], number
                 )
             if later:
                 found.append((part, later))
@@ -199,9 +208,11 @@ class Stages:
         return found
 
     def _updated(self, old: Version, number: int) -> str:
+        """The text of `old`, with the later dumps of its inner parts spliced in."""
         if not (updates := self._updates(old, number)):
             return self.text_of(old)
-        pieces, position = list[str](), old.part.start
+        pieces: list[str] = []
+        position = old.part.start
         printout, indent = self.printout(old.dump), old.part.indent
         for part, later in updates:
             margin = " " * (part.indent - indent)
@@ -211,7 +222,7 @@ class Stages:
         return "".join((*pieces, printout.plain(position, old.part.end, indent)))
 
     def before(self, number: int) -> str | None:
-        """The same IR as it was last seen, if it has been."""
+        """The text of the IR that this dump shows, as it was before the pass. None if never dumped."""
         if (old := self._previous(number)) is None:
             return None
         return (
@@ -221,7 +232,7 @@ class Stages:
         )
 
     def last_related(self, number: int) -> int:
-        """The last earlier dump that has one of its functions, or else itself."""
+        """The number of the last earlier dump that shares a function with this one, or else `number`."""
 
         own = functions_in(self.root(number))
         variant = self._variant(Version(number, self.root(number)))

@@ -1,4 +1,4 @@
-"""The stages at which some text comes or goes."""
+"""The stages at which some text appears or disappears."""
 
 from collections.abc import Sequence
 
@@ -9,13 +9,17 @@ from hal_explore.reader.dump import Part, find_parts, root_of
 
 
 def _holders(text: str, wanted: str) -> Sequence[str]:
-    """The functions that have it or, if it is outside them all, the outermost op."""
+    """The functions that contain `wanted` or, if it is outside them all, the outermost op."""
     if wanted not in text:
         return ()
     root = find_parts(text := f"\n{text}\n", root_of(text)[0])
-    functions: list[Part] = [each for each in root.walk() if each.kind == "func"]
-    inside = [each for each in functions if text.find(wanted, each.start, each.end) >= 0]
-    return [f"@{each.name}" if each.name else each.op for each in inside] or [str(root)]
+    functions: list[Part] = [part for part in root.walk() if part.kind == "func"]
+    inside = [
+        function for function in functions if text.find(wanted, function.start, function.end) >= 0
+    ]
+    return [f"@{function.name}" if function.name else function.op for function in inside] or [
+        str(root)
+    ]
 
 
 def text_history(stages: Stages, wanted: str) -> list[Event]:
@@ -24,13 +28,11 @@ def text_history(stages: Stages, wanted: str) -> list[Event]:
         if dump.is_cut or not stages.changed(number):
             continue
         texts = stages.before(number) or "", stages.text(number)
-        old, new = (
-            _holders(each, wanted)
-            if dump.language == "mlir"
-            else [stages.scope(number)] * (wanted in each)
-            for each in texts
-        )
+        if dump.language == "mlir":
+            old, new = (_holders(text, wanted) for text in texts)
+        else:
+            old, new = ([stages.scope(number)] if wanted in text else [] for text in texts)
         for kind, word, these, those in (("appears", "in", new, old), ("goes", "from", old, new)):
-            if names := [each for each in dict.fromkeys(these) if each not in those]:
+            if names := [name for name in dict.fromkeys(these) if name not in those]:
                 events.append(Event(number, kind, f"{word} {listed(names, 3)}"))
     return events

@@ -58,8 +58,10 @@ class Variants:
         return is_out_of_order or self._text_comes_back() or self._variant_comes_back()
 
     def _text_comes_back(self) -> bool:
-        """Most passes change nothing, so two threads' dumps go A, B, A, B. One thread's seldom go back."""
-        seen, last, returns = set[object](), None, 0
+        """Whether dumps alternate A, B, A, B, as those of two threads do when passes change nothing."""
+        seen: set[object] = set()
+        last = None
+        returns = 0
         for number, dump in enumerate(self._dumps):
             if dump.root.kind == "variant":
                 seen, returns = set[object](), 0
@@ -72,6 +74,7 @@ class Variants:
         return False
 
     def _variant_comes_back(self) -> bool:
+        """Whether passes return to a variant after moving on to another, which one thread never does."""
         left: set[tuple[str, str]] = set()
         current: set[tuple[str, str]] = set()
         for number in self._outer:

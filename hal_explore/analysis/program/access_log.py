@@ -25,7 +25,7 @@ class _Readers(NamedTuple):
 
 class _Piece(NamedTuple):
     is_written: bool = False
-    """By any command, even one whose ranges are not exact."""
+    """Whether any command may have written it, even one whose ranges are not exact."""
     writer: CommandFacts | None = None
     readers: _Readers | None = None
 
@@ -52,7 +52,10 @@ class AccessLog:
         self._buffers: dict[RecordedBuffer, _Pieces] = {}
 
     def add(self, command: CommandFacts, finished: int) -> list[Finding]:
-        """At most one finding of each kind. `finished` has a bit for each command that it waits for."""
+        """Record a command, and return at most one finding of each kind.
+
+        `finished` is a bit set of the numbers of the commands that are ordered before it.
+        """
         findings: list[Finding | None] = []
         if command.is_exact:
             findings = [self._unwritten_read(command), self._hazard(command, finished)]

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from xdsl.ir import Operation
 
@@ -11,7 +11,7 @@ from hal_explore.analysis.kernel.outline import ExportFacts
 
 @dataclass(frozen=True)
 class RecordedBuffer:
-    """An allocation. Its `lifetime` is "argument", "constant", or the stream dialect's word."""
+    """An allocation. `lifetime` is "argument", "constant", or a `stream` lifetime such as "transient"."""
 
     name: str
     lifetime: str
@@ -33,7 +33,7 @@ class ByteRange(NamedTuple):
 
 @dataclass(frozen=True)
 class CommandFacts:
-    """A dispatch, under its export's name, or a "fill" or a "copy"."""
+    """One command. `name` is the export's name for a dispatch, or else "fill" or "copy"."""
 
     name: str
     constants: tuple[int, ...]
@@ -48,37 +48,40 @@ class CommandFacts:
     op: Operation = field(repr=False, compare=False)
     workload: tuple[int, ...] = ()
     bindings: tuple[ByteRange, ...] = ()
-    """What it claims, by flat index."""
+    """The range that is bound to each binding, by flat index."""
     unknown: tuple[ByteRange, ...] = ()
-    """What it gives to ops that we do not know, which may read or write it."""
+    """The ranges that its kernel passes to unknown ops, which may read or write them."""
 
 
 def merged(ranges: Sequence[ByteRange]) -> tuple[ByteRange, ...]:
+    """Sort ranges by buffer and offset, and join those that overlap or touch."""
     joined: list[ByteRange] = []
-    for each in sorted(
-        (each for each in ranges if each.length > 0),
-        key=lambda each: (each.buffer.name, each.offset),
+    for part in sorted(
+        (part for part in ranges if part.length > 0),
+        key=lambda part: (part.buffer.name, part.offset),
     ):
-        if joined and joined[-1].buffer == each.buffer and each.offset <= joined[-1].end:
+        if joined and joined[-1].buffer == part.buffer and part.offset <= joined[-1].end:
             joined[-1] = joined[-1]._replace(
-                length=max(joined[-1].end, each.end) - joined[-1].offset
+                length=max(joined[-1].end, part.end) - joined[-1].offset
             )
         else:
-            joined.append(each)
+            joined.append(part)
     return tuple(joined)
 
 
 def add_ranges(
     known: dict[RecordedBuffer, tuple[ByteRange, ...]], ranges: Sequence[ByteRange]
 ) -> None:
-    for buffer in {each.buffer for each in ranges}:
-        known[buffer] = merged([*known.get(buffer, ()), *(x for x in ranges if x.buffer == buffer)])
+    for buffer in {part.buffer for part in ranges}:
+        known[buffer] = merged(
+            [*known.get(buffer, ()), *(part for part in ranges if part.buffer == buffer)]
+        )
 
 
 def _shared(first: Sequence[ByteRange], second: Sequence[ByteRange]) -> Iterator[ByteRange]:
-    """Both are `merged`."""
-    rest: Any = iter(second)
-    b: ByteRange | None = next(rest, None)
+    """The intersection of two lists of ranges, both of which must be `merged`."""
+    rest = iter(second)
+    b = next(rest, None)
     for a in first:
         while b is not None and (b.buffer.name, b.offset) < (a.buffer.name, a.end):
             if a.buffer == b.buffer and (start := max(a.offset, b.offset)) < min(a.end, b.end):
@@ -89,5 +92,7 @@ def _shared(first: Sequence[ByteRange], second: Sequence[ByteRange]) -> Iterator
 
 
 def covers(whole: Sequence[ByteRange], parts: Sequence[ByteRange]) -> bool:
-    """Both are `merged`."""
-    return sum(each.length for each in _shared(parts, whole)) == sum(each.length for each in parts)
+    """Whether every byte of `parts` is in `whole`. Both must be `merged`."""
+    return sum(overlap.length for overlap in _shared(parts, whole)) == sum(
+        part.length for part in parts
+    )

@@ -1,4 +1,8 @@
-"""Whether a variant fits a device: each thing that it requires, beside what is offered."""
+"""Whether a variant fits a device.
+
+`judge` lists the variant's requirements (feature bits, limits, its condition and its kind of code),
+each with what the device supports. `chosen_of` picks the variant that a call runs.
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -71,7 +75,7 @@ class Verdict:
 
     @property
     def can_run(self) -> bool:
-        """Whether a call may pick it: its condition holds and, if it is finished, it would load."""
+        """Whether a call may pick it: its condition holds and, if it is already compiled, it would load."""
         unmet = [found for found in self.requirements if found.problem]
         if self.code is Code.SOURCE:
             return all(found.subject != "condition" for found in unmet)
@@ -85,13 +89,24 @@ class Verdict:
 
 
 def chosen_of(verdicts: Sequence[Verdict]) -> Verdict | None:
-    """The first that fits or, failing that, the first that fits once recompiled, or that may run."""
+    """The variant that a call runs.
+
+    It is the first that fits, or else the first that fits once recompiled, or else the first that
+    `can_run`.
+    """
     candidates = (verdict for verdict in verdicts if verdict.can_run)
-    return min(candidates, key=lambda x: (not x.ok, not x.fits_once_recompiled), default=None)
+    return min(
+        candidates,
+        key=lambda verdict: (not verdict.ok, not verdict.fits_once_recompiled),
+        default=None,
+    )
 
 
 def judge(variant: Operation, device_info: DeviceInfo, *, quickly: bool = False) -> Verdict:
-    """`quickly` neither compiles nor reads the host program, which is enough for `can_run`."""
+    """Check a variant against a device.
+
+    With `quickly`, skip compiling shaders and reading the host program. `can_run` needs neither.
+    """
     executable = variant.parent_op()
     module = executable.parent_op() if executable else None
     sites: Sites = dispatch_sites(module) if module and not quickly else {}
@@ -126,7 +141,9 @@ def _code_of(variant: Operation, exports: Sequence[ExportFacts]) -> Code:
     if environment.spirv_modules(variant):
         return Code.SPIRV
     functions = (export.function for export in exports)
-    has_kernel = any(x and x.body.blocks and not is_entry_point(x) for x in functions)
+    has_kernel = any(
+        function and function.body.blocks and not is_entry_point(function) for function in functions
+    )
     return Code.SOURCE if has_kernel or not exports else Code.OTHER
 
 
@@ -169,9 +186,12 @@ def _capabilities_without_query(variant: Operation) -> Iterator[Requirement]:
 
 
 def _own_shaders(exports: Sequence[ExportFacts], device_info: DeviceInfo) -> Iterator[Requirement]:
-    """What a call's shaders need, whatever the target says. Only those in doubt are compiled."""
+    """The requirements of the shaders that we would compile from a source variant.
+
+    A kernel is compiled to find out only if the device lacks i64 or f64, or may lack descriptors.
+    """
     absent = tuple(name for name in _NOT_EMULATED if name not in device_info.capabilities)
-    # The descriptors that our shaders add say nothing of a device on which they will not run.
+    # A profile never runs our shaders, so the descriptors that they add do not count against it.
     most_descriptors = None if device_info.is_on_paper else device_info.limits["bindings"]
     for export in exports:
         descriptors = len(export.layout.bindings) + len(own_slots(export.layout))

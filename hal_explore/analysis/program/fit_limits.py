@@ -1,4 +1,8 @@
-"""A variant against a device's limits. Each limit is met, broken, or said to be unchecked."""
+"""Checks a variant against a device's limits.
+
+What the variant needs is an interval, since it may depend on a call's arguments. A limit below the
+interval is broken, one within it is unchecked, and any other is met.
+"""
 
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -76,7 +80,7 @@ def _shown(bounds: Interval) -> int | str:
 
 
 def _largest(values: Iterable[Interval | int | None]) -> Interval:
-    """None stands for a value that is not known."""
+    """Bounds on the maximum of some values. None stands for a value that is not known."""
     bounds = [_UNKNOWN if value is None else Interval.of(value) for value in (0, *values)]
     return Interval(max(bound.low for bound in bounds), max(bound.high for bound in bounds))
 
@@ -104,7 +108,7 @@ def _per_axis(
 def _subgroup_size(
     variant: Operation, entries: Sequence[Entry], offered: int | None
 ) -> Iterator[Requirement]:
-    """A target's subgroup size matters only to code that talks across the subgroup."""
+    """Check an export's own subgroup size, or the target's if the code uses subgroup or matrix ops."""
     given = (entry.export.op.get_attr_or_prop("subgroup_size") for entry in entries)
     choices = [[size] for size in sorted({x.value.data for x in given if isa(x, IntegerAttr)})]
     keys = {feature.key for feature in environment.required_features(variant)}
@@ -137,7 +141,7 @@ def _workgroup_size(entries: Sequence[Entry], limits: Mapping[str, Any]) -> Iter
 
 
 def _size_of(entry: Entry) -> tuple[int, ...] | None:
-    """A driver goes by the shader's own size, whatever the export says."""
+    """The workgroup size. The shader's `LocalSize` comes before the export's, as it does for a driver."""
     for op in entry.shader.parent.ops if entry.shader and entry.shader.parent else ():
         if (
             isinstance(op, structure.ExecutionModeOp)
@@ -202,7 +206,7 @@ def _storage_range(entries: Sequence[Entry], limit: int | None) -> Requirement:
 
 
 def _offset_alignment(entries: Sequence[Entry], demanded: int) -> Requirement:
-    """What the subspans promise of their bindings, and where the host program puts them."""
+    """Check the alignment that the subspans declare, and the offsets that the host program binds."""
     subject = "offset alignment"
     promised = math.gcd(*(x.alignment or 0 for entry in entries for x in entry.export.subspans))
     if promised % demanded:

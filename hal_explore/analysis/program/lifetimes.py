@@ -1,10 +1,16 @@
-"""When each transient byte holds something that a later command reads."""
+"""Live ranges of the bytes of transient buffers.
+
+Each buffer is cut into pieces at the edges of the ranges that commands touch. A write starts a
+lifetime for its pieces, and each read extends it. Adjacent pieces with one lifetime are then
+joined.
+"""
 
 from collections.abc import Iterator, Sequence
 from itertools import accumulate
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hal_explore.analysis.program.commands import ByteRange, CommandFacts, RecordedBuffer
 
@@ -16,44 +22,50 @@ class Lifetime(NamedTuple):
     first: int
     last: int
     reuses: bool
-    """Whether the bytes have had an earlier life."""
+    """Whether the bytes held another value earlier."""
 
 
 def lifetimes_in(commands: Sequence[CommandFacts]) -> list[Lifetime]:
     touches: dict[RecordedBuffer, list[tuple[int, bool, ByteRange]]] = {}
     for number, command in enumerate(commands):
-        for writes, ranges in enumerate((command.reads, command.writes)):
-            for each in (*ranges, *command.unknown):  # What may be read or written may be alive.
-                if each.buffer.lifetime == "transient":
-                    touches.setdefault(each.buffer, []).append((number, bool(writes), each))
+        for writes, ranges in ((False, command.reads), (True, command.writes)):
+            for byte_range in (
+                *ranges,
+                *command.unknown,
+            ):  # What may be read or written may be alive.
+                if byte_range.buffer.lifetime == "transient":
+                    touches.setdefault(byte_range.buffer, []).append((number, writes, byte_range))
     found = (life for buffer, own in touches.items() for life in _of_buffer(buffer, own))
-    return sorted(found, key=lambda each: (each.first, each.range.offset))
+    return sorted(found, key=lambda life: (life.first, life.range.offset))
 
 
 def _of_buffer(
     buffer: RecordedBuffer, touches: Sequence[tuple[int, bool, ByteRange]]
 ) -> Iterator[Lifetime]:
-    edges = sorted({edge for *_, each in touches for edge in (each.offset, each.end)})
+    edges = sorted(
+        {edge for *_, byte_range in touches for edge in (byte_range.offset, byte_range.end)}
+    )
     place = {edge: number for number, edge in enumerate(edges)}
     # For the bytes between each two edges: the first and last command, and how many lives so far.
-    state: Any = np.tile([-1, -1, 0], (len(edges) - 1, 1))
+    state = np.full((len(edges) - 1, 3), [-1, -1, 0], np.int64)
     ended: list[tuple[int, int, bool, int]] = []
 
-    def end(pieces: Any) -> None:
+    def end(pieces: NDArray[np.int64]) -> None:
         for piece, (first, last, lives) in zip(
             pieces.tolist(), state[pieces].tolist(), strict=True
         ):
-            ended.extend([(first, last, lives > 1, piece)] * (lives > 0))
+            if lives > 0:
+                ended.append((first, last, lives > 1, piece))
 
-    for number, writes, each in touches:
-        pieces: Any = np.arange(place[each.offset], place[each.end])
-        if writes:  # An update in place goes on with the life that it reads.
+    for number, writes, byte_range in touches:
+        pieces = np.arange(place[byte_range.offset], place[byte_range.end])
+        if writes:  # An update in place continues the lifetime of what it read.
             end(fresh := pieces[(state[pieces, 1] != number) | (state[pieces, 2] == 0)])
             state[fresh, 0], state[fresh, 2] = number, state[fresh, 2] + 1
         state[pieces, 1] = number
     end(np.arange(len(state)))
     lives: list[Lifetime] = []
-    for first, last, reuses, piece in sorted(ended, key=lambda each: (*each[:2], each[3])):
+    for first, last, reuses, piece in sorted(ended, key=lambda life: (*life[:2], life[3])):
         start = edges[piece]
         if lives and lives[-1][1:3] == (first, last) and lives[-1].range.end == start:
             start, reuses = lives[-1].range.offset, lives.pop().reuses or reuses
@@ -65,7 +77,7 @@ def _of_buffer(
 
 def live_bytes(lifetimes: Sequence[Lifetime], commands: int) -> list[int]:
     changes = [0] * (commands + 1)
-    for each in lifetimes:
-        changes[each.first] += each.range.length
-        changes[each.last + 1] -= each.range.length
+    for life in lifetimes:
+        changes[life.first] += life.range.length
+        changes[life.last + 1] -= life.range.length
     return [*accumulate(changes[:-1])]

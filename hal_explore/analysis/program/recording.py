@@ -13,7 +13,7 @@ from hal_explore.analysis.program.lifetimes import Lifetime, lifetimes_in, live_
 class RecordingFacts:
     name: str
     arguments: Sequence[str]
-    """As text: a shape, or a number."""
+    """Each argument as text: a shape, or a number."""
     commands: Sequence[CommandFacts]
     buffers: Sequence[RecordedBuffer]
     findings: Sequence[Finding]

@@ -8,11 +8,11 @@ class Scope(Enum):
     """What a requirement belongs to, which says what a call does if it is not met."""
 
     TARGET = auto()
-    """The target that the variant was made for. A kernel that we compile ourselves does without it."""
+    """The variant's target. If we compile the kernel ourselves, this need not be met."""
     KERNEL = auto()
     """The kernel, whoever compiles it."""
     DISPATCH = auto()
-    """A count or a binding, which another dispatch may give otherwise."""
+    """One dispatch's workgroup count or bindings. Another dispatch may meet it."""
 
 
 class Requirement(NamedTuple):
@@ -20,7 +20,7 @@ class Requirement(NamedTuple):
     required: int | str
     offered: int | str
     problem: str | None
-    """None unless it is known not to be met."""
+    """Why it is not met, if that is known."""
     unchecked: str | None = None
-    """Why it is not known whether it is met, if it is not."""
+    """Why it could not be checked, if it could not."""
     scope: Scope = Scope.TARGET

@@ -1,7 +1,6 @@
 """The live view of a buffer view: page through it, and drag over a slice to see its bytes."""
 
 from dataclasses import replace
-from typing import Any
 
 import ipywidgets
 from markupsafe import Markup
@@ -17,7 +16,7 @@ from hal_explore.views.live.panel import Explorer, Panel, on_change
 def _dragged_box(corners: list[str]) -> tuple[Index, Index] | None:
     if not corners:
         return None
-    first, last = ([int(each) for each in corner.split(",") if each] for corner in corners)
+    first, last = ([int(index) for index in corner.split(",") if index] for corner in corners)
     pairs = list(zip(first, last, strict=True))
     return tuple(map(min, pairs)), tuple(abs(a - b) + 1 for a, b in pairs)
 
@@ -40,8 +39,9 @@ def _verdict(type: ViewType, box: tuple[Index, Index] | None) -> Markup:
 
 
 def explore_view(type: ViewType, buffer: Buffer) -> Explorer:
-    panel, window = Panel(), first_window(type, buffer)
-    pagers: dict[int, Any] = {
+    panel = Panel()
+    window = first_window(type, buffer)
+    pagers = {
         axis: ipywidgets.BoundedIntText(
             max=extent - 1,
             step=shown,
@@ -57,7 +57,7 @@ def explore_view(type: ViewType, buffer: Buffer) -> Explorer:
         start = tuple(
             pagers[axis].value if axis in pagers else 0 for axis in range(len(type.shape))
         )
-        box = _dragged_box(panel.dragged)  # pyright: ignore
+        box = _dragged_box(panel.dragged)
         panel.html = view_html(replace(window, start=start), box, _verdict(type, box))
 
     on_change(list(pagers.values()), show)

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import ipywidgets
 
@@ -14,16 +13,14 @@ from hal_explore.views.live.panel import Explorer, Panel, on_change
 
 def explore_run(run: Run, findings: Sequence[Finding], alone: Callable[[int], Run]) -> Explorer:
     panel = Panel()
-    every: Any = ipywidgets.Checkbox(True, description="all workgroups", indent=False)
-    number: Any = ipywidgets.IntSlider(
-        max=max(math.prod(run.count) - 1, 0), description="workgroup"
-    )
+    every = ipywidgets.Checkbox(value=True, description="all workgroups", indent=False)
+    number = ipywidgets.IntSlider(max=max(math.prod(run.count) - 1, 0), description="workgroup")
 
     def show() -> None:
         shown = run if every.value else alone(number.value)
         panel.html = run_picture(shown, findings if every.value else shown.findings).html
 
-    def step(_: Any) -> None:
+    def step(_: object) -> None:
         if every.value:
             every.value = False
         else:

@@ -2,11 +2,10 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any
 
 import ipywidgets
 from xdsl.dialects.builtin import MemRefType
-from xdsl.ir import Operation
+from xdsl.ir import Attribute, Operation
 
 from hal_explore.abi.device_info import DeviceInfo
 from hal_explore.abi.features import FEATURES, bits_of, features_in
@@ -25,13 +24,13 @@ _SUBGROUP_SIZES = (4, 8, 16, 32, 64, 128)
 _WIDE_LABEL = {"description_width": "initial"}
 
 
-def _switch(label: str, is_on: bool) -> Any:
+def _switch(label: str, *, is_on: bool) -> ipywidgets.Checkbox:
     return ipywidgets.Checkbox(
         is_on, description=label, indent=False, layout={"width": "auto", "margin": "0 12px 0 0"}
     )
 
 
-def _explorer(draw: Callable[[], Picture], controls: Sequence[Any]) -> Explorer:
+def _explorer(draw: Callable[[], Picture], controls: Sequence[ipywidgets.Widget]) -> Explorer:
     panel = Panel()
 
     def show() -> None:
@@ -43,11 +42,12 @@ def _explorer(draw: Callable[[], Picture], controls: Sequence[Any]) -> Explorer:
 
 def _explore_features(device_info: DeviceInfo, draw: Callable[[DeviceInfo], Picture]) -> Explorer:
     switches = {
-        each: _switch(each.label, each in features_in(device_info.bits)) for each in FEATURES
+        feature: _switch(feature.label, is_on=feature in features_in(device_info.bits))
+        for feature in FEATURES
     }
     own = device_info.limits.get("subgroup_size", 0)
-    sizes = [(str(each or "any"), each) for each in sorted({own, *_SUBGROUP_SIZES})]
-    size: Any = ipywidgets.Dropdown(
+    sizes = [(str(lanes or "any"), lanes) for lanes in sorted({own, *_SUBGROUP_SIZES})]
+    size = ipywidgets.Dropdown(
         options=sizes,
         value=own,
         description="subgroup size",
@@ -56,7 +56,7 @@ def _explore_features(device_info: DeviceInfo, draw: Callable[[DeviceInfo], Pict
     )
 
     def current() -> Picture:
-        bits = bits_of(each for each, switch in switches.items() if switch.value)
+        bits = bits_of(feature for feature, switch in switches.items() if switch.value)
         return draw(
             replace(
                 device_info,
@@ -77,19 +77,22 @@ def explore_device(kind: str, name: str, device_info: DeviceInfo) -> Explorer:
 
 def explore_fit(variants: Sequence[Operation], device_info: DeviceInfo) -> Explorer:
     return _explore_features(
-        device_info, lambda now: fit_picture([judge(each, now) for each in variants], now)
+        device_info, lambda now: fit_picture([judge(variant, now) for variant in variants], now)
     )
 
 
 def explore_type(
-    memref: MemRefType[Any], converted: ConvertedType, capabilities: Sequence[str]
+    memref: MemRefType[Attribute], converted: ConvertedType, capabilities: Sequence[str]
 ) -> Explorer:
     classes = list(dict.fromkeys((*_STORAGE_CLASSES, converted.storage)))
-    storage: Any = ipywidgets.Dropdown(
+    storage = ipywidgets.Dropdown(
         options=classes, value=converted.storage, description="storage class", style=_WIDE_LABEL
     )
-    relevant = (convert_memref(memref, each, ("Int64", "Float64")).capability for each in classes)
-    switches = {name: _switch(name, name in capabilities) for name in relevant if name}
+    relevant = (
+        convert_memref(memref, storage_class, ("Int64", "Float64")).capability
+        for storage_class in classes
+    )
+    switches = {name: _switch(name, is_on=name in capabilities) for name in relevant if name}
 
     def draw() -> Picture:
         space = OpaqueAttr(f"#spirv.storage_class<{storage.value}>")
@@ -98,7 +101,9 @@ def explore_type(
             return type_picture(
                 shown,
                 convert_memref(
-                    shown, storage.value, [name for name, each in switches.items() if each.value]
+                    shown,
+                    storage.value,
+                    [name for name, switch in switches.items() if switch.value],
                 ),
             )
         except Error as error:

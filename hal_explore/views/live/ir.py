@@ -1,13 +1,12 @@
 """The live views of modules, exports, layouts and subspans."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import ipywidgets
 
 from hal_explore.analysis.kernel.constants import Constant
 from hal_explore.analysis.kernel.outline import ExportFacts
-from hal_explore.analysis.kernel.subspans import launch_ranges, placed
+from hal_explore.analysis.kernel.subspans import Subspan, launch_ranges, placed
 from hal_explore.analysis.program.meanings import meaning
 from hal_explore.views import layout, subspans
 from hal_explore.views.export import export_listing
@@ -22,11 +21,11 @@ _FIRST_EXTENT = 4
 def explore_ir(picture: Callable[[], Picture], heading: str, listing: Listing) -> Explorer:
     """Search covers all the IR, though the browser gets one page of it at a time."""
     panel = Panel()
-    search: Any = ipywidgets.Text(placeholder="Search the IR")
-    onward: Any = ipywidgets.Button(description="Next match", disabled=True)
-    tally: Any = ipywidgets.Label()
+    search = ipywidgets.Text(placeholder="Search the IR")
+    onward = ipywidgets.Button(description="Next match", disabled=True)
+    tally = ipywidgets.Label()
     starts = range(0, len(listing.lines), _PAGE_LINES)
-    page: Any = ipywidgets.Dropdown(
+    page = ipywidgets.Dropdown(
         options=[(f"page {i + 1} of {len(starts)}", start) for i, start in enumerate(starts)]
     )
     matches: list[int] = []
@@ -38,14 +37,15 @@ def explore_ir(picture: Callable[[], Picture], heading: str, listing: Listing) -
     def show_match(number: int) -> None:
         nonlocal current
         current = number % max(len(matches), 1)
-        tally.value = (
-            f"{current + 1} of {len(matches):,}" if matches else "no match" * bool(search.value)
-        )
+        if matches:
+            tally.value = f"{current + 1} of {len(matches):,}"
+        else:
+            tally.value = "no match" if search.value else ""
         onward.disabled = len(matches) < 2
         if matches:
             page.value = matches[current] // _PAGE_LINES * _PAGE_LINES
         panel.found = matches[current : current + 1] + [
-            each for each in matches if 0 <= each - page.value < _PAGE_LINES
+            line for line in matches if 0 <= line - page.value < _PAGE_LINES
         ]
 
     def find() -> None:
@@ -59,13 +59,16 @@ def explore_ir(picture: Callable[[], Picture], heading: str, listing: Listing) -
     on_change([page], show_page)
     on_change([panel], turn_to_line, "line")
     on_change([search], find)
-    onward.on_click(lambda _: show_match(current + 1))  # pyright: ignore[reportUnknownLambdaType]
-    return Explorer(picture, [search, onward, tally, *[page] * (len(starts) > 1)], panel)
+    onward.on_click(lambda _: show_match(current + 1))
+    controls: list[ipywidgets.Widget] = [search, onward, tally]
+    if len(starts) > 1:
+        controls.append(page)
+    return Explorer(picture, controls, panel)
 
 
 def explore_layout(export: ExportFacts) -> Explorer:
     panel = Panel()
-    abi: Any = ipywidgets.ToggleButtons(options=[(f"{each} ABI", each) for each in layout.ABIS])
+    abi = ipywidgets.ToggleButtons(options=[(f"{name} ABI", name) for name in layout.ABIS])
     below = join(
         note("Click a binding or a constant to light up its uses."),
         section("Subspans", subspans.rulers(export, export.subspans)),
@@ -85,13 +88,17 @@ def explore_layout(export: ExportFacts) -> Explorer:
     return Explorer(lambda: layout.layout_picture(export), [abi], panel)
 
 
-def _slider(export: ExportFacts, constant: Constant, given: int | None) -> Any:
-    known = max((each.end or each.byte_length or 0 for each in export.subspans), default=0)
-    value = _FIRST_EXTENT * bool(constant.dimensions) if given is None else given
+def _slider(export: ExportFacts, constant: Constant, given: int | None) -> ipywidgets.IntSlider:
+    known = max((subspan.end or subspan.byte_length or 0 for subspan in export.subspans), default=0)
+    default = _FIRST_EXTENT if constant.dimensions else 0
+    value = default if given is None else given
     step = (
         1
         if constant.dimensions
-        else min(each.element_type.bytes if each.element_type else 1 for each in constant.offsets)
+        else min(
+            subspan.element_type.bytes if subspan.element_type else 1
+            for subspan in constant.offsets
+        )
     )
     return ipywidgets.IntSlider(
         value,
@@ -108,25 +115,25 @@ def explore_subspans(export: ExportFacts, words: Sequence[int] | None) -> Explor
     panel = Panel()
     values = list(words or [0] * export.layout.constants)
     moving = [
-        each
-        for each in export.constants
-        if (each.offsets or each.dimensions) and not each.is_high_word
+        constant
+        for constant in export.constants
+        if (constant.offsets or constant.dimensions) and not constant.is_high_word
     ]
     sliders = {
-        each.ordinal: _slider(export, each, words[each.ordinal] if words else None)
-        for each in moving
+        constant.ordinal: _slider(export, constant, words[constant.ordinal] if words else None)
+        for constant in moving
     }
     lengths = [0] * len(export.layout.bindings)
 
-    def current() -> Sequence[Any]:
+    def current() -> Sequence[Subspan]:
         for ordinal, slider in sliders.items():
             values[ordinal] = slider.value
         return placed(export.subspans, launch_ranges(values))
 
     def show() -> None:
-        for each in (now := current()):
-            index = export.layout.flat_index(*each.slot)
-            lengths[index] = max(lengths[index], each.end or 0)
+        for subspan in (now := current()):
+            index = export.layout.flat_index(*subspan.slot)
+            lengths[index] = max(lengths[index], subspan.end or 0)
         advice = None if sliders else note("No push constant moves these subspans.")
         panel.html = frame(
             "subspans", f"@{export.name}", [], subspans.rulers(export, now, lengths), advice

@@ -1,10 +1,8 @@
 """The widgets that every live view is made of."""
 
-# pyright: reportUnknownMemberType=false
-
 from collections.abc import Callable, Sequence
 from importlib.resources import files
-from typing import Any
+from typing import TypedDict
 
 import anywidget
 import ipywidgets
@@ -13,6 +11,13 @@ import traitlets
 from hal_explore.views.html import Picture
 
 _WIDGETS = files("hal_explore.widgets")
+
+
+class TextChange(TypedDict):
+    """What traitlets passes to the observer of a trait that holds a string."""
+
+    owner: ipywidgets.Widget
+    new: str
 
 
 class Panel(anywidget.AnyWidget):
@@ -35,35 +40,36 @@ class Explorer(ipywidgets.VBox):
     """Controls above a panel. Where there is no kernel, it shows a static picture instead."""
 
     def __init__(
-        self, picture: Callable[[], Picture], controls: Sequence[Any], panel: Panel
+        self, picture: Callable[[], Picture], controls: Sequence[ipywidgets.Widget], panel: Panel
     ) -> None:
         row = ipywidgets.HBox(
             list(controls), layout={"flex_flow": "row wrap", "align_items": "center"}
         )
-        self._parts: list[Any] = [*controls, row, panel]
+        self._parts: list[ipywidgets.Widget] = [*controls, row, panel]
         super().__init__([row, panel] if controls else [panel])
         self._picture = picture
         self.controls = tuple(controls)
         self.panel = panel
 
     def close(self) -> None:
-        """ipywidgets holds each open widget, and through its callbacks the data that it shows."""
-        for each in self._parts:
-            each.close()
+        """Close the child widgets too. ipywidgets keeps an open widget alive, and its data with it."""
+        for widget in self._parts:
+            widget.close()
         super().close()
 
-    def _repr_mimebundle_(self, **kwargs: Any) -> dict[str, Any]:
-        live: Any = super()._repr_mimebundle_(**kwargs)
-        return live | self._picture().bundle()
+    def _repr_mimebundle_(self, **kwargs: object) -> dict[str, object]:
+        return {**super()._repr_mimebundle_(**kwargs), **self._picture().bundle()}
 
     def __repr__(self) -> str:
         return self._picture().text
 
 
-def on_change(controls: Sequence[Any], update: Callable[[], None], name: str = "value") -> None:
+def on_change(
+    controls: Sequence[ipywidgets.Widget], update: Callable[[], None], name: str = "value"
+) -> None:
     """Call `update` now, and whenever one of the controls changes."""
 
-    def changed(_: Any) -> None:
+    def changed(_: object) -> None:
         update()
 
     for control in controls:
