@@ -82,7 +82,8 @@ FAULTS = {
 @pytest.mark.parametrize("kind", FAULTS)
 def test_a_planted_fault_is_found_on_its_line(kind):
     text, number = FAULTS[kind]
-    finding, *others = hx.parse(text)["main"].record(*SHAPES).findings
+    findings = hx.parse(text)["main"].record(*SHAPES).findings
+    finding, *others = sorted(findings, key=lambda found: found.kind != kind)
     # The dispatch that is shifted past the end of the result also leaves its start alone.
     assert [other.kind for other in others] == (
         ["unwritten-result"] if kind == "out-of-bounds" else []
