@@ -65,5 +65,5 @@ def test_a_fill_with_a_value_of_another_type_is_bad_input(value, type):
       }} => !stream.timepoint
       util.return
     }}"""
-    with pytest.raises(hx.Error, match=f"not of the type {type}"):
+    with pytest.raises(hx.Error, match=f"different types: .* and {type}"):
         hx.parse(text)["main"]()

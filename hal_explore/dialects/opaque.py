@@ -1,10 +1,11 @@
 """Ops, attributes and types that we do not define. They keep their text and print back as it."""
 
+from dataclasses import dataclass
 from functools import cache
 from typing import Literal, NamedTuple, cast
 
 from xdsl.dialects.builtin import UnregisteredOp
-from xdsl.ir import BuiltinAttribute, Data, Operation, TypeAttribute
+from xdsl.ir import Attribute, BuiltinAttribute, Data, Operation, TypeAttribute
 from xdsl.irdl import traits_def
 from xdsl.parser import AttrParser
 from xdsl.printer import Printer
@@ -28,6 +29,13 @@ class OpaqueAttr(Data[str], BuiltinAttribute):
 
     def print_builtin(self, printer: Printer) -> None:
         self.print_parameter(printer)
+
+
+@dataclass(frozen=True)
+class TypedOpaqueAttr(OpaqueAttr):
+    """One whose text ends in `: type`."""
+
+    type: Attribute
 
 
 class OpaqueType(OpaqueAttr, TypeAttribute):

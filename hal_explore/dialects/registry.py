@@ -8,14 +8,16 @@ from xdsl.dialects.linalg.attrs import IteratorTypeAttr
 from xdsl.ir import Attribute, Dialect, Operation
 
 from hal_explore.dialects import upstream
+from hal_explore.dialects.check import Check
 from hal_explore.dialects.dispatch import Flow, TensorExt
 from hal_explore.dialects.hal import Hal
 from hal_explore.dialects.kernel import Kernel
 from hal_explore.dialects.spirv import Spirv
+from hal_explore.dialects.stream import Stream
 from hal_explore.dialects.util import Util
 from hal_explore.dialects.vm import Vm
 
-OWN_DIALECTS = (Hal, Util, Flow, TensorExt, Vm, Kernel, Spirv)
+OWN_DIALECTS = (Hal, Util, Stream, Check, Flow, TensorExt, Vm, Kernel, Spirv)
 
 # Only those of xDSL's ops that read and print all that IREE may write.
 _STOCK = (

@@ -23,7 +23,8 @@ from hal_explore.dialects.syntax import (
 )
 
 _Op = TypeVar("_Op", bound=Operation)
-_UNTIED = -1
+UNTIED = -1
+"""In place of an operand's number, for a result that has storage of its own."""
 
 
 class Signature:
@@ -58,7 +59,7 @@ class Signature:
             self.arguments.append(argument)
 
     def _result(self) -> None:
-        parser, tied = self._parser, _UNTIED
+        parser, tied = self._parser, UNTIED
         if operand := parser.parse_optional_unresolved_operand():
             names = [argument.name.text for argument in self.arguments]
             if operand.span.text not in names:
@@ -80,7 +81,7 @@ class Signature:
         for key, attrs in (("arg_attrs", self._argument_attrs), ("res_attrs", self._result_attrs)):
             if any(each.data for each in attrs):
                 found[key] = ArrayAttr(attrs)
-        if any(tied != _UNTIED for tied in self._tied):
+        if any(tied != UNTIED for tied in self._tied):
             found["tied_operands"] = ArrayAttr(map(index_attr, self._tied))
         return found
 
@@ -137,7 +138,7 @@ def print_function(op: Operation, printer: Printer) -> None:
         for key in ("arg_attrs", "res_attrs")
     )
     ties = cast(ArrayAttr[IntegerAttr], properties.pop("tied_operands", ArrayAttr(())))
-    tied = {i: tie.value.data for i, tie in enumerate(ties) if tie.value.data != _UNTIED}
+    tied = {i: tie.value.data for i, tie in enumerate(ties) if tie.value.data != UNTIED}
     # IREE's own functions name their arguments even when they have no body.
     named = not op.name.startswith("func.")
     arguments = (

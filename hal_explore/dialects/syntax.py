@@ -4,11 +4,13 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, TypeVar
 
-from xdsl.dialects.builtin import IndexType, IntegerAttr, StringAttr, SymbolRefAttr
-from xdsl.ir import Attribute, Data, SSAValue
-from xdsl.irdl import IRDLOperation, irdl_op_definition
+from xdsl.dialects.builtin import IndexType, IntegerAttr, StringAttr, SymbolRefAttr, UnitAttr
+from xdsl.ir import Attribute, Data, Operation, SSAValue
+from xdsl.irdl import IRDLOperation
 from xdsl.parser import AttrParser, Parser
 from xdsl.printer import Printer
+
+from hal_explore.dialects.definition import op_definition
 
 INDEX = IndexType()
 
@@ -21,7 +23,7 @@ def define(base: type[_Op], name: str, **members: Any) -> type[_Op]:
     """An op of a family whose members differ in little but their names."""
     class_name = name.title().replace(".", "").replace("_", "") + "Op"
     op: Any = type(class_name, (base,), {"name": name, **members})
-    return irdl_op_definition(op)
+    return op_definition(op)
 
 
 def index_attr(value: int) -> IntegerAttr[IndexType]:
@@ -51,6 +53,16 @@ def write_clause(
     """Print ` keyword(value)`, if there is a value."""
     if value is not None:
         write(printer, f" {keyword}(", value, ")")
+
+
+def parse_unit(parser: AttrParser, keyword: str) -> UnitAttr | None:
+    """Read a keyword that stands for a unit attribute, if it is there."""
+    return UnitAttr() if parser.parse_optional_keyword(keyword) else None
+
+
+def write_unit(printer: Printer, keyword: str, unit: UnitAttr | None) -> None:
+    if unit is not None:
+        printer.print_string(f" {keyword}")
 
 
 def optional_clause(parser: AttrParser, keyword: str, parse: Callable[[], _T]) -> _T | None:
@@ -174,6 +186,11 @@ def write_inherent(printer: Printer, settings: Mapping[str, Attribute]) -> None:
     if settings:
         with printer.delimited(" <", ">"):
             printer.print_list(settings, write_entry)
+
+
+def write_properties(printer: Printer, op: Operation, keys: Sequence[str]) -> None:
+    """Print those of these properties that the op has, as `parse_inherent` reads them."""
+    write_inherent(printer, {key: op.properties[key] for key in keys if key in op.properties})
 
 
 def parse_symbol(parser: Parser) -> dict[str, Attribute | None]:

@@ -1,1 +1,1 @@
-"""Runs host functions."""
+"""Old paths of `hal_explore.interpreter`, until their last importers have moved."""

@@ -30,7 +30,7 @@ from xdsl.utils.mlir_lexer import MLIRToken, MLIRTokenKind
 
 from hal_explore.dialects.dense import Dense, nan_attr, numpy_type, read_dense
 from hal_explore.dialects.hal.attributes import DeviceTargetAttr
-from hal_explore.dialects.opaque import OpaqueAttr, OpaqueType
+from hal_explore.dialects.opaque import OpaqueAttr, OpaqueType, TypedOpaqueAttr
 from hal_explore.dialects.origin import Position, Source, location_at
 from hal_explore.dialects.registry import ATTRIBUTES, shared_context
 from hal_explore.dialects.shapes import element_of, shape_of
@@ -132,9 +132,9 @@ class AttributeReader(Parser, RemembersAttributes):
 
     def _opaque_attribute(self, start: int, end: int) -> Attribute:
         self.jump_to(end)
-        if self.parse_optional_punctuation(":"):
-            self.parse_type()
-        return OpaqueAttr(on_one_line(self.text[start : self.scanner.previous_end]))
+        type = self.parse_type() if self.parse_optional_punctuation(":") else None
+        text = on_one_line(self.text[start : self.scanner.previous_end])
+        return OpaqueAttr(text) if type is None else TypedOpaqueAttr(text, type)
 
     def _parse_extended_type_or_attribute(self, attr_or_dialect_name: str, is_type: bool) -> Any:
         name, end = attr_or_dialect_name, self.scanner.previous_end
@@ -174,7 +174,7 @@ class AttributeReader(Parser, RemembersAttributes):
         literal = self._dense_literal()
         type = parse_colon_type(self)
         if numpy_type(element_of(type)) is None:
-            return OpaqueAttr(self.text[start : self.scanner.previous_end])
+            return TypedOpaqueAttr(self.text[start : self.scanner.previous_end], type)
         return self._dense(literal, type, start)
 
     def parse_dense_int_or_fp_elements_attr(

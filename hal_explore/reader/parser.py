@@ -14,6 +14,7 @@ from xdsl.utils.exceptions import ParseError
 from xdsl.utils.lexer import Span
 from xdsl.utils.mlir_lexer import MLIRTokenKind
 
+from hal_explore.dialects.definition import OwnLayoutOp
 from hal_explore.dialects.opaque import UNKNOWN_TYPE, OpaqueAttr
 from hal_explore.dialects.origin import Position, Source, location_at, position_in
 from hal_explore.dialects.registry import OPS
@@ -168,12 +169,16 @@ class Reader(AttributeReader):
         if name not in OPS or name in self.source.opaque:
             return op
         kind = cast(type[IRDLOperation], OPS[name])
+        if issubclass(kind, OwnLayoutOp):
+            kind.adopt(op)
         known = kind.get_irdl_definition().properties
-        is_opaque_constant = isinstance(op.properties.get("value"), OpaqueAttr)
+        is_opaque_constant = name == "arith.constant" and isinstance(
+            op.properties.get("value"), OpaqueAttr
+        )
         lacks_segments = (
             "operandSegmentSizes" in known.keys() - op.properties.keys() - op.attributes.keys()
         )
-        # Where our definition is laid out otherwise than IREE's, only its custom form maps onto it.
+        # A form that our definition cannot hold stays opaque.
         if is_opaque_constant or lacks_segments or not op.properties.keys() <= known.keys():
             return op
         del op.attributes["op_name__"]

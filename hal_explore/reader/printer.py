@@ -12,7 +12,7 @@ from xdsl.ir.affine import AffineBinaryOpExpr, AffineBinaryOpKind, AffineConstan
 from xdsl.printer import Printer
 
 from hal_explore.dialects.dense import dense_text, float_array, float_text, is_dense, numpy_type
-from hal_explore.dialects.hal.attributes import LayoutAttr, TargetAttr
+from hal_explore.dialects.hal.attributes import DeviceTargetAttr, LayoutAttr, TargetAttr
 from hal_explore.dialects.hal.flags import FlagsAttr
 from hal_explore.dialects.hal.interface import WorkgroupOp
 from hal_explore.dialects.opaque import OpaqueAttr, OpaqueOp
@@ -20,7 +20,7 @@ from hal_explore.dialects.origin import Source, position_in, position_of
 from hal_explore.dialects.signatures import print_function
 from hal_explore.reader.attributes import aliases_in
 
-_ALIASED = (LayoutAttr, TargetAttr, AffineMapAttr, OpaqueAttr)
+_ALIASED = (LayoutAttr, TargetAttr, DeviceTargetAttr, AffineMapAttr, OpaqueAttr)
 
 
 @dataclass(frozen=True)

@@ -11,23 +11,23 @@ from dataclasses import dataclass
 
 from xdsl.dialects import cf, func, scf
 from xdsl.dialects.builtin import AnyFloat, DictionaryAttr, StringAttr
-from xdsl.ir import Operation, SSAValue, Use
+from xdsl.ir import Attribute, Operation, SSAValue, Use
 
 from hal_explore.analysis.kernel.outline import ExportFacts
 from hal_explore.dialects import util, vm
-from hal_explore.dialects.forms import form_of, has_form, text_of
 from hal_explore.dialects.hal import buffer
+from hal_explore.dialects.hal.attributes import DeviceType
 from hal_explore.dialects.hal.executable import Function, enclosing_function, function_named
+from hal_explore.dialects.hal.fence import FenceType
+from hal_explore.dialects.hal.host_op import AllocatorType, BufferType
 from hal_explore.dialects.shapes import integer_bits
+from hal_explore.dialects.stream import cmd, resource, tensor, timepoint
+from hal_explore.dialects.stream.dispatch import DispatchOp
+from hal_explore.dialects.stream.types import TimepointType
 
-_WRITTEN_THROUGH_RESOURCE = (
-    "stream.cmd.fill",
-    "stream.cmd.copy",
-    "stream.file.read",
-    "stream.resource.store",
-)
-_RAW_BUFFERS = ("hal.buffer", "util.buffer", "util.byte_buffer", "vm.buffer")
-_HANDLES = ("hal.allocator", "hal.device", "hal.fence", "stream.timepoint")
+_WRITE_THEIR_TARGET = (cmd.FillOp, cmd.CopyOp, resource.FileReadOp, resource.StoreOp)
+_RAW_BUFFERS = (BufferType, util.BufferType, util.ByteBufferType, vm.BufferType)
+_HANDLES = (AllocatorType, DeviceType, FenceType, TimepointType)
 
 
 @dataclass(frozen=True)
@@ -40,9 +40,9 @@ class ArgumentUses:
     """The program declares them as storage: the caller sees what it writes there."""
 
 
-def _type_name(value: SSAValue) -> str:
-    type = value.type.target if isinstance(value.type, vm.RefType) else value.type
-    return str(type).removeprefix("!")
+def _referent(value: SSAValue) -> Attribute:
+    """Its type, without the `!vm.ref` that `hal-to-vm` puts around it."""
+    return value.type.target if isinstance(value.type, vm.RefType) else value.type
 
 
 def argument_uses(function: Function, exports: Iterable[ExportFacts]) -> ArgumentUses:
@@ -54,7 +54,7 @@ def argument_uses(function: Function, exports: Iterable[ExportFacts]) -> Argumen
         uses = list(_uses_of_memory(argument))
         if any(_changes(use, executables) for use in uses):
             changed.add(number)
-        if _type_name(argument) in _RAW_BUFFERS or any(map(_takes_as_storage, uses)):
+        if isinstance(_referent(argument), _RAW_BUFFERS) or any(map(_takes_as_storage, uses)):
             outputs.add(number)
     return ArgumentUses(frozenset(changed), frozenset(outputs))
 
@@ -73,8 +73,8 @@ def _declared_outputs(function: Function) -> Iterator[int]:
 
 def _takes_as_storage(use: Use) -> bool:
     op = use.operation
-    if op.name == "stream.tensor.import" and has_form(op):
-        return text_of(form_of(op).op).split()[0] == "consume"
+    if isinstance(op, tensor.ImportOp):
+        return op.consume is not None
     if isinstance(op, vm.CallOp):
         return op.callee.root_reference.data == "hal.buffer.store"
     return isinstance(op, buffer.StoreOp)
@@ -82,21 +82,21 @@ def _takes_as_storage(use: Use) -> bool:
 
 def _changes(use: Use, executables: dict[str, list[ExportFacts]]) -> bool:
     op = use.operation
-    if not has_form(op):
-        return _takes_as_storage(use)
-    form, memory = form_of(op), op.operands[use.index]
-    if op.name in _WRITTEN_THROUGH_RESOURCE:
-        return memory in form.operands("resource")
-    if op.name != "stream.cmd.dispatch":
-        return op.name == "util.global.store"
-    # The kernel decides what is written, whatever the dispatch claims. Any twin or fallback may run.
-    exports = executables.get(form.names("symbols")[0], ())
-    written = {index for export in exports for index in export.written}
-    bindings = re.findall(r"(ro|wo|rw)(%\d+)\[", form.text("bindings"))
-    return any(
-        memory in form.operands_in(resource) and (access != "ro" or index in written)
-        for index, (access, resource) in enumerate(bindings)
-    )
+    memory = op.operands[use.index]
+    if isinstance(op, _WRITE_THEIR_TARGET):
+        return memory is op.target
+    if isinstance(op, DispatchOp):
+        # The kernel decides what is written, whatever the dispatch claims. Any twin or fallback may run.
+        written = {
+            index for export in executables.get(op.executable, ()) for index in export.written
+        }
+        return any(
+            binding.resource is memory and (binding.access != "ro" or index in written)
+            for index, binding in enumerate(op.bindings)
+        )
+    if isinstance(op, tensor.ImportOp):
+        return False
+    return isinstance(op, util.GlobalStoreOp) or _takes_as_storage(use)
 
 
 def _uses_of_memory(argument: SSAValue) -> Iterator[Use]:
@@ -105,7 +105,7 @@ def _uses_of_memory(argument: SSAValue) -> Iterator[Use]:
     while pending:
         value = pending.pop()
         is_number = integer_bits(value.type) or isinstance(value.type, AnyFloat)
-        if is_number or _type_name(value) in _HANDLES:
+        if is_number or isinstance(_referent(value), _HANDLES):
             continue
         for use in value.uses:
             yield use
@@ -138,29 +138,19 @@ def _aliases(use: Use) -> Sequence[SSAValue]:
             return [(*op.then_block.args, *op.else_block.args)[index - 1]]
         case func.ReturnOp() | util.ReturnOp() | vm.ReturnOp():
             return _results_of_calls(enclosing_function(op), index)
+        case cmd.ExecuteOp():
+            return op.body.block.args[index : index + 1]
+        case timepoint.AwaitOp() | timepoint.BarrierOp() | util.OptimizationBarrierOp():
+            return op.results[index : index + 1]
         case _:
-            pass
-    if callee := _callee(op):
-        return callee.body.blocks[0].args[index : index + 1]
-    if op.name == "stream.cmd.execute" and has_form(op):
-        pairs = zip(form_of(op).operands("captures")[::2], op.regions[0].block.args, strict=False)
-        return [inner for outer, inner in pairs if outer is op.operands[index]]
-    if op.name == "stream.timepoint.await" and has_form(op):
-        pairs = zip(form_of(op).operands("resources"), op.results, strict=False)
-        return [result for resource, result in pairs if resource is op.operands[index]]
-    if op.name == "util.optimization_barrier":
-        return op.results[index : index + 1]
-    return op.results[:1] if op.name == "stream.timepoint.barrier" else op.results
+            callee = _callee(op)
+            return callee.body.blocks[0].args[index : index + 1] if callee else op.results
 
 
 def _callee(op: Operation) -> Function | None:
-    if isinstance(op, func.CallOp | vm.CallOp):
-        name = op.callee.root_reference.data
-    elif op.name == "util.call" and has_form(op):
-        name = form_of(op).symbol
-    else:
+    if not isinstance(op, func.CallOp | util.CallOp | vm.CallOp):
         return None
-    caller = enclosing_function(op)
+    caller, name = enclosing_function(op), op.callee.root_reference.data
     callee = function_named(caller.parent, name) if caller and caller.parent else None
     return callee if callee and callee.body.blocks else None
 

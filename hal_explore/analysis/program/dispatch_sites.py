@@ -4,16 +4,18 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
-from xdsl.ir import BlockArgument, Operation, OpResult, SSAValue
+from xdsl.ir import BlockArgument, Operation, SSAValue
 
-from hal_explore.dialects.forms import form_of, has_form
+from hal_explore.dialects.hal.executable import ExecutableOp
+from hal_explore.dialects.opaque import cannot_run, name_of
 from hal_explore.dialects.origin import line_of
 from hal_explore.dialects.ranges import Interval, Ranges
+from hal_explore.dialects.stream import cmd, resource, tensor
+from hal_explore.dialects.stream.dispatch import DispatchOp
 from hal_explore.errors import Error
-from hal_explore.host.stream import dispatch_bindings
 
-_ONLY_READ_A_SUBVIEW = ("stream.cmd.execute", "stream.tensor.export", "stream.resource.load")
-_START_A_BUFFER = ("stream.resource.alloc", "stream.resource.alloca", "stream.tensor.import")
+_ONLY_READ_A_SUBVIEW = (cmd.ExecuteOp, tensor.ExportOp, resource.LoadOp)
+_START_A_BUFFER = (resource.AllocOp, resource.AllocaOp, tensor.ImportOp)
 _UNKNOWN = Interval.every(64)
 
 
@@ -49,48 +51,48 @@ class _Finder:
         self._ops = [
             op
             for top in module.regions[0].ops
-            if top.name != "hal.executable"
+            if not isinstance(top, ExecutableOp)
             for op in top.walk()
-            if has_form(op)
         ]
         self._subviews_escape = any(
-            use.operation.name not in _ONLY_READ_A_SUBVIEW
+            not isinstance(use.operation, _ONLY_READ_A_SUBVIEW)
             for op in self._ops
-            if op.name == "stream.resource.subview"
-            for result in op.results
-            for use in result.uses
+            if isinstance(op, resource.SubviewOp)
+            for use in op.result.uses
         )
 
     def sites(self) -> Sites:
         found: dict[tuple[str, str], list[DispatchSite]] = {}
-        for form in (form_of(op) for op in self._ops if op.name == "stream.cmd.dispatch"):
-            names = form.names("symbols")
-            workload = tuple(self._ranges[value] for value in form.operands("workload"))
-            bindings = tuple(
-                BoundRange(self._start_of(resource) + self._ranges[offset], self._ranges[length])
-                for resource, offset, length in dispatch_bindings(form)
-            )
-            site = DispatchSite(line_of(form.op), workload, bindings)
-            found.setdefault((names[0], names[-1]), []).append(site)
+        for op in self._ops:
+            if isinstance(op, DispatchOp):
+                found.setdefault((op.executable, op.export), []).append(self._site(op))
+            elif name_of(op) == DispatchOp.name:
+                raise cannot_run(op, "in this form")
         return found
 
-    def _start_of(self, resource: SSAValue) -> Interval:
+    def _site(self, op: DispatchOp) -> DispatchSite:
+        ranges = self._ranges
+        bindings = tuple(
+            BoundRange(self._start_of(row.resource) + ranges[row.offset], ranges[row.length])
+            for row in op.bindings
+        )
+        return DispatchSite(line_of(op), tuple(ranges[size] for size in op.workload), bindings)
+
+    def _start_of(self, value: SSAValue) -> Interval:
         """Where a resource starts in its buffer."""
-        start, resource = Interval.of(0), _captured(resource)
-        while isinstance(resource, OpResult) and resource.op.name == "stream.resource.subview":
-            form = form_of(resource.op)
-            start += self._ranges[form.operands("offset")[0]]
-            resource = form.operands("resource")[0]
-        is_whole = isinstance(resource, OpResult) and resource.op.name in _START_A_BUFFER
+        start, owner = Interval.of(0), _captured(value).owner
+        while isinstance(owner, resource.SubviewOp):
+            start += self._ranges[owner.source_offset]
+            owner = owner.source.owner
         # What comes from a global, a call or a branch may be any subview that went to one.
-        return start if is_whole or not self._subviews_escape else _UNKNOWN
+        is_whole = isinstance(owner, _START_A_BUFFER) or not self._subviews_escape
+        return start if is_whole else _UNKNOWN
 
 
-def _captured(resource: SSAValue) -> SSAValue:
+def _captured(value: SSAValue) -> SSAValue:
     """The resource that an argument of `stream.cmd.execute` stands for."""
-    if isinstance(resource, BlockArgument):
-        holder = resource.block.parent_op()
-        if holder and holder.name == "stream.cmd.execute":
-            captures = form_of(holder).operands("captures")[::2]
-            return dict(zip(resource.block.args, captures, strict=False)).get(resource, resource)
-    return resource
+    if isinstance(value, BlockArgument):
+        holder = value.block.parent_op()
+        if isinstance(holder, cmd.ExecuteOp):
+            return holder.resources[value.index]
+    return value

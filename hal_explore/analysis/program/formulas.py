@@ -5,9 +5,10 @@ from typing import NamedTuple
 
 from xdsl.dialects import arith, func
 from xdsl.dialects.builtin import FloatAttr, IntegerAttr
-from xdsl.ir import BlockArgument, Operation, SSAValue
+from xdsl.ir import BlockArgument, Operation, OpResult, SSAValue
 
-from hal_explore.dialects.forms import form_of, has_form
+from hal_explore.dialects import util
+from hal_explore.dialects.hal import buffer_view
 from hal_explore.dialects.hal.executable import Function, is_public
 from hal_explore.dialects.origin import line_of
 from hal_explore.dialects.ranges import PASS_THROUGH, Ranges
@@ -40,7 +41,8 @@ class Formula(NamedTuple):
         """In words, if it is an argument or a dimension of one."""
         if not (match := _LEAF.fullmatch(self.text)):
             return None
-        return f"dimension {match[2]} of " * bool(match[2]) + f"argument {match[1]}"
+        argument = f"argument {match[1]}"
+        return f"dimension {match[2]} of {argument}" if match[2] else argument
 
 
 def formula_of(word: SSAValue) -> Formula:
@@ -64,36 +66,38 @@ def _written(value: SSAValue, binding: int, depth: int) -> str:
             return _written(given, binding, depth + 1)
         is_entry = isinstance(value.block.parent_op(), Function) and value.block.prev_block is None
         return f"arg{value.index}" if is_entry else "(a value that a loop or branch gives)"
-    op = value.owner
-    assert isinstance(op, Operation)
+    assert isinstance(value, OpResult)
+    op = value.op
     if isinstance(op, arith.ConstantOp) and isinstance(op.value, IntegerAttr | FloatAttr):
         return str(op.value.value.data)
     if op.name in (*INTEGER_CASTS, "arith.bitcast") or isinstance(op, PASS_THROUGH):
-        return _written(op.operands[op.results.index(value)], binding, depth)  # pyright: ignore
+        return _written(op.operands[value.index], binding, depth)
     name = op.name.partition(".")[2]
     if depth >= _DEEPEST:
         return f"(line {line_of(op)})"
-    if op.name == "hal.buffer_view.dim":
-        return f"{_written(op.operands[0], _ATOM, depth)}.dim{op.index.value.data}"  # pyright: ignore
+    if isinstance(op, buffer_view.DimOp):
+        return f"{_written(op.operands[0], _ATOM, depth)}.dim{op.index.value.data}"
     if op.name.startswith("arith.") and name in _OPERATORS:
         sign, own = _OPERATORS[name]
         left, right = (
-            _written(each, own + side, depth + 1) for side, each in enumerate(op.operands)
+            _written(operand, own + side, depth + 1) for side, operand in enumerate(op.operands)
         )
         return f"{left} {sign} {right}" if own >= binding else f"({left} {sign} {right})"
     if isinstance(op, affine.MapOp):
-        parts = (_written(each, _ATOM, depth + 1) for each in op.operands)
+        parts = (_written(operand, _ATOM, depth + 1) for operand in op.operands)
         map = op.map.data
         names = [f"d{i}" for i in range(map.num_dims)] + [f"s{i}" for i in range(map.num_symbols)]
         known = dict(zip(names, parts, strict=True))
         text = re.sub(
-            r"\b[ds]\d+", lambda each: known[each[0]], ", ".join(str(e) for e in map.results)
+            r"\b[ds]\d+", lambda match: known[match[0]], ", ".join(str(e) for e in map.results)
         )
         return text if name == "apply" else f"{name}({text})"
-    if op.name == "util.global.load" and has_form(op):
-        return f"@{form_of(op).symbol}"
-    if op.name.startswith(("arith.", "util.align", "util.range")):
-        return f"{name}({', '.join(_written(each, 0, depth + 1) for each in op.operands)})"
+    if isinstance(op, util.GlobalLoadOp):
+        return f"@{op.global_name}"
+    if op.name.startswith("arith.") or isinstance(
+        op, util.AlignOp | util.RangeMinOp | util.RangeMaxOp
+    ):
+        return f"{name}({', '.join(_written(operand, 0, depth + 1) for operand in op.operands)})"
     return f"({op.name} on line {line_of(op)})"
 
 
@@ -108,7 +112,6 @@ def _only_argument_for(parameter: BlockArgument) -> SSAValue | None:
         for other in (table.ops if table else ())
         if isinstance(other, Function)
         for op in other.walk()
-        if (isinstance(op, func.CallOp) and op.callee.root_reference.data == name)
-        or (op.name == "util.call" and form_of(op).symbol == name)
+        if isinstance(op, func.CallOp | util.CallOp) and op.callee.root_reference.data == name
     ]
     return calls[0].operands[parameter.index] if len(calls) == 1 else None

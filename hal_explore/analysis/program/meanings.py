@@ -8,7 +8,7 @@ from hal_explore.analysis.kernel.constants import Constant
 from hal_explore.analysis.kernel.outline import ExportFacts
 from hal_explore.analysis.program.commands import CommandFacts
 from hal_explore.analysis.program.formulas import formula_of
-from hal_explore.dialects.forms import form_of
+from hal_explore.dialects.stream.dispatch import DispatchOp
 from hal_explore.errors import listed
 
 
@@ -19,7 +19,7 @@ class Meaning(NamedTuple):
     value: int
 
     def __str__(self) -> str:
-        formula = f" = {self.formula}" * (self.formula != str(self.value))
+        formula = "" if self.formula == str(self.value) else f" = {self.formula}"
         return f"constant {self.ordinal}: {self.meaning}{formula} = {self.value}"
 
 
@@ -28,10 +28,10 @@ def binding_name(export: ExportFacts, slot: Slot) -> str:
 
 
 def _uses(export: ExportFacts, constant: Constant) -> str:
-    uses = [f"byte offset of {binding_name(export, each.slot)}" for each in constant.offsets]
+    uses = [f"byte offset of {binding_name(export, subspan.slot)}" for subspan in constant.offsets]
     uses += [
-        f"dimension {axis} of {binding_name(export, each.slot)}"
-        for each, axis in constant.dimensions
+        f"dimension {axis} of {binding_name(export, subspan.slot)}"
+        for subspan, axis in constant.dimensions
     ]
     if uses:
         return listed(dict.fromkeys(uses), 3)
@@ -44,17 +44,21 @@ def _uses(export: ExportFacts, constant: Constant) -> str:
 
 def meaning(export: ExportFacts, constant: Constant) -> str:
     """From the kernel alone."""
-    return _uses(export, constant) + ", high word" * constant.is_high_word
+    uses = _uses(export, constant)
+    return f"{uses}, high word" if constant.is_high_word else uses
 
 
 def meanings_of(command: CommandFacts) -> Iterator[Meaning]:
-    if (export := command.export) is None:
+    if (export := command.export) is None or not isinstance(command.op, DispatchOp):
         return
-    formulas = [*map(formula_of, form_of(command.op).operands("constants"))]
+    formulas = [*map(formula_of, command.op.constants)]
     parts = [*zip(export.constants, formulas, command.constants, strict=False)]
     is_high = [constant.is_high_word or formula.is_high_word for constant, formula, _ in parts]
     for i, (constant, formula, value) in enumerate(parts):
         name = (not constant.offsets and formula.name) or _uses(export, constant)
-        half = ", high word" if is_high[i] else ", low word" * any(is_high[i + 1 : i + 2])
+        if is_high[i]:
+            name += ", high word"
+        elif any(is_high[i + 1 : i + 2]):
+            name += ", low word"
         text = f"{formula.text} >> 32" if formula.is_high_word else formula.text
-        yield Meaning(constant.ordinal, name + half, text, value)
+        yield Meaning(constant.ordinal, name, text, value)

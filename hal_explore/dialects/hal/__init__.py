@@ -8,12 +8,19 @@ from hal_explore.dialects.hal import (
     buffer,
     buffer_view,
     executable,
+    fence,
     host_op,
     interface,
 )
 
 Hal = Dialect(
     "hal",
-    [*executable.OPS, *interface.OPS, *allocator.OPS, *buffer.OPS, *buffer_view.OPS],
-    [*attributes.ATTRIBUTES, host_op.AllocatorType, host_op.BufferType, host_op.BufferViewType],
+    [*executable.OPS, *interface.OPS, *allocator.OPS, *buffer.OPS, *buffer_view.OPS, *fence.OPS],
+    [
+        *attributes.ATTRIBUTES,
+        host_op.AllocatorType,
+        host_op.BufferType,
+        host_op.BufferViewType,
+        fence.FenceType,
+    ],
 )

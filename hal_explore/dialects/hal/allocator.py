@@ -4,11 +4,10 @@ from collections.abc import Mapping, Sequence
 from typing import ClassVar, Self
 
 from xdsl.dialects.builtin import DenseArrayBase, i1, i32, i64
-from xdsl.ir import Attribute, SSAValue
+from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.irdl import (
     AttrSizedOperandSegments,
     IRDLOperation,
-    irdl_op_definition,
     operand_def,
     opt_operand_def,
     opt_prop_def,
@@ -22,6 +21,7 @@ from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.traits import Pure
 
+from hal_explore.dialects.definition import OwnLayoutOp, op_definition
 from hal_explore.dialects.hal import flags
 from hal_explore.dialects.hal.buffer_view import SHAPE_TYPE_ENCODING
 from hal_explore.dialects.hal.flags import Flags, FlagsAttr, Numbering
@@ -63,14 +63,14 @@ def _compute_format(*lists: str) -> str:
     return f"{receiver('allocator')} {clauses} {SHAPE_TYPE_ENCODING} `:` type(results) attr-dict-with-keyword"
 
 
-@irdl_op_definition
+@op_definition
 class ComputeSizeOp(ComputeOp):
     name = "hal.allocator.compute_size"
     size = result_def(INDEX)
     assembly_format = _compute_format()
 
 
-@irdl_op_definition
+@op_definition
 class ComputeOffsetOp(ComputeOp):
     name = "hal.allocator.compute_offset"
     indices = var_operand_def(INDEX)
@@ -79,7 +79,7 @@ class ComputeOffsetOp(ComputeOp):
     assembly_format = _compute_format("indices")
 
 
-@irdl_op_definition
+@op_definition
 class ComputeRangeOp(ComputeOp):
     name = "hal.allocator.compute_range"
     indices = var_operand_def(INDEX)
@@ -184,7 +184,7 @@ class MakesBuffer(ImportOp):
         return dict(zip(("source", "offset", "length"), self.source_range, strict=True))
 
 
-@irdl_op_definition
+@op_definition
 class AllocateOp(MakesBuffer):
     name = "hal.allocator.allocate"
 
@@ -199,7 +199,7 @@ class AllocateOp(MakesBuffer):
         self._require("size", [BUFFER])
 
 
-@irdl_op_definition
+@op_definition
 class MapOp(MakesBuffer):
     name = "hal.allocator.map"
 
@@ -214,7 +214,7 @@ class MapOp(MakesBuffer):
         self._require("source", [BUFFER])
 
 
-@irdl_op_definition
+@op_definition
 class ImportBytesOp(MakesBuffer):
     """Today's `map`. Its first result says whether it worked, which in host memory it always does."""
 
@@ -232,7 +232,7 @@ class ImportBytesOp(MakesBuffer):
         self._require("source", [i1, BUFFER])
 
 
-@irdl_op_definition
+@op_definition
 class ConstantOp(MakesBuffer):
     """A buffer or a view with constant contents. It always expands, and so has no call of its own."""
 
@@ -243,7 +243,7 @@ class ConstantOp(MakesBuffer):
         self._require("value", [BUFFER], [BUFFER_VIEW])
 
 
-@irdl_op_definition
+@op_definition
 class PackOp(IRDLOperation):
     """Places slices in one allocation. Those whose lifetimes do not meet may share bytes."""
 
@@ -300,13 +300,18 @@ class PackOp(IRDLOperation):
             )
 
 
-class FlagsOp(IRDLOperation):
+class FlagsOp(OwnLayoutOp):
     """A value that holds some flags."""
 
     NUMBERING: ClassVar[Numbering]
     names = prop_def(FlagsAttr)
     result = result_def(i32)
     traits = traits_def(Pure(), Folds())
+
+    @classmethod
+    def adopt(cls, generic: Operation) -> None:
+        key = "type" if cls is MemoryTypeOp else "usage"
+        flags.adopt_flags(generic, cls.NUMBERING, theirs=key, ours="names")
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
@@ -325,13 +330,13 @@ class FlagsOp(IRDLOperation):
         write(printer, " : ", i32)
 
 
-@irdl_op_definition
+@op_definition
 class MemoryTypeOp(FlagsOp):
     name = "hal.memory_type"
     NUMBERING: ClassVar[Numbering] = flags.MEMORY_TYPES
 
 
-@irdl_op_definition
+@op_definition
 class BufferUsageOp(FlagsOp):
     name = "hal.buffer_usage"
     NUMBERING: ClassVar[Numbering] = flags.USAGES

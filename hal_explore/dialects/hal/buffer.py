@@ -3,9 +3,9 @@
 from typing import ClassVar, Self
 
 from xdsl.dialects.builtin import StringAttr
+from xdsl.ir import Operation
 from xdsl.irdl import (
     IRDLOperation,
-    irdl_op_definition,
     operand_def,
     prop_def,
     result_def,
@@ -15,8 +15,9 @@ from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.traits import MemoryReadEffect, Pure
 
+from hal_explore.dialects.definition import OwnLayoutOp, op_definition
 from hal_explore.dialects.hal.attributes import DeviceType
-from hal_explore.dialects.hal.flags import MEMORY_TYPES, USAGES, Flags, FlagsAttr
+from hal_explore.dialects.hal.flags import MEMORY_TYPES, USAGES, Flags, FlagsAttr, adopt_flags
 from hal_explore.dialects.hal.host_op import ALLOCATOR, BUFFER, RESULT, Folds, ImportOp, receiver
 from hal_explore.dialects.syntax import (
     INDEX,
@@ -28,7 +29,7 @@ from hal_explore.dialects.syntax import (
 )
 
 
-@irdl_op_definition
+@op_definition
 class SubspanOp(ImportOp):
     name = "hal.buffer.subspan"
     PARAMETERS: ClassVar = ("source_buffer", "source_offset", "length")
@@ -40,7 +41,7 @@ class SubspanOp(ImportOp):
     assembly_format = f"{receiver('source_buffer')} `` `[` $source_offset `,` $length `]` {RESULT}"
 
 
-@irdl_op_definition
+@op_definition
 class LengthOp(ImportOp):
     name = "hal.buffer.length"
     PARAMETERS: ClassVar = ("buffer",)
@@ -50,7 +51,7 @@ class LengthOp(ImportOp):
     assembly_format = f"{receiver('buffer')} {RESULT}"
 
 
-@irdl_op_definition
+@op_definition
 class AllocatorOp(ImportOp):
     name = "hal.buffer.allocator"
     PARAMETERS: ClassVar = ("buffer",)
@@ -60,7 +61,7 @@ class AllocatorOp(ImportOp):
     assembly_format = f"{receiver('buffer')} {RESULT}"
 
 
-@irdl_op_definition
+@op_definition
 class LoadOp(IRDLOperation):
     name = "hal.buffer.load"
     buffer = operand_def(BUFFER)
@@ -70,7 +71,7 @@ class LoadOp(IRDLOperation):
     assembly_format = f"{receiver('buffer')} `` `[` $offset `]` {RESULT}"
 
 
-@irdl_op_definition
+@op_definition
 class StoreOp(IRDLOperation):
     name = "hal.buffer.store"
     value = operand_def()
@@ -82,8 +83,8 @@ class StoreOp(IRDLOperation):
     )
 
 
-@irdl_op_definition
-class AssertOp(ImportOp):
+@op_definition
+class AssertOp(ImportOp, OwnLayoutOp):
     name = "hal.buffer.assert"
     PARAMETERS: ClassVar = (
         "buffer",
@@ -99,6 +100,11 @@ class AssertOp(ImportOp):
     message = prop_def(StringAttr)
     memory_types = prop_def(FlagsAttr, prop_name="type")
     buffer_usage = prop_def(FlagsAttr, prop_name="usage")
+
+    @classmethod
+    def adopt(cls, generic: Operation) -> None:
+        adopt_flags(generic, MEMORY_TYPES, theirs="memory_types", ours="type")
+        adopt_flags(generic, USAGES, theirs="buffer_usage", ours="usage")
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
@@ -131,7 +137,7 @@ class AssertOp(ImportOp):
         write_keyword_attributes(printer, self.attributes)
 
 
-@irdl_op_definition
+@op_definition
 class SharedDeviceOp(ImportOp):
     name = "hal.ex.shared_device"
     result = result_def(DeviceType)
@@ -139,7 +145,7 @@ class SharedDeviceOp(ImportOp):
     assembly_format = "attr-dict `:` type($result)"
 
 
-@irdl_op_definition
+@op_definition
 class GetDeviceOp(ImportOp):
     name = "hal.devices.get"
     PARAMETERS: ClassVar = ("index",)
@@ -149,7 +155,7 @@ class GetDeviceOp(ImportOp):
     assembly_format = "$index attr-dict `:` type($result)"
 
 
-@irdl_op_definition
+@op_definition
 class DeviceAllocatorOp(ImportOp):
     name = "hal.device.allocator"
     PARAMETERS: ClassVar = ("device",)

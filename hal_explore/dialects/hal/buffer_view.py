@@ -7,7 +7,6 @@ from xdsl.dialects.builtin import IndexType, IntegerAttr, StringAttr, i32
 from xdsl.ir import Attribute, SSAValue
 from xdsl.irdl import (
     IRDLOperation,
-    irdl_op_definition,
     operand_def,
     opt_prop_def,
     prop_def,
@@ -21,6 +20,7 @@ from xdsl.printer import Printer
 from xdsl.traits import Pure
 
 from hal_explore.abi.element_type import ElementType
+from hal_explore.dialects.definition import op_definition
 from hal_explore.dialects.dispatch import verify_dynamic_dims
 from hal_explore.dialects.hal.host_op import BUFFER, BUFFER_VIEW, RESULT, Folds, ImportOp, receiver
 from hal_explore.dialects.origin import error_at
@@ -43,7 +43,7 @@ SHAPE_TYPE_ENCODING = (
 )
 
 
-@irdl_op_definition
+@op_definition
 class CreateOp(ImportOp):
     """Today it takes a range of the buffer, and in 2021 it took all of it."""
 
@@ -151,7 +151,7 @@ _QUERIES = {
 }
 
 
-@irdl_op_definition
+@op_definition
 class DimOp(QueryOp):
     name = "hal.buffer_view.dim"
     PARAMETERS: ClassVar = ("buffer_view", "index")
@@ -160,7 +160,7 @@ class DimOp(QueryOp):
     assembly_format = f"{receiver('buffer_view')} `` `[` $index `]` {RESULT}"
 
 
-@irdl_op_definition
+@op_definition
 class DimsOp(IRDLOperation):
     name = "hal.buffer_view.dims"
     buffer_view = operand_def(BUFFER_VIEW)
@@ -169,7 +169,7 @@ class DimsOp(IRDLOperation):
     assembly_format = f"{receiver('buffer_view')} {RESULT}"
 
 
-@irdl_op_definition
+@op_definition
 class AssertOp(ImportOp):
     name = "hal.buffer_view.assert"
     PARAMETERS: ClassVar = ("buffer_view", "message", "element_type", "encoding_type", "shape")
@@ -184,7 +184,7 @@ class AssertOp(ImportOp):
     )
 
 
-@irdl_op_definition
+@op_definition
 class TraceOp(ImportOp):
     """Its key comes first today, and was an attribute in 2021."""
 
@@ -218,7 +218,7 @@ class TraceOp(ImportOp):
         write_keyword_attributes(printer, {} if self.key is None else self.attributes)
 
 
-@irdl_op_definition
+@op_definition
 class ElementTypeOp(IRDLOperation):
     name = "hal.element_type"
     type = prop_def(Attribute)
@@ -233,7 +233,7 @@ class ElementTypeOp(IRDLOperation):
         return element.code
 
 
-@irdl_op_definition
+@op_definition
 class EncodingTypeOp(IRDLOperation):
     name = "hal.encoding_type"
     result = result_def(i32)
@@ -241,7 +241,7 @@ class EncodingTypeOp(IRDLOperation):
     assembly_format = "`<` `dense_row_major` `>` attr-dict `:` type($result)"
 
 
-@irdl_op_definition
+@op_definition
 class TensorCastOp(IRDLOperation):
     """Between a tensor and a view or buffer, in 2021."""
 

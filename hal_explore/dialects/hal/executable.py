@@ -20,7 +20,6 @@ from xdsl.dialects.utils import AbstractYieldOperation
 from xdsl.ir import Attribute, Block, Operation, Region
 from xdsl.irdl import (
     IRDLOperation,
-    irdl_op_definition,
     operand_def,
     opt_prop_def,
     prop_def,
@@ -35,6 +34,7 @@ from xdsl.utils.hints import isa
 
 from hal_explore.abi.entry_point import ARGUMENTS
 from hal_explore.dialects import util
+from hal_explore.dialects.definition import op_definition
 from hal_explore.dialects.hal.attributes import DeviceType, LayoutAttr, TargetAttr
 from hal_explore.dialects.origin import error_at
 from hal_explore.dialects.signatures import Signature, write_body, write_region_signature
@@ -51,8 +51,8 @@ from hal_explore.dialects.syntax import (
     parse_symbol,
     write,
     write_clause,
-    write_inherent,
     write_keyword_attributes,
+    write_properties,
     write_symbol,
 )
 
@@ -74,19 +74,19 @@ class _Container(ContainerOp):
                     )
 
 
-@irdl_op_definition
+@op_definition
 class ExecutableOp(_Container):
     name = "hal.executable"
 
 
-@irdl_op_definition
+@op_definition
 class SourceOp(_Container):
     """A hand-written executable, which holds its exports without a variant."""
 
     name = "hal.executable.source"
 
 
-@irdl_op_definition
+@op_definition
 class VariantOp(_Container):
     name = "hal.executable.variant"
     target = prop_def(TargetAttr)
@@ -113,22 +113,22 @@ class _End(IRDLOperation):
     assembly_format = "attr-dict"
 
 
-@irdl_op_definition
+@op_definition
 class ExecutableEndOp(_End):
     name = "hal.executable_end"
 
 
-@irdl_op_definition
+@op_definition
 class VariantEndOp(_End):
     name = "hal.executable.variant_end"
 
 
-@irdl_op_definition
+@op_definition
 class SourceEndOp(_End):
     name = "hal.executable.source_end"
 
 
-@irdl_op_definition
+@op_definition
 class BinaryOp(SymbolOp):
     name = "hal.executable.binary"
     data = opt_prop_def(Attribute)
@@ -142,16 +142,12 @@ class BinaryOp(SymbolOp):
 
     def print(self, printer: Printer) -> None:
         write_symbol(printer, self.sym_name, self.sym_visibility)
-        _print_inherent(self, printer, _BINARY_PROPERTIES)
+        write_properties(printer, self, _BINARY_PROPERTIES)
         write_keyword_attributes(printer, self.attributes)
 
 
 _BINARY_PROPERTIES = ("format", "data", "mime_type")
 _EXPORT_PROPERTIES = ("workgroup_size", "subgroup_size", "workgroup_local_memory", "source_locs")
-
-
-def _print_inherent(op: Operation, printer: Printer, keys: Sequence[str]) -> None:
-    write_inherent(printer, {key: op.properties[key] for key in keys if key in op.properties})
 
 
 def _parse_named_region(parser: Parser, keyword: str, results: Sequence[Attribute]) -> Region:
@@ -165,7 +161,7 @@ def _parse_named_region(parser: Parser, keyword: str, results: Sequence[Attribut
     return parser.parse_region(signature.arguments)
 
 
-@irdl_op_definition
+@op_definition
 class ExportOp(SymbolOp):
     name = "hal.executable.export"
     ordinal = opt_prop_def(IntegerAttr[IndexType])
@@ -211,7 +207,7 @@ class ExportOp(SymbolOp):
             printer.print_string(" count")
             write_region_signature(printer, self.count, _COUNT_TYPES)
             write_body(printer, self.count)
-        _print_inherent(self, printer, _EXPORT_PROPERTIES)
+        write_properties(printer, self, _EXPORT_PROPERTIES)
         write_keyword_attributes(printer, self.attributes)
         if self.count.blocks and self.bare_count:
             printer.print_string(" ")
@@ -340,17 +336,17 @@ class _DeviceFunction(IRDLOperation):
         _verify_returns(self, self.body, self.function_type.outputs.data)
 
 
-@irdl_op_definition
+@op_definition
 class ConditionOp(_DeviceFunction):
     name = "hal.executable.condition"
 
 
-@irdl_op_definition
+@op_definition
 class ConstantBlockOp(_DeviceFunction):
     name = "hal.executable.constant.block"
 
 
-@irdl_op_definition
+@op_definition
 class ConstantLoadOp(IRDLOperation):
     name = "hal.executable.constant.load"
     key = prop_def(StringAttr)
@@ -359,7 +355,7 @@ class ConstantLoadOp(IRDLOperation):
     assembly_format = "$key attr-dict `:` type($result)"
 
 
-@irdl_op_definition
+@op_definition
 class DeviceQueryOp(IRDLOperation):
     name = "hal.device.query"
     device = operand_def(DeviceType)
@@ -375,7 +371,7 @@ class DeviceQueryOp(IRDLOperation):
     )
 
 
-@irdl_op_definition
+@op_definition
 class ReturnOp(AbstractYieldOperation[Attribute]):
     name = "hal.return"
     traits = traits_def(IsTerminator())

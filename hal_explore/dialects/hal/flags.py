@@ -5,7 +5,8 @@ from enum import IntFlag
 from functools import reduce
 from typing import NamedTuple
 
-from xdsl.ir import Data
+from xdsl.dialects.builtin import IntegerAttr
+from xdsl.ir import Data, Operation
 from xdsl.irdl import irdl_attr_definition
 from xdsl.parser import AttrParser
 from xdsl.printer import Printer
@@ -99,3 +100,10 @@ class FlagsAttr(Data[Flags]):
 
     def print_parameter(self, printer: Printer) -> None:
         printer.print_string(f"<{self.data}>")
+
+
+def adopt_flags(op: Operation, numbering: Numbering, *, theirs: str, ours: str) -> None:
+    """Turn the integer property that IREE's generic form has into our named flags."""
+    if isinstance(bits := op.properties.get(theirs), IntegerAttr):
+        del op.properties[theirs]
+        op.properties[ours] = FlagsAttr(Flags(bits.value.data, numbering))

@@ -13,16 +13,16 @@ from xdsl.dialects.builtin import (
     IntegerAttr,
     StringAttr,
     TensorType,
+    i32,
     i64,
 )
 from xdsl.dialects.linalg.attrs import IteratorType, IteratorTypeAttr
 from xdsl.dialects.utils import AbstractYieldOperation
-from xdsl.ir import Attribute, Block, Region, SSAValue
+from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.ir.affine import AffineDimExpr, AffineMap
 from xdsl.irdl import (
     AttrSizedOperandSegments,
     IRDLOperation,
-    irdl_op_definition,
     operand_def,
     opt_prop_def,
     prop_def,
@@ -38,6 +38,7 @@ from xdsl.printer import Printer
 from xdsl.traits import IsTerminator, NoMemoryEffect, Pure
 from xdsl.utils.hints import isa
 
+from hal_explore.dialects.definition import OwnLayoutOp, op_definition
 from hal_explore.dialects.origin import error_at
 from hal_explore.dialects.shapes import element_of, shape_of
 from hal_explore.dialects.signatures import write_body, write_region_signature, write_results
@@ -129,7 +130,7 @@ def verify_maps(op: DestinationOp, maps: Sequence[AffineMap], loops: int) -> Non
                     )
 
 
-@irdl_op_definition
+@op_definition
 class GenericOp(DestinationOp):
     name = "linalg.generic"
     indexing_maps = prop_def(ArrayAttr[AffineMapAttr])
@@ -214,13 +215,13 @@ def verify_body(op: DestinationOp, block: Block) -> None:
         )
 
 
-@irdl_op_definition
+@op_definition
 class YieldOp(AbstractYieldOperation[Attribute]):
     name = "linalg.yield"
     traits = traits_def(IsTerminator(), Pure())
 
 
-@irdl_op_definition
+@op_definition
 class IndexOp(IRDLOperation):
     name = "linalg.index"
     dim = prop_def(IntegerAttr.constr(i64))
@@ -294,7 +295,7 @@ class NamedOp(DestinationOp):
         verify_maps(self, maps, maps[0].num_dims if maps else 0)
 
 
-@irdl_op_definition
+@op_definition
 class ElementwiseOp(NamedOp):
     name = "linalg.elementwise"
 
@@ -326,7 +327,7 @@ class ElementwiseOp(NamedOp):
         return ELEMENTWISE[self._kind_name]
 
 
-class AxesOp(DestinationOp):
+class AxesOp(DestinationOp, OwnLayoutOp):
     """An op that is described by a list of axes. Its results are implied by its outs."""
 
     axes = prop_def(DenseArrayBase.constr(i64))
@@ -337,6 +338,20 @@ class AxesOp(DestinationOp):
     @classmethod
     def _keyword(cls) -> str:
         return "permutation" if cls.name == "linalg.transpose" else "dimensions"
+
+    @classmethod
+    def adopt(cls, generic: Operation) -> None:
+        properties = generic.properties
+        if "axes" in properties:
+            return
+        properties["axes"] = properties.pop(cls._keyword(), integer_array([]))
+        outputs = 1 if cls is MapOp else len(generic.operands) // 2
+        properties["operandSegmentSizes"] = DenseArrayBase.from_list(
+            i32, [len(generic.operands) - outputs, outputs]
+        )
+        if cls.name not in _WITH_BODIES:  # The generic form spells out the body that is implied.
+            for region in generic.regions:
+                generic.detach_region(region).erase()
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
@@ -423,7 +438,7 @@ ReduceOp = define(AxesOp, "linalg.reduce")
 MapOp = define(AxesOp, "linalg.map")
 
 
-@irdl_op_definition
+@op_definition
 class SoftmaxOp(IRDLOperation):
     name = "linalg.softmax"
     input = operand_def()

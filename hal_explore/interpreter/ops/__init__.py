@@ -1,0 +1,15 @@
+"""What each op does on the host. Importing a dialect's file registers its ops with the core."""
+
+from hal_explore.interpreter.ops import (
+    arith,
+    check,
+    control_flow,
+    fence,
+    hal,
+    stream,
+    stream_cmd,
+    util,
+    vm,
+)
+
+__all__ = ["arith", "check", "control_flow", "fence", "hal", "stream", "stream_cmd", "util", "vm"]

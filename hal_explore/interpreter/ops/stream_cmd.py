@@ -1,0 +1,86 @@
+"""The `stream.cmd` ops, which submit commands to the queue.
+
+Commands are submitted in program order. Their timepoints only tell the queue which earlier commands
+each one is sure to follow, as the bits of `frame.after`, so that a recording can find races.
+"""
+
+from xdsl.dialects.builtin import i32
+from xdsl.ir import Operation, SSAValue
+
+from hal_explore.dialects.stream import cmd
+from hal_explore.dialects.stream.dispatch import DispatchOp
+from hal_explore.errors import Error
+from hal_explore.interpreter import scalars
+from hal_explore.interpreter.commands import Command, Copy, Dispatch, Fill, Span, Timepoint
+from hal_explore.interpreter.core import Exit, Frame, Results, runs
+
+
+@runs(cmd.ExecuteOp, shapes_only=True)
+def run_execute(frame: Frame, op: cmd.ExecuteOp) -> Results:
+    frame.after = frame.awaited(op).commands
+    frame.run_region(op.body, frame.values(op.resources))
+    return [Timepoint(frame.after)]
+
+
+@runs(cmd.SerialOp, shapes_only=True)
+def run_serial(frame: Frame, op: cmd.SerialOp) -> Results:
+    frame.run_region(op.body)
+    return ()
+
+
+@runs(cmd.ConcurrentOp, shapes_only=True)
+def run_concurrent(frame: Frame, op: cmd.ConcurrentOp) -> Results:
+    start = finished = frame.after
+    for inner in op.body.block.ops:
+        frame.after = start
+        frame.run_op(inner)
+        finished |= frame.after
+    frame.after = finished
+    return ()
+
+
+@runs(cmd.YieldOp, shapes_only=True)
+def run_yield(frame: Frame, op: cmd.YieldOp) -> Exit:
+    return Exit(frame.values(op.resources))
+
+
+@runs(cmd.CacheOp, shapes_only=True)
+def run_cache_hint(frame: Frame, op: cmd.CacheOp) -> Results:
+    """Our devices keep their memory coherent."""
+    return ()
+
+
+def _span(frame: Frame, resource: SSAValue, offset: SSAValue, length: SSAValue) -> Span:
+    return Span(frame.buffer(resource), frame.integer(offset), frame.integer(length))
+
+
+def _submit(frame: Frame, command: Command, op: Operation) -> Results:
+    frame.after |= frame.program.queue.submit(command, op, frame.after)
+    return ()
+
+
+@runs(cmd.FillOp, shapes_only=True)
+def run_fill(frame: Frame, op: cmd.FillOp) -> Results:
+    target = _span(frame, op.target, op.target_offset, op.target_length)
+    pattern = scalars.to_bytes(frame.scalar(op.value), op.value.type)
+    return _submit(frame, Fill(target, pattern), op)
+
+
+@runs(cmd.CopyOp, shapes_only=True)
+def run_copy(frame: Frame, op: cmd.CopyOp) -> Results:
+    source = _span(frame, op.source, op.source_offset, op.length)
+    target = _span(frame, op.target, op.target_offset, op.length)
+    return _submit(frame, Copy(source, target), op)
+
+
+@runs(DispatchOp, shapes_only=True)
+def run_dispatch(frame: Frame, op: DispatchOp) -> Results:
+    export, constants = op.export, op.constants
+    if any(constant.type != i32 for constant in constants):
+        raise Error(
+            "this dispatch's operands are not yet 32-bit words",
+            hint="use --compile-to=executable-sources",
+        )
+    spans = [_span(frame, row.resource, row.offset, row.length) for row in op.bindings]
+    workload, words = frame.integers(op.workload), frame.integers(constants)
+    return _submit(frame, Dispatch(op.executable, export, workload, words, spans), op)
