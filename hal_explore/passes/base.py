@@ -13,6 +13,7 @@ from xdsl.passes import ModulePass
 from hal_explore.dialects.builder import Builder
 from hal_explore.dialects.hal.executable import Function, exports_in, is_public
 from hal_explore.dialects.hal.interface import LayoutUser, WorkgroupOp
+from hal_explore.passes import rules as rules  # Fills the tables that the passes consult.
 from hal_explore.passes.editing import ops_in, sweep
 
 

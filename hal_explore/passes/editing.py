@@ -16,7 +16,7 @@ def retype(function: Function, convert: Callable[[Attribute], Attribute]) -> Non
     """Change the type of a function and of each value in it."""
     for op in (function, *ops_in(function)):
         arguments = (
-            each for region in op.regions for block in region.blocks for each in block.args
+            argument for region in op.regions for block in region.blocks for argument in block.args
         )
         for value in (*op.results, *arguments):
             if (type := convert(value.type)) != value.type:

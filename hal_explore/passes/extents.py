@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import NamedTuple
 
 from xdsl.dialects import memref as stock_memref
 from xdsl.dialects import tensor as stock_tensor
@@ -17,20 +17,29 @@ from hal_explore.dialects.builder import Builder, Condition, Extent, Term
 from hal_explore.dialects.hal.interface import SubspanOp
 from hal_explore.dialects.opaque import cannot_run
 from hal_explore.dialects.origin import error_at
-from hal_explore.dialects.ranges import PASS_THROUGH
 from hal_explore.dialects.shapes import element_of, is_tensor, shape_of
 from hal_explore.dialects.slices import (
     Slice,
     integers_in,
     merge,
 )
-from hal_explore.dialects.syntax import INDEX
-from hal_explore.dialects.upstream import linalg, memref, pack, tensor
+from hal_explore.dialects.upstream import linalg, memref, tensor
+from hal_explore.passes.op_table import OpTable
 
 StructuredOp = linalg.GenericOp | linalg.NamedOp | linalg.AxesOp
 SliceOp = stock_tensor.ExtractSliceOp | stock_memref.SubviewOp
 ExpandOp = stock_tensor.ExpandShapeOp | stock_memref.ExpandShapeOp
 CollapseOp = stock_tensor.CollapseShapeOp | stock_memref.CollapseShapeOp
+
+
+class SameShapeAs(NamedTuple):
+    """For each result, an operand of the same shape. Long chains of these need no recursion."""
+
+    operands: Sequence[SSAValue]
+
+
+SHAPES = OpTable[Builder, list[Extent] | SameShapeAs]()
+"""A rule gives the shape of its op's result. It is used only where that shape is dynamic."""
 
 
 def rank_of(value: SSAValue) -> int:
@@ -41,7 +50,7 @@ def row_major_strides(extents: Sequence[Extent]) -> list[Extent]:
     return [math.prod(extents[axis + 1 :]) for axis in range(len(extents))]
 
 
-def unravelled(b: Builder, position: Any, extents: Sequence[Extent]) -> list[Extent]:
+def unravelled(b: Builder, position: Extent, extents: Sequence[Extent]) -> list[Extent]:
     """The indices of the element at a place in row-major order."""
     indices: list[Extent] = []
     for extent in reversed(extents):
@@ -53,7 +62,7 @@ def unravelled(b: Builder, position: Any, extents: Sequence[Extent]) -> list[Ext
 
 def groups_of(op: ExpandOp | CollapseOp) -> list[list[int]]:
     """Which dimensions of the larger rank make each of the smaller."""
-    return [[each.value.data for each in group] for group in op.reassociation]
+    return [[axis.value.data for axis in group] for group in op.reassociation]
 
 
 def slice_of(op: Operation) -> tuple[Slice, SSAValue, SSAValue]:
@@ -70,7 +79,7 @@ def kept_axes(op: Operation) -> list[int]:
     return slice.kept(op, len(slice.sizes), shape_of(part.type))
 
 
-def indices_in_whole(b: Builder, op: Operation, at: Sequence[Any]) -> list[Extent]:
+def indices_in_whole(b: Builder, op: Operation, at: Sequence[Extent]) -> list[Extent]:
     """Where an element of an op's slice is in what it is a slice of."""
     offsets, _, strides = map(b.extents, slice_of(op)[0])
     for axis, index in zip(kept_axes(op), at, strict=True):
@@ -79,7 +88,7 @@ def indices_in_whole(b: Builder, op: Operation, at: Sequence[Any]) -> list[Exten
 
 
 def indices_in_slice(
-    b: Builder, op: Operation, at: Sequence[Any]
+    b: Builder, op: Operation, at: Sequence[Extent]
 ) -> tuple[Condition, list[Extent]]:
     """Whether an op's slice has an element of what it is a slice of, and where it has it."""
     inner: list[Extent] = []
@@ -93,81 +102,37 @@ def indices_in_slice(
 
 
 def extents_of(b: Builder, value: SSAValue) -> list[Extent]:
-    """The shape of a tensor, memref or subspan, from the ops that made it."""
+    """The shape of a tensor, memref or subspan. Dynamic extents come from the op that made it."""
     while True:
         op = value.owner
         shape = shape_of(op.shaped if isinstance(op, SubspanOp) and op.shaped else value.type)
         if DYNAMIC_INDEX not in shape:
             return list(shape)
         if not isinstance(value, OpResult):
-            raise cannot_run(value.owner.parent_op(), "with a tensor or memref among its arguments")  # pyright: ignore
-        if (source := _same_shape_as(value)) is None:
-            found = _own_extents(b, value.op)
+            parent = op.parent_op()
+            assert parent is not None
+            raise cannot_run(parent, "with a tensor or memref among its arguments")
+        if (rule := SHAPES.rule_for(value.op)) is None:
+            raise cannot_run(value.op)
+        found = rule(b, value.op)
+        if not isinstance(found, SameShapeAs):
             return [
                 new if old == DYNAMIC_INDEX else old for old, new in zip(shape, found, strict=True)
             ]
-        value = source
+        value = found.operands[value.index]
 
 
-def _same_shape_as(value: OpResult) -> SSAValue | None:
-    match op := value.op:
-        case linalg.DestinationOp():
-            return op.outputs[value.index]
-        case (
-            pack.PackOp() | pack.UnpackOp() | stock_tensor.InsertSliceOp() | stock_tensor.InsertOp()
-        ):
-            return op.dest
-        case linalg.SoftmaxOp():
-            return op.output
-        case tensor.ScatterOp():
-            return op.whole
-        case _ if isinstance(op, (*PASS_THROUGH, memref.AssumeAlignmentOp)):
-            return op.operands[value.index]
-        case _:
-            return None
+def slice_shape(b: Builder, op: Operation) -> list[Extent]:
+    return b.extents(slice_of(op)[0].sizes[axis] for axis in kept_axes(op))
 
 
-def _own_extents(b: Builder, op: Operation) -> list[Extent]:
-    shape = shape_of(op.results[0].type)
-    match op:
-        case SubspanOp():
-            return b.extents(op.extents)
-        case tensor.EmptyOp() | tensor.GenerateOp() | memref.AllocOp():
-            return b.extents(merge(shape, op.dynamic_sizes))
-        case stock_tensor.SplatOp():
-            return b.extents(merge(shape, op.operands[1:]))
-        case tensor.ReshapeOp():
-            return [b.convert(load(b, op.shape, [axis]), INDEX) for axis in range(len(shape))]
-        case tensor.GatherOp():
-            return picked_extents(b, op)
-        case stock_tensor.CastOp() | memref.CastOp() | tensor.BitcastOp():
-            return extents_of(b, op.operands[0])
-        case tensor.PadOp():
-            low, high = padding_of(b, op)
-            return [x + y + z for x, y, z in zip(low, extents_of(b, op.source), high, strict=True)]
-        case stock_tensor.ConcatOp():
-            parts = [extents_of(b, each) for each in op.operands]
-            axis = op.dim.value.data
-            return [
-                sum(each) if i == axis else each[0]
-                for i, each in enumerate(zip(*parts, strict=True))
-            ]
-        case _ if isinstance(op, dispatch.LoadOp | SliceOp):
-            return b.extents(slice_of(op)[0].sizes[axis] for axis in kept_axes(op))
-        case _ if isinstance(op, ExpandOp):
-            return b.extents(merge(integers_in(op.static_output_shape), op.operands[1:]))
-        case _ if isinstance(op, CollapseOp):
-            source = extents_of(b, op.operands[0])
-            return [math.prod(source[axis] for axis in group) for group in groups_of(op)]
-        case _:
-            raise cannot_run(op)
+def expanded_shape(b: Builder, op: ExpandOp) -> list[Extent]:
+    return b.extents(merge(integers_in(op.static_output_shape), op.operands[1:]))
 
 
-def picked_extents(b: Builder, op: tensor.IndexedOp) -> list[Extent]:
-    """The shape of what a gather gives, or a scatter takes."""
-    whole, picked = extents_of(b, op.whole), integers_in(op.dims)
-    rest = (1 if axis in picked else whole[axis] for axis in op.kept_axes)
-    return [*extents_of(b, op.indices)[:-1], *rest]
+def collapsed_shape(b: Builder, op: CollapseOp) -> list[Extent]:
+    source = extents_of(b, op.operands[0])
+    return [math.prod(source[axis] for axis in group) for group in groups_of(op)]
 
 
 def padding_of(b: Builder, op: tensor.PadOp) -> tuple[list[Extent], list[Extent]]:
@@ -202,6 +167,15 @@ def loops_of(map: AffineMap) -> list[int] | None:
 def loops_in(map: AffineMap) -> set[int]:
     """All that its indices depend on."""
     return {loop for expr in map.results for loop in expr.used_dims()}
+
+
+def keeps_outputs_in_registers(op: linalg.GenericOp) -> bool:
+    """Whether each output element belongs to one point of the parallel loops."""
+    parallel = sorted(set(range(len(op.iterator_types))) - set(op.reductions))
+    return all(
+        sorted(loops_of(map) or [-1] * len(map.results)) == parallel
+        for map in op.maps[len(op.inputs) :]
+    )
 
 
 def map_of(rank: int, loops: Sequence[int]) -> AffineMap:

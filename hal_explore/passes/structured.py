@@ -26,7 +26,7 @@ from hal_explore.dialects.slices import (
 )
 from hal_explore.dialects.syntax import index_attr
 from hal_explore.dialects.upstream import linalg, memref, tensor
-from hal_explore.passes.extents import map_of, rank_of
+from hal_explore.passes.extents import extents_of, map_of, rank_of
 
 Body = Callable[[Sequence[Term]], Sequence[Term]]
 
@@ -37,6 +37,10 @@ def empty(b: Builder, extents: Sequence[Extent], element: Attribute) -> SSAValue
         operands=dynamic_of(sizes), result_types=[TensorType(element, static_of(sizes))]
     )
     return b.insert(op).result
+
+
+def empty_like(b: Builder, value: SSAValue) -> SSAValue:
+    return empty(b, extents_of(b, value), element_of(value.type))
 
 
 def alloc(b: Builder, extents: Sequence[Extent], element: Attribute) -> SSAValue:
@@ -58,8 +62,8 @@ def _tile_access(
     stored: Sequence[SSAValue],
     loaded: Sequence[Attribute],
 ) -> kernel.TileAccess:
-    source, indices = where[0], [b.value(each) for each in where[1]]
-    steps, valid = mixed(step for each in where[2] for step in each), mixed(where[3])
+    source, indices = where[0], [b.value(index) for index in where[1]]
+    steps, valid = mixed(step for row in where[2] for step in row), mixed(where[3])
     properties = {
         "static_steps": integer_array(static_of(steps)),
         "static_valid": integer_array(static_of(valid)),
@@ -119,10 +123,10 @@ def generic(
     reductions: Sequence[int] = (),
 ) -> linalg.GenericOp:
     if not isinstance(body, Region):
-        block = Block(arg_types=[element_of(each.type) for each in (*inputs, *outputs)])
+        block = Block(arg_types=[element_of(operand.type) for operand in (*inputs, *outputs)])
         with b.inside(block):
-            results = body([b.term(each) for each in block.args])
-            b.insert(linalg.YieldOp.create(operands=[each.value for each in results]))
+            results = body([b.term(argument) for argument in block.args])
+            b.insert(linalg.YieldOp.create(operands=[result.value for result in results]))
         body = Region(block)
     kinds = ("reduction" if loop in reductions else "parallel" for loop in range(maps[0].num_dims))
     return b.insert(
@@ -161,7 +165,7 @@ def tabulate(
     loops = range(rank_of(target))
     identity = AffineMap.identity(len(loops))
     return generic(
-        b, [], [target], [identity], lambda _: [element([loop_index(b, each) for each in loops])]
+        b, [], [target], [identity], lambda _: [element([loop_index(b, loop) for loop in loops])]
     )
 
 

@@ -49,12 +49,12 @@ class ReportFaults(KernelPass):
 
 def _report_bounds(b: Builder, op: Operation, checks: Sequence[kernel.CheckOp]) -> None:
     """`op` follows the checks, but theirs may have been erased as unused, or be further on."""
-    of_elements = [each for each in checks if kernel.ELEMENT in each.attributes]
-    skipping = [each for each in of_elements if each.location == op.location]
+    of_elements = [check for check in checks if kernel.ELEMENT in check.attributes]
+    skipping = [check for check in of_elements if check.location == op.location]
     for check in checks:
         is_near = (check.parent, check.location) == (op.parent, op.location) and all(
-            not isinstance(each.owner, Operation) or not check.is_before_in_block(each.owner)
-            for each in op.operands
+            not isinstance(operand.owner, Operation) or not check.is_before_in_block(operand.owner)
+            for operand in op.operands
         )
         is_own = (
             check in skipping
@@ -66,15 +66,15 @@ def _report_bounds(b: Builder, op: Operation, checks: Sequence[kernel.CheckOp]) 
         b.report(b.term(check.condition), "out-of-bounds", check.message.data, where, *values)
         check.attributes = {kernel.QUIET: UnitAttr()}
     if skipping and isinstance(op, _ELEMENT_ACCESSES):
-        inside = b.before(op).all(b.term(each.condition) for each in skipping)
+        inside = b.before(op).all(b.term(check.condition) for check in skipping)
         results = b.branch(
             inside,
             lambda: [*map(b.term, b.place(op.clone()).results)],
-            lambda: [b.term(0, each) for each in op.result_types],
+            lambda: [b.term(0, value_type) for value_type in op.result_types],
         )
         replace(op, results)
-    for each in of_elements:
-        erase(each)
+    for check in of_elements:
+        erase(check)
 
 
 def _bytes(b: Builder, op: Operation) -> kernel.Bytes | None:
@@ -90,7 +90,7 @@ def _bytes(b: Builder, op: Operation) -> kernel.Bytes | None:
     else:
         return None
     last = [x + (n - 1) * step for x, n, step in zip(first, sizes, strides, strict=True)]
-    (root, start), (_, end) = (_position(b, whole, each) for each in (first, last))
+    (root, start), (_, end) = (_position(b, whole, corner) for corner in (first, last))
     subspan = root.owner if isinstance(root.owner, SubspanOp) else None
     bits = stored_bits(subspan.shaped or root.type if subspan else root.type) or 8
     length = bytes_for(end - start + 1, bits)

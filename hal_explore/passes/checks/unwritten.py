@@ -19,6 +19,7 @@ from hal_explore.dialects import dispatch, kernel
 from hal_explore.dialects.builder import Builder, Condition, Extent
 from hal_explore.dialects.shapes import is_tensor, stored_bits
 from hal_explore.dialects.upstream import linalg, pack, tensor, vector
+from hal_explore.passes.bounds import is_inside
 from hal_explore.passes.extents import (
     extents_of,
     indices_in_slice,
@@ -50,7 +51,7 @@ def report_unwritten(b: Builder, op: Operation) -> None:
         extents = extents_of(b, operand)
         if isinstance(op, stock_tensor.ExtractOp):
             at = b.extents(op.indices)
-            is_unwritten = b.all([_is_inside(b, at, extents), _is_unwritten(b, operand, at)])
+            is_unwritten = b.all([is_inside(b, at, extents), _is_unwritten(b, operand, at)])
             report(is_unwritten, operand, linear_index(at, extents), 1)
         elif _reads_all(op, number):
             is_short = b.compare("sgt", count, 0)
@@ -96,21 +97,17 @@ def _first_gap(b: Builder, value: SSAValue) -> tuple[Condition, Extent]:
     extents = extents_of(b, value)
     edges = [list(dict.fromkeys(_edges(b, value, axis))) for axis in range(len(extents))]
     edges = [
-        [index for index in indices if _is_inside(b, [index], [extent]) is not False]
+        [index for index in indices if is_inside(b, [index], [extent]) is not False]
         for indices, extent in zip(edges, extents, strict=True)
     ]
     has_gap, first = False, 0
     for at in itertools.islice(itertools.product(*edges), _MOST_ELEMENTS_TESTED):
-        is_gap = b.all([_is_inside(b, at, extents), _is_unwritten(b, value, at)])
+        is_gap = b.all([is_inside(b, at, extents), _is_unwritten(b, value, at)])
         has_gap, first = (
             b.any([has_gap, is_gap]),
             b.select(is_gap, linear_index(at, extents), first),
         )
     return has_gap, first
-
-
-def _is_inside(b: Builder, at: Sequence[Extent], extents: Sequence[Extent]) -> Condition:
-    return b.all(b.compare("ult", *pair) for pair in zip(at, extents, strict=True))
 
 
 def _edges(b: Builder, value: SSAValue, axis: int) -> list[Any]:
@@ -159,8 +156,8 @@ def _is_unwritten(b: Builder, value: SSAValue, at: Sequence[Extent]) -> Conditio
             return _is_unwritten(b, op.source, indices_in_whole(b, op, at))
         case tensor.PadOp():
             inner = [index - low for index, low in zip(at, padding_of(b, op)[0], strict=True)]
-            is_inside = _is_inside(b, inner, extents_of(b, op.source))
-            return b.all([is_inside, _is_unwritten(b, op.source, inner)])
+            in_source = is_inside(b, inner, extents_of(b, op.source))
+            return b.all([in_source, _is_unwritten(b, op.source, inner)])
         case _ if isinstance(op, _RESHAPES):
             source, position = op.operands[0], linear_index(at, extents_of(b, value))
             return _is_unwritten(b, source, unravelled(b, position, extents_of(b, source)))

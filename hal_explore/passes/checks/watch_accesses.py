@@ -98,7 +98,9 @@ class _Watcher:
         self.granules = [shape.granule for shape in shapes]
         self.groups = [shape.group for shape in shapes]
         self.layout = export.layout.layout
-        self.set = max((each.ordinal for each in self.layout.sets), default=0) + 1
+        self.set = (
+            max((descriptor_set.ordinal for descriptor_set in self.layout.sets), default=0) + 1
+        )
         self.b = Builder(self.function.body.blocks[0])
         self.accesses = [op for op in ops_in(self.function) if isinstance(op, _Access)]
         self.bindings = {
@@ -139,7 +141,7 @@ class _Watcher:
             if isinstance(op, kernel.ReportOp):
                 self._write_down(op)
         sweep(self.function)
-        added = tuple(Binding(self.set, each) for each in range(len(self.shadows) + 1))
+        added = tuple(Binding(self.set, ordinal) for ordinal in range(len(self.shadows) + 1))
         sets = (*self.layout.sets, DescriptorSet(self.set, added))
         self.export.layout = LayoutAttr(SpelledLayout(replace(self.layout, sets=sets), True))
         return Watched(self.sites, self.shadows)
@@ -188,7 +190,7 @@ class _Watcher:
         b = self.b
         if not isinstance(op, kernel.TileAccess):
             return visit(_Row(b, b.extent(op.indices[0])))
-        steps, valid = [b.extent(each) for (each,) in op.mixed_steps], b.extents(op.mixed_valid)
+        steps, valid = [b.extent(step) for (step,) in op.mixed_steps], b.extents(op.mixed_valid)
         lanes = shape_of((op.results or op.operands)[0].type)[-1]
 
         def rows(axis: int, at: Any) -> Sequence[Term]:
@@ -223,7 +225,9 @@ class _Watcher:
     def _watch_binding(self, op: _Access, row: _Row) -> None:
         b, subspan = self.b, op.memref.owner
         assert isinstance(subspan, SubspanOp)
-        readers, writers = (self.memories.get((op.memref, each)) for each in (False, True))
+        readers, writers = (
+            self.memories.get((op.memref, of_writers)) for of_writers in (False, True)
+        )
         suspects = (
             [self._is_another(row, row.stamps(readers))] if readers and not op.results else []
         )
@@ -251,7 +255,7 @@ class _Watcher:
         """The stores to the op's binding or to one that overlaps it, one for each line."""
         group = self.groups[self.bindings[op]]
         own = (access for access, index in self.bindings.items() if self.groups[index] == group)
-        return {line_of(each): each for each in own if not each.results}
+        return {line_of(access): access for access in own if not access.results}
 
     def _bytes(self, op: _Access, row: _Row) -> kernel.Bytes:
         subspan: Any = op.memref.owner
@@ -281,9 +285,9 @@ class _Watcher:
                     other,
                 )
             return
-        for site, each in enumerate(self._stores(op).values()):
+        for site, write in enumerate(self._stores(op).values()):
             is_site = b.compare("eq", stamp & (1 << shadow.SITE_BITS) - 1, site)
-            b.location = each.location
+            b.location = write.location
             message = f"line {line_of(op)} reads what workgroup {{workgroup}} writes here"
             report(b.all([was_written, is_site]), message, writer)
         b.location = op.location

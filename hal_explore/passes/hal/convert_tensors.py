@@ -42,13 +42,13 @@ class ConvertTensors(ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for function in host_functions_in(op):
             users = [
-                each
-                for each in ops_in(function)
-                if any(is_tensor(v.type) for v in (*each.operands, *each.results))
+                user
+                for user in ops_in(function)
+                if any(is_tensor(v.type) for v in (*user.operands, *user.results))
             ]
             # Last first, so that each op still sees its operands as tensors.
-            for each in reversed(users):
-                _convert(Builder(function.body.blocks[0]).before(each), each)
+            for user in reversed(users):
+                _convert(Builder(function.body.blocks[0]).before(user), user)
             retype(function, lambda type: BUFFER_VIEW if is_tensor(type) else type)
 
 

@@ -75,8 +75,8 @@ def _materialize(variant: VariantOp) -> None:
             result = ending.operands[0]
             erase(ending)
             _test(block, condition.body.blocks[0].args[0], result, masks)
-            for each in block.ops:
-                each.location = variant.location
+            for inner in block.ops:
+                inner.location = variant.location
 
 
 def _always(variant: VariantOp) -> ConditionOp:

@@ -66,11 +66,11 @@ class ToVm(ModulePass):
             raise Error(f"index_bits is 32 or 64, not {self.index_bits}")
         if not (functions := host_functions_in(op)):
             return
-        is_today = any(_is_todays(each) for function in functions for each in function.walk())
+        is_today = any(_is_todays(inner) for function in functions for inner in function.walk())
         converter = _Converter(IntegerType(self.index_bits or (64 if is_today else 32)))
         ConvertTensors().apply(ctx, op)
         LowerAffine().apply(ctx, op)
-        converted = [each for function in functions for each in converter.convert(function)]
+        converted = [made for function in functions for made in converter.convert(function)]
         name = op.sym_name or StringAttr("module")
         body = Region(Block([*converter.imports.values(), *converted]))
         op.body.block.add_op(

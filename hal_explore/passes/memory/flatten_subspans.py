@@ -34,7 +34,7 @@ class FlattenSubspans(KernelPass):
         views: dict[SSAValue, _View] = {}
         gone: list[Operation] = []
         for op in ops_in(function):
-            if any(is_memref(each.type) for each in (*op.operands, *op.results)):
+            if any(is_memref(value.type) for value in (*op.operands, *op.results)):
                 b.before(op)
                 if isinstance(op, memref.LoadOp | memref.StoreOp | kernel.TileAccess):
                     _access(b, op, views[op.memref])
@@ -74,9 +74,9 @@ def _view(b: Builder, op: Operation, views: dict[SSAValue, _View], function: Fun
             extents = extents_of(b, op.result)
             groups = zip(groups_of(op), source.strides, strict=True)
             strides = [
-                s * each
+                s * inner_stride
                 for group, s in groups
-                for each in row_major_strides([extents[i] for i in group])
+                for inner_stride in row_major_strides([extents[i] for i in group])
             ]
             return _View(source.flat, source.offset, strides or [1] * len(extents))
         case stock_memref.CollapseShapeOp() if source:
@@ -150,7 +150,7 @@ def _access(
         store(b, b.term(op.value), view.flat, at)
         return erase(op)
     steps, valid = (
-        [[view.distance(b.extents(each))] for each in op.mixed_steps],
+        [[view.distance(b.extents(tile_steps))] for tile_steps in op.mixed_steps],
         b.extents(op.mixed_valid),
     )
     if isinstance(op, kernel.LoadOp):

@@ -58,7 +58,7 @@ class EmulateFloats(KernelPass):
             for v in (*op.results, *(a for r in op.regions for k in r.blocks for a in k.args))
         ]
         narrow: dict[SSAValue, Attribute] = {
-            each: type for each in values if self._is_narrow(type := element_of(each.type))
+            value: type for value in values if self._is_narrow(type := element_of(value.type))
         }
         if not narrow:
             return
@@ -73,7 +73,7 @@ class EmulateFloats(KernelPass):
                 copy = b.before(op).op("arith.ori", op.operands[0], 0).value
                 narrow |= {copy: narrow_in} if narrow_in else {}
                 replace(op, [copy])
-            elif computes(op) and any(each in narrow for each in (*op.operands, *op.results)):
+            elif computes(op) and any(value in narrow for value in (*op.operands, *op.results)):
                 _compute_in_f32(b.before(op), op, narrow)
         for table in function.parent.ops if function.parent else ():
             if (

@@ -29,7 +29,7 @@ def inline_interface_users(function: Function) -> None:
     """Inline the helpers that use the interface, which only a kernel itself can reach."""
 
     def uses_interface(callee: Function) -> bool:
-        ops = (op for each in called_by(callee) for op in ops_in(each))
+        ops = (op for reached in called_by(callee) for op in ops_in(reached))
         return any(isinstance(op, LayoutUser | WorkgroupOp) for op in ops)
 
     _inline(function, uses_interface)
@@ -78,7 +78,7 @@ def _inline(function: Function, wanted: Callable[[Function], bool]) -> None:
 def _erase_uncalled(function: Function, helpers: list[Function]) -> None:
     if helpers and function.parent:
         others = (f for f in function.parent.ops if isinstance(f, Function) and f not in helpers)
-        needed = {each for other in others for each in called_by(other)}
+        needed = {called for other in others for called in called_by(other)}
         for helper in helpers:
             if (
                 helper not in needed

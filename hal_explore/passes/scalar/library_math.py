@@ -73,8 +73,8 @@ class Library:
         """In two factors, since 2 ** exponent may itself overflow or be subnormal."""
         n = self.b.convert(self.b.convert(exponent, i32), self.integer)
         half = self.b.integer("shrsi", n, 1)
-        for each in (half, n - half):
-            x = self.exactly("mul", x, self.from_bits((each + self.bias) << self.mantissa))
+        for power in (half, n - half):
+            x = self.exactly("mul", x, self.from_bits((power + self.bias) << self.mantissa))
         return x
 
     def _clamp(self, x: Term, limit: float) -> Term:
@@ -286,7 +286,7 @@ class Library:
             "on Vulkan, a remainder's divisor must not be subnormal",
         )
         above, below = (
-            self.bits(each) >> self.mantissa & 2 * self.bias + 1 for each in (rest, divisor)
+            self.bits(operand) >> self.mantissa & 2 * self.bias + 1 for operand in (rest, divisor)
         )
         places: Any = b.integer("maxsi", above - below, 0)
 

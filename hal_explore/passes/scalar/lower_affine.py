@@ -17,9 +17,9 @@ class LowerAffine(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         builders: dict[object, Builder] = {}
-        for each in ops_in(op):
-            if isinstance(each, MapOp) and each.parent:
-                b = builders.setdefault(each.parent, Builder(each.parent)).before(each)
-                values = each.values([b.term(argument) for argument in each.arguments])
-                result = each.pick(values, b.minimum, b.maximum)
-                replace(each, [b.value(result)])
+        for inner in ops_in(op):
+            if isinstance(inner, MapOp) and inner.parent:
+                b = builders.setdefault(inner.parent, Builder(inner.parent)).before(inner)
+                values = inner.values([b.term(argument) for argument in inner.arguments])
+                result = inner.pick(values, b.minimum, b.maximum)
+                replace(inner, [b.value(result)])

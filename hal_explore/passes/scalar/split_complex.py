@@ -32,7 +32,7 @@ class SplitComplex(KernelPass):
         ops = [
             op
             for op in ops_in(function)
-            if any(part_of(element_of(each.type)) for each in (*op.operands, *op.results))
+            if any(part_of(element_of(value.type)) for value in (*op.operands, *op.results))
         ]
         if not ops:
             return
@@ -50,7 +50,7 @@ def _split_type(type: Attribute) -> Attribute:
     if not is_memref(type):
         return VectorType(part, [2])
     return MemRefType(
-        part, [each if each == DYNAMIC_INDEX else 2 * each for each in shape_of(type)]
+        part, [extent if extent == DYNAMIC_INDEX else 2 * extent for extent in shape_of(type)]
     )
 
 
@@ -96,7 +96,7 @@ class _Complex(NamedTuple):
     def vector(self) -> Term:
         b, type = self.re.builder, VectorType(self.re.type, [2])
         is_first = b.op("vector.create_mask", 1, type=VectorType(i1, [2]))
-        re, im = (b.op("vector.broadcast", each, type=type) for each in self)
+        re, im = (b.op("vector.broadcast", component, type=type) for component in self)
         return b.select(is_first, re, im)
 
 
@@ -109,10 +109,12 @@ class _Formulas:
     def evaluate(self, op: Operation) -> _Complex | Term:
         b = self._b
         if isinstance(op, scalar.ComplexConstantOp):
-            return _Complex(*(b.term(each.value.data, each.type) for each in op.value))
+            return _Complex(
+                *(b.term(component.value.data, component.type) for component in op.value)
+            )
         operands = [
-            _Complex.of(b.term(each)) if shape_of(each.type) else b.term(each)
-            for each in op.operands
+            _Complex.of(b.term(operand)) if shape_of(operand.type) else b.term(operand)
+            for operand in op.operands
         ]
         if isinstance(op, scalar.ComplexBitcastOp):
             return self._bitcast(op, operands[0])
@@ -126,11 +128,13 @@ class _Formulas:
             raise cannot_run(op, "between these types")
         half, whole = IntegerType(part.bitwidth), IntegerType(other.bitwidth)
         if isinstance(x, _Complex):
-            low, high = (b.convert(b.cast("bitcast", each, half), whole, True) for each in x)
+            low, high = (
+                b.convert(b.cast("bitcast", component, half), whole, True) for component in x
+            )
             return b.cast("bitcast", low | high << part.bitwidth, target)
         bits = b.cast("bitcast", x, whole)
-        halves = (b.convert(each, half) for each in (bits, bits >> part.bitwidth))
-        return _Complex(*(b.cast("bitcast", each, part) for each in halves))
+        halves = (b.convert(word, half) for word in (bits, bits >> part.bitwidth))
+        return _Complex(*(b.cast("bitcast", word, part) for word in halves))
 
     def _real(self, name: str, *operands: Term | float) -> Term:
         return self._b.op(f"math.{name}", *operands)
@@ -193,7 +197,7 @@ class _Formulas:
         return _Complex((x + y * ratio) / scale, (y - x * ratio) / scale)
 
     def abs(self, z: _Complex) -> Term:
-        b, (x, y) = self._b, (self._real("absf", each) for each in z)
+        b, (x, y) = self._b, (self._real("absf", component) for component in z)
         large, small = b.op("arith.maximumf", x, y), b.op("arith.minimumf", x, y)
         ratio = b.select(b.compare("oeq", large, 0.0), 0.0, small / large)
         is_infinite = b.compare("oeq", x, math.inf) | b.compare("oeq", y, math.inf)
@@ -203,7 +207,7 @@ class _Formulas:
         return self._real("atan2", z.im, z.re)
 
     def sign(self, z: _Complex) -> _Complex:
-        return self._where(self._is_zero(z), z, [each / self.abs(z) for each in z])
+        return self._where(self._is_zero(z), z, [component / self.abs(z) for component in z])
 
     def _imaginary_part_of_exp(self, z: _Complex) -> Term:
         turned = self._real("exp", z.re) * self._real("sin", z.im)
@@ -239,7 +243,7 @@ class _Formulas:
         return self.div(self._one(z), self.sqrt(z))
 
     def _one(self, like: _Complex) -> _Complex:
-        return _Complex(*(self._b.term(each, like.re.type) for each in (1.0, 0.0)))
+        return _Complex(*(self._b.term(number, like.re.type) for number in (1.0, 0.0)))
 
     def _times_i(self, z: _Complex) -> _Complex:
         return _Complex(self._minus(z.im), z.re)

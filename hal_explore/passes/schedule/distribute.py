@@ -93,7 +93,7 @@ class Distribute(KernelPass, Machine):
 def _has_other_effects(function: Function, stores: Sequence[dispatch.StoreOp]) -> bool:
     return any(
         (isinstance(op, dispatch.StoreOp) and op not in stores)
-        or any(is_memref(each.type) for each in op.operands)
+        or any(is_memref(operand.type) for operand in op.operands)
         for op in ops_in(function)
     )
 
@@ -104,8 +104,8 @@ def _set_count(export: executable.ExportOp, count: int) -> None:
     b = Builder(block)
     b.location = export.location
     b.insert(executable.ReturnOp(b.value(count), b.value(1), b.value(1)))
-    for each in list(export.count.blocks):
-        export.count.detach_block(each)
+    for old_block in list(export.count.blocks):
+        export.count.detach_block(old_block)
     export.count.add_block(block)
 
 
@@ -139,7 +139,7 @@ class _Tiling:
         self.sizes = list(
             schedule.tile_sizes(self.root, estimates[self.root], own, self.plan, machine).values()
         )
-        self.wholes = [self.extents[self.root][each] for each in own]
+        self.wholes = [self.extents[self.root][root_loop] for root_loop in own]
         self.counts: list[Any] = [
             (n + (size - 1)) // size for n, size in zip(self.wholes, self.sizes, strict=True)
         ]
@@ -188,7 +188,8 @@ class _Tiling:
     def _generic(self, op: linalg.GenericOp) -> linalg.GenericOp:
         b, windows, maps = self.b, self.windows[op], op.maps
         operands = [
-            self._operand(each, map, windows) for each, map in zip(op.operands, maps, strict=True)
+            self._operand(operand, map, windows)
+            for operand, map in zip(op.operands, maps, strict=True)
         ]
         for number in self.packed if op is self.root else ():
             operands[number], maps[number] = self._pack(operands[number], maps[number])
@@ -204,7 +205,7 @@ class _Tiling:
         for before, after in zip(old.args, block.args, strict=True):
             before.replace_all_uses_with(after)
         with b.inside(block):
-            for index in [each for each in ops_in(op) if isinstance(each, linalg.IndexOp)]:
+            for index in [inner for inner in ops_in(op) if isinstance(inner, linalg.IndexOp)]:
                 shifted = (
                     b.op(index.name, dim=index.dim) + self.windows[op][index.dim.value.data][0]
                 )

@@ -38,7 +38,7 @@ def steps_along(op: linalg.GenericOp, loop: int) -> Steps | None:
             steps[inner.result] = 1
         elif inner.regions or isinstance(inner, memref.StoreOp):
             return None
-        elif inner is not block.last_op and any(each in steps for each in inner.operands):
+        elif inner is not block.last_op and any(operand in steps for operand in inner.operands):
             if is_load(inner):
                 if not _is_addressable(inner.operands[0]) or None in (
                     steps.get(i, 0) for i in inner.operands[1:]
@@ -60,7 +60,7 @@ def _is_addressable(source: SSAValue) -> bool:
 def _step_of(op: Operation, steps: Steps) -> int | None:
     if op.name not in ("arith.addi", "arith.subi", "arith.muli") or op.results[0].type != INDEX:
         return None
-    first, second = (steps.get(each, 0) for each in op.operands)
+    first, second = (steps.get(operand, 0) for operand in op.operands)
     if first is None or second is None:
         return None
     if op.name != "arith.muli":

@@ -12,7 +12,12 @@ from hal_explore.dialects.hal.executable import Function
 from hal_explore.dialects.upstream import linalg
 from hal_explore.passes.base import KernelPass
 from hal_explore.passes.editing import replace
-from hal_explore.passes.extents import extents_of, loop_extents, loops_of
+from hal_explore.passes.extents import (
+    extents_of,
+    keeps_outputs_in_registers,
+    loop_extents,
+    loops_of,
+)
 from hal_explore.passes.schedule import tiling as schedule
 from hal_explore.passes.structured import empty, generic
 
@@ -39,14 +44,14 @@ class PairProducts(KernelPass):
 def _signs_of(op: linalg.GenericOp) -> list[bool] | None:
     """Whether each input is unsigned, if the body is total + widen(x) * widen(y) in i32."""
     *body, _ = op.body.block.ops
-    if len(op.inputs) != 2 or [each.name for each in body[2:]] != ["arith.muli", "arith.addi"]:
+    if len(op.inputs) != 2 or [inner.name for inner in body[2:]] != ["arith.muli", "arith.addi"]:
         return None
     *widenings, product, total = body
     *inputs, start = op.body.block.args
-    widenings.sort(key=lambda each: inputs[0] not in each.operands)
+    widenings.sort(key=lambda widening: inputs[0] not in widening.operands)
     is_contraction = (
-        [operand for each in widenings for operand in each.operands] == inputs
-        and {*product.operands} == {each.results[0] for each in widenings}
+        [operand for widening in widenings for operand in widening.operands] == inputs
+        and {*product.operands} == {widening.results[0] for widening in widenings}
         and {*total.operands} == {start, product.results[0]}
         and [*op.yielded] == [*total.results]
         and start.type == i32
@@ -58,19 +63,19 @@ def _signs_of(op: linalg.GenericOp) -> list[bool] | None:
 
 
 def _pair(b: Builder, op: linalg.GenericOp, signs: Sequence[bool]) -> None:
-    extents, axes = loop_extents(b, op), [loops_of(each) or [] for each in op.maps[:2]]
+    extents, axes = loop_extents(b, op), [loops_of(map) or [] for map in op.maps[:2]]
     estimates = schedule.estimate(b, extents)
     loops = [
         loop
         for loop in op.reductions
         if isinstance(extent := extents[loop], int)
         and extent % 2 == 0
-        and all(loop in each for each in axes)
+        and all(loop in input_loops for input_loops in axes)
     ]
     reused = {
         n for loop in range(len(extents)) for n in schedule.reusable_inputs(op, estimates, loop)
     }
-    if not loops or len(reused) < 2 or not schedule.keeps_outputs_in_registers(op):
+    if not loops or len(reused) < 2 or not keeps_outputs_in_registers(op):
         return
 
     def total(x: Sequence[Term]) -> list[Term]:
@@ -85,7 +90,7 @@ def _pair(b: Builder, op: linalg.GenericOp, signs: Sequence[bool]) -> None:
 
 def _paired(b: Builder, source: SSAValue, axis: int, is_unsigned: bool) -> SSAValue:
     def word(x: Sequence[Term]) -> list[Term]:
-        low, high = (b.convert(each, i32, is_unsigned) for each in x[:2])
+        low, high = (b.convert(element, i32, is_unsigned) for element in x[:2])
         return [low & 0xFFFF | high << 16]
 
     extents = [n // 2 if i == axis else n for i, n in enumerate(extents_of(b, source))]

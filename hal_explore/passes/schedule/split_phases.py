@@ -13,7 +13,7 @@ from hal_explore.dialects.syntax import index_attr
 from hal_explore.dialects.upstream import linalg, memref
 from hal_explore.passes.base import KernelPass
 from hal_explore.passes.editing import ancestor_in, erase, ops_in
-from hal_explore.passes.schedule.tiling import keeps_outputs_in_registers
+from hal_explore.passes.extents import keeps_outputs_in_registers
 
 _MOST_PHASES = 256
 
@@ -55,7 +55,7 @@ class SplitPhases(KernelPass):
             )
             is_due = b.compare("eq", phase, generics.index(op))
             if keeps_outputs_in_registers(op) and not any(
-                isinstance(each, memref.StoreOp) for each in ops_in(op)
+                isinstance(inner, memref.StoreOp) for inner in ops_in(op)
             ):
                 op.attributes[kernel.SPREAD] = UnitAttr()
             else:
@@ -69,7 +69,7 @@ class SplitPhases(KernelPass):
 def _can_repeat(op: Operation) -> bool:
     """Whether it is a phase, or every workgroup of every phase may run it and get the same."""
     if isinstance(op, linalg.GenericOp | kernel.CheckOp):
-        return not any(isinstance(each, memref.AllocOp) for each in ops_in(op))
+        return not any(isinstance(inner, memref.AllocOp) for inner in ops_in(op))
     return not op.regions and (
         any(map(is_memref, op.result_types))
         or op.name.startswith(("arith.", "math.", "memref.dealloc"))

@@ -16,9 +16,15 @@ from hal_explore.dialects.shapes import element_of, integer_bits, shape_of
 from hal_explore.dialects.upstream import linalg
 from hal_explore.passes.base import KernelPass
 from hal_explore.passes.editing import ops_in, replace
-from hal_explore.passes.extents import extents_of, loop_extents, map_of, rank_of
+from hal_explore.passes.extents import (
+    extents_of,
+    keeps_outputs_in_registers,
+    loop_extents,
+    map_of,
+    rank_of,
+)
 from hal_explore.passes.schedule.lanes import reordered_combiners_of
-from hal_explore.passes.schedule.tiling import MOST_TERMS, keeps_outputs_in_registers
+from hal_explore.passes.schedule.tiling import MOST_TERMS
 from hal_explore.passes.structured import empty, fill, generic
 
 _WHOLE_VECTORS = 64
@@ -59,10 +65,12 @@ class SplitReductions(KernelPass):
             for x in op.results
             if any(use.operation in pending for use in x.uses)
         )
-        is_small = sum(abs(math.prod(shape_of(each.type))) for each in handed_on) <= _MOST_KEPT
+        is_small = sum(abs(math.prod(shape_of(tensor.type))) for tensor in handed_on) <= _MOST_KEPT
         while pending:
             extents: Any = loop_extents(b.before(op := pending.pop()), op)
-            if not all(isinstance(each, int) and each for each in extents) or not _can_split(op):
+            if not all(isinstance(extent, int) and extent for extent in extents) or not _can_split(
+                op
+            ):
                 continue
             cut = _for_many_invocations(op, extents) if self.has_phases and is_small else None
             if cut := cut or _for_a_long_sum(op, extents):
@@ -74,7 +82,7 @@ def _can_split(op: linalg.GenericOp) -> bool:
     return (
         bool(op.reductions and reordered_combiners_of(op))
         and keeps_outputs_in_registers(op)
-        and not any(isinstance(each, linalg.IndexOp) for each in ops_in(op))
+        and not any(isinstance(inner, linalg.IndexOp) for inner in ops_in(op))
     )
 
 
@@ -131,11 +139,11 @@ def _split(
             b, empty(b, with_chunks(extents_of(b, output), chunks), element), identity
         ).results
     index = own * chunks + chunk if is_interleaved else chunk * size + own
-    written = [with_chunks(each.results, chunk) for each in op.maps[len(op.inputs) :]]
+    written = [with_chunks(map.results, chunk) for map in op.maps[len(op.inputs) :]]
     first = _over_part(b, op, loop, index, size, starts, written)
     parts, totals = [first] * (size < extents[loop] and size > 1), list(op.outputs)
     if rest := extents[loop] - chunks * size:
-        written = [each.results for each in op.maps[len(op.inputs) :]]
+        written = [map.results for map in op.maps[len(op.inputs) :]]
         parts.append(_over_part(b, op, loop, own + chunks * size, rest, op.outputs, written))
         totals = list(parts[-1].results)
     for number, (partial, combiner) in enumerate(zip(first.results, combiners, strict=True)):
@@ -163,12 +171,12 @@ def _over_part(
 ) -> linalg.GenericOp:
     """The op with one loop cut to `size`, and `index` in its place. An unused operand gives that extent."""
     count, inputs = len(op.iterator_types), len(op.inputs)
-    dims = [index if each == loop else AffineDimExpr(each) for each in range(count)]
+    dims = [index if dim == loop else AffineDimExpr(dim) for dim in range(count)]
     rank = count + (count in index.used_dims())
     maps = [
-        *(each.replace_dims_and_symbols(dims, (), rank, 0) for each in op.maps[:inputs]),
+        *(map.replace_dims_and_symbols(dims, (), rank, 0) for map in op.maps[:inputs]),
         map_of(rank, [loop]),
-        *(AffineMap(rank, 0, tuple(each)) for each in written),
+        *(AffineMap(rank, 0, tuple(exprs)) for exprs in written),
     ]
     op.body.clone_into(body := Region())
     body.block.insert_arg(i8, inputs)

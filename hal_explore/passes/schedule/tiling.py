@@ -15,7 +15,7 @@ from hal_explore.dialects.shapes import element_of, shape_of, stored_bits
 from hal_explore.dialects.syntax import INDEX
 from hal_explore.dialects.upstream import linalg
 from hal_explore.dialects.upstream.affine import coefficients
-from hal_explore.passes.extents import loops_in, loops_of
+from hal_explore.passes.extents import keeps_outputs_in_registers, loops_in, loops_of
 from hal_explore.passes.scalar.expand_math import EXPANSIONS
 from hal_explore.passes.schedule.lanes import is_load, reordered_combiners_of, rounds, steps_along
 
@@ -54,18 +54,9 @@ class Plan:
 
 def estimate(b: Builder, extents: Sequence[Extent]) -> list[int]:
     return [
-        each if isinstance(each, int) else min(b.range(each).high, _TYPICAL_EXTENT)
-        for each in extents
+        extent if isinstance(extent, int) else min(b.range(extent).high, _TYPICAL_EXTENT)
+        for extent in extents
     ]
-
-
-def keeps_outputs_in_registers(op: linalg.GenericOp) -> bool:
-    """Whether each output element belongs to one point of the parallel loops."""
-    parallel = sorted(set(range(len(op.iterator_types))) - set(op.reductions))
-    return all(
-        sorted(loops_of(map) or [-1] * len(map.results)) == parallel
-        for map in op.maps[len(op.inputs) :]
-    )
 
 
 def sums_in_blocks(b: Builder, op: linalg.GenericOp, extents: Sequence[Extent]) -> bool:
@@ -94,7 +85,9 @@ def reusable_inputs(op: linalg.GenericOp, extents: Sequence[int], loop: int) -> 
     for number, map in enumerate(op.maps[: len(op.inputs)]):
         loops = loops_of(map) or []
         others = (
-            n for each, n in enumerate(extents) if each not in loops and each not in op.reductions
+            n
+            for other, n in enumerate(extents)
+            if other not in loops and other not in op.reductions
         )
         if (
             loop in loops
@@ -135,7 +128,7 @@ def plan(
                 min(lanes, _MOST_TURNED, 1 << (extents[turned] - 1).bit_length()),
             )
         # A long chain of ops needs another beside it to keep the units busy.
-        is_long = not machine.is_gpu and any(each.name in EXPANSIONS for each in op.body.ops)
+        is_long = not machine.is_gpu and any(inner.name in EXPANSIONS for inner in op.body.ops)
         return Plan(across, min(native * (2 if is_long else 1), wanted))
     if machine.is_gpu:
         return _plan_sums_on_gpu(op, extents, machine, across, native, is_whole)
@@ -208,7 +201,7 @@ def _efficiency(extent: int, rows: int, vectors: int) -> float:
 def _widest_element(op: linalg.GenericOp) -> int:
     block = op.body.block
     values = (*block.args, *(result for inner in block.ops for result in inner.results))
-    return max([8, *(stored_bits(each.type) or 0 for each in values if each.type != INDEX)])
+    return max([8, *(stored_bits(value.type) or 0 for value in values if value.type != INDEX)])
 
 
 def _memory_cost(op: linalg.GenericOp, loop: int, free: Sequence[int]) -> float | None:
@@ -295,5 +288,5 @@ def tile_sizes(
 def _halved(size: int, extent: int, unit: int) -> int:
     """About half of `size` in whole units; a divisor of the extent if one is near."""
     half = max(-(-size // (2 * unit)), 1) * unit
-    near = (each for each in range(half, half * 2 // 3, -unit) if extent % each == 0)
+    near = (divisor for divisor in range(half, half * 2 // 3, -unit) if extent % divisor == 0)
     return next(near, half)

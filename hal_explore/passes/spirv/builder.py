@@ -78,8 +78,10 @@ class SpirvBuilder:
         ):
             return first
         kind: Any = OPS[f"spirv.{name}"]
-        like = next((each.type for each in reversed(operands) if isinstance(each, SSAValue)), i32)
-        values = [self.value(each, like) for each in operands]
+        like = next(
+            (operand.type for operand in reversed(operands) if isinstance(operand, SSAValue)), i32
+        )
+        values = [self.value(operand, like) for operand in operands]
         type = type or (
             i1 if kind.FORM is Form.TEST else values[0].type if kind.FORM is Form.EACH else like
         )
@@ -98,7 +100,7 @@ class SpirvBuilder:
         def make() -> Operation:
             properties: dict[str, Attribute] = {"sym_name": StringAttr(name), "pointer": type}
             properties |= (
-                {"slot": ArrayAttr(IntegerAttr(each, i32) for each in slot)} if slot else {}
+                {"slot": ArrayAttr(IntegerAttr(ordinal, i32) for ordinal in slot)} if slot else {}
             )
             properties |= {"built_in": StringAttr(built_in)} if built_in else {}
             self.globals[name] = memory.GlobalVariableOp.create(
@@ -182,7 +184,7 @@ class SpirvBuilder:
         with self.inside(blocks[-1]):
             self.insert(structure.MergeOp(*results))
         return self.insert(
-            kind.create(result_types=[each.type for each in results], regions=[Region(blocks)])
+            kind.create(result_types=[result.type for result in results], regions=[Region(blocks)])
         ).results
 
     def branch(
@@ -211,7 +213,7 @@ class SpirvBuilder:
         """As `scf.while`: `test` gives a condition, and values for `advance` or for the results."""
         entry, header, body, latch, merge = (
             Block(),
-            Block(arg_types=[each.type for each in start]),
+            Block(arg_types=[value.type for value in start]),
             Block(),
             Block(),
             Block(),

@@ -27,7 +27,10 @@ class ExpandForSpirv(KernelPass):
     def rewrite(self, function: Function, b: Builder) -> None:
         for op in ops_in(function):
             if op.operands and op.name.startswith(("arith.", "math.")):
-                name, operands = op.name.partition(".")[2], [b.term(each) for each in op.operands]
+                name, operands = (
+                    op.name.partition(".")[2],
+                    [b.term(operand) for operand in op.operands],
+                )
                 expand = _on_integers if integer_bits(operands[0].type) else self._on_floats
                 if (results := expand(b.before(op), op, name, *operands)) is not None:
                     replace(op, b.results_for(op, results))
@@ -124,7 +127,7 @@ def _count_bits(b: Builder, name: str, x: Any, bits: int) -> Term:
             x |= x >> (1 << step)
     elif name == "cttz":
         x = (x - 1) & (x ^ -1) & (1 << bits) - 1
-    for step in (1 << each for each in range(width.bit_length() - 1)):
+    for step in (1 << level for level in range(width.bit_length() - 1)):
         mask = (2**width - 1) // (2**step + 1)
         x = (x & mask) + (x >> step & mask)
     return bits - x if name == "ctlz" else x
@@ -136,11 +139,11 @@ def _high_half(b: Builder, x: Term, y: Term, bits: int, is_signed: bool) -> Term
         product = b.convert(x, wide, not is_signed) * b.convert(y, wide, not is_signed)
         return b.convert(product >> bits, x.type)
     if bits < 64:
-        x64, y64 = (b.convert(each, i64, not is_signed) for each in (x, y))
+        x64, y64 = (b.convert(factor, i64, not is_signed) for factor in (x, y))
         above = _high_half(b, x64, y64, 64, is_signed)
         return b.convert(above << 64 - bits | x64 * y64 >> bits, x.type)
     half = bits // 2
-    (x0, x1), (y0, y1) = ((each & (1 << half) - 1, each >> half) for each in (x, y))
+    (x0, x1), (y0, y1) = ((factor & (1 << half) - 1, factor >> half) for factor in (x, y))
     middle = x1 * y0 + (x0 * y0 >> half)
     high = x1 * y1 + (middle >> half) + ((middle & (1 << half) - 1) + x0 * y1 >> half)
     for sign, other in ((x, y), (y, x)) if is_signed else ():

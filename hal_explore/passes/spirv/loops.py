@@ -29,10 +29,12 @@ class Iterations(NamedTuple):
 
 def iterations_in(op: Operation, ranges: Ranges) -> Iterations:
     blocks = (block for region in op.regions for block in region.blocks)
-    inner = [iterations_in(each, ranges) for block in blocks for each in block.ops if each.regions]
+    inner = [
+        iterations_in(nested, ranges) for block in blocks for nested in block.ops if nested.regions
+    ]
     bounded, has_unbounded = (
-        sum(each.bounded for each in inner),
-        any(each.has_unbounded for each in inner),
+        sum(count.bounded for count in inner),
+        any(count.has_unbounded for count in inner),
     )
     if not isinstance(op, scf.ForOp | scf.WhileOp):
         return Iterations(bounded, has_unbounded)

@@ -40,7 +40,7 @@ class Memory:
 
     def _positions(self, index: SSAValue) -> list[SSAValue]:
         first = self.b.op("IAdd", self.b.op("IMul", index, self._parts), self.first_part)
-        return [self.b.op("IAdd", first, each) for each in range(self._parts)]
+        return [self.b.op("IAdd", first, part) for part in range(self._parts)]
 
     def _locate(self, position: SSAValue) -> tuple[SSAValue, SSAValue | None]:
         """The unit's address and, if it holds several parts, how far up in it this one is."""
@@ -76,7 +76,7 @@ class Memory:
 
     def load(self, index: SSAValue) -> SSAValue:
         """A float, a boolean, or an integer in the low bits of an i32 or i64."""
-        b, parts = self.b, [self._load_part(each) for each in self._positions(index)]
+        b, parts = self.b, [self._load_part(position) for position in self._positions(index)]
         words: list[SSAValue] = []
         for number, part in enumerate(parts):
             if shift := number * self.part_bits % 32:
@@ -111,7 +111,7 @@ def words_of(b: SpirvBuilder, value: SSAValue) -> list[SSAValue]:
     if value.type not in (i64, f64):
         return [b.cast("Bitcast", value, i32)]
     pair = b.cast("Bitcast", value, _TWO_WORDS)
-    return [b.op("CompositeExtract", pair, type=i32, literals=literal(each)) for each in (0, 1)]
+    return [b.op("CompositeExtract", pair, type=i32, literals=literal(half)) for half in (0, 1)]
 
 
 def stored_as(element: Attribute) -> Attribute:

@@ -40,7 +40,7 @@ class Quads:
             name = op.name if isinstance(op, Operation) and depth < _DEEPEST else ""
             terms, constant = ({value: 1}, 0) if known is None else ({}, known)
             if known is None and name in ("arith.addi", "arith.muli"):
-                (a, x), (b, y) = (self._sum(each, depth + 1) for each in op.operands)  # pyright: ignore
+                (a, x), (b, y) = (self._sum(operand, depth + 1) for operand in op.operands)  # pyright: ignore
                 if name == "arith.addi":
                     terms, constant = dict(a), x + y
                     terms |= {term: factor + terms.get(term, 0) for term, factor in b}
@@ -50,7 +50,7 @@ class Quads:
                     terms, constant = {term: factor * x for term, factor in b}, x * y
             elif known is None and name in ("arith.subi", "arith.minsi"):
                 # Each step of an unrolled loop works these out anew.
-                same = name, *(self._sum(each, depth + 1) for each in op.operands)  # pyright: ignore
+                same = name, *(self._sum(operand, depth + 1) for operand in op.operands)  # pyright: ignore
                 terms = {self._firsts.setdefault(same, value): 1}
             self._sums[value] = frozenset(terms.items()), constant
         return self._sums[value]
@@ -85,8 +85,8 @@ class Quads:
                 if all(quad) and _has_words(source) and self._divisor(op.indices[0]) % 4 == 0:
                     due = (min if op.results else max)(quad, key=order.__getitem__)
                     found |= {
-                        each: Lane(quad, each is due, (run[0], source, terms), start // 4)
-                        for each in quad
+                        access: Lane(quad, access is due, (run[0], source, terms), start // 4)
+                        for access in quad
                     }
         return found
 

@@ -81,7 +81,7 @@ class Scalars:
         self.values: dict[SSAValue, SSAValue] = {}
 
     def width(self, *values: SSAValue) -> IntegerType:
-        return i32 if all(fits_word(self.ranges[each]) for each in values) else i64
+        return i32 if all(fits_word(self.ranges[value]) for value in values) else i64
 
     def type_of(self, value: SSAValue) -> Attribute:
         return self.width(value) if (integer_bits(value.type) or 1) > 1 else value.type
@@ -163,9 +163,11 @@ class Scalars:
             raise cannot_run(op, "before kernel-expand-for-spirv")
         read = self.unsigned if is_unsigned else self.get
         operands = [read(x, type), read(y, type)]
-        for number, each in enumerate((a, c)) if type == i64 else ():
-            if each.low == each.high and _may_scale_by_2_to_31(name, number, each.low, result.type):
-                operands[number] = self.launch.hidden(each.low, i64)
+        for number, bounds in enumerate((a, c)) if type == i64 else ():
+            if bounds.low == bounds.high and _may_scale_by_2_to_31(
+                name, number, bounds.low, result.type
+            ):
+                operands[number] = self.launch.hidden(bounds.low, i64)
         return b.op(_INTEGER_OPS[name], *operands)
 
     def _other(
@@ -180,13 +182,14 @@ class Scalars:
                 return b.op(
                     "Select",
                     self.get(operands[0]),
-                    *(self.get(each, type) for each in operands[1:]),
+                    *(self.get(operand, type) for operand in operands[1:]),
                 )
             case "cmpi":
                 predicate, type = predicate_of(op), self.width(*operands)
                 sign = predicate[:-2].upper() or "I"
                 return b.op(
-                    sign + _RELATIONS[predicate[-2:]], *(self.get(each, type) for each in operands)
+                    sign + _RELATIONS[predicate[-2:]],
+                    *(self.get(operand, type) for operand in operands),
                 )
             case "cmpf":
                 return self._compare_floats(predicate_of(op), *map(self.get, operands))

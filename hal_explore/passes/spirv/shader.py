@@ -1,4 +1,9 @@
-"""Turns one kernel of scalars and flat memrefs into a `spirv.module`."""
+"""Converts one kernel of scalars and flat memrefs to a `spirv.module`.
+
+One invocation runs one of the HAL's workgroups. The converter walks the ops in order. It hands
+arithmetic to `scalars.py`, loops and branches to `control_flow.py` and accesses to `memory.py`, and
+reads workgroup ids and the places of bindings from the launch record, through `launch.py`.
+"""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
@@ -8,21 +13,16 @@ from xdsl.dialects import func, scf
 from xdsl.dialects import memref as stock_memref
 from xdsl.dialects.builtin import (
     DYNAMIC_INDEX,
-    ArrayAttr,
-    FunctionType,
-    StringAttr,
-    SymbolRefAttr,
-    UnitAttr,
     VectorType,
     f32,
     i32,
     i64,
 )
-from xdsl.ir import Block, Operation, Region, SSAValue
+from xdsl.ir import Block, Operation, SSAValue
 
 from hal_explore.abi.layout import Slot
 from hal_explore.abi.machine import GPU
-from hal_explore.abi.shader_launch import INVOCATIONS, MAX_WORKGROUPS, Word
+from hal_explore.abi.shader_launch import MAX_WORKGROUPS, Word
 from hal_explore.dialects import kernel, util
 from hal_explore.dialects.hal.executable import ExportOp, Function
 from hal_explore.dialects.hal.interface import ConstantLoadOp, SubspanOp, WorkgroupOp
@@ -32,44 +32,22 @@ from hal_explore.dialects.ranges import Interval, Known, Ranges
 from hal_explore.dialects.shapes import element_of, shape_of, stored_bits
 from hal_explore.dialects.spirv import structure
 from hal_explore.dialects.spirv.instructions import literal
-from hal_explore.dialects.spirv.types import pointer_to
 from hal_explore.dialects.syntax import INDEX
 from hal_explore.dialects.upstream import memref
 from hal_explore.errors import Error
-from hal_explore.passes.editing import ops_in, sweep
+from hal_explore.passes.editing import ops_in
 from hal_explore.passes.spirv.builder import SpirvBuilder
+from hal_explore.passes.spirv.control_flow import ControlFlow
 from hal_explore.passes.spirv.launch import Launch, is_private
 from hal_explore.passes.spirv.loops import iterations_in
 from hal_explore.passes.spirv.memory import Memory, held_as
+from hal_explore.passes.spirv.module import shader_module
+from hal_explore.passes.spirv.options import ShaderOptions
 from hal_explore.passes.spirv.quads import Lane, Quads
-from hal_explore.passes.spirv.requirements import requirements_of
 from hal_explore.passes.spirv.scalars import Scalars
 
 _MOST_NESTED = 72
 """Past 80, of which the shader's own checks take some, lavapipe gives wrong results with no error."""
-_OUT_OF_FUEL = "this loop was stopped after {} iterations, since nothing shows that it ever ends"
-_LOOPS_CUT = (
-    "this driver ends an invocation's loops after 65,535 iterations, and the kernel needs more; "
-    "`hal-explore devices --install` fetches a lavapipe without that limit"
-)
-
-
-@dataclass(frozen=True)
-class ShaderOptions:
-    capabilities: tuple[str, ...] = ("Shader", "Int64", "Float64")
-    """Those that it may use."""
-    overlapping: bool = False
-    """Whether a subspan that is written may share bytes with another."""
-    misaligned: bool = False
-    """Whether a subspan may start part of the way through an element's width."""
-    may_cut_loops: bool = False
-    """Whether the driver is lavapipe, which may leave loops early. The shader must then notice."""
-    has_quads: bool = False
-    """Whether every subspan starts at a multiple of 16 bytes."""
-    special_float_widths: tuple[int, ...] = ()
-    """The widths at which the driver can keep NaN, infinity and the sign of zero."""
-    subnormal_widths: tuple[int, ...] = ()
-    """The widths at which it can keep subnormals. A shader that uses one asks for them all."""
 
 
 @dataclass(frozen=True)
@@ -142,7 +120,7 @@ class _Converter:
         self.memories: dict[SSAValue, Memory] = {}
         self.quads, self.lanes = Quads(self.ranges), dict[Operation, Lane]()
         self.anchors: dict[Any, tuple[SSAValue, int]] = {}
-        self.fuel: SSAValue | None = None
+        self.control_flow = ControlFlow(self.scalars, self._block)
         self.depth = -1
 
     def run(self) -> Converted:
@@ -151,16 +129,13 @@ class _Converter:
             Ranges(grid(self.export, (GPU.workers, 1, 1))) if self.is_scheduled else self.ranges
         )
         if iterations_in(self.function, typical).needs_fuel:
-            # Once one invocation has failed, those that have yet to start need not burn theirs.
-            b.branch(b.op("INotEqual", launch.word(Word.STOP, is_volatile=True), 0), b.leave)
-            self.fuel = b.local(pointer_to(i32, "Function"))
-            b.store(self.fuel, launch.word(Word.FUEL))
+            self.control_flow.limit_iterations()
         self._block(self.function.body.block)
         b.location = self.function.location
         if self.options.may_cut_loops and any(
             isinstance(op, scf.ForOp | scf.WhileOp) for op in self.ops
         ):
-            self._notice_cut_loops()
+            self.control_flow.notice_cut_loops(self.function)
         b.leave()
         subspans = [op for op in self.ops if isinstance(op, SubspanOp)]
         written = {
@@ -168,7 +143,7 @@ class _Converter:
             for op in subspans
             if any(isinstance(use.operation, memref.StoreOp) for use in op.result.uses)
         }
-        module = self._module()
+        module = shader_module(b, self.export, self.function.sym_name, self.options)
         return Converted(
             module,
             self.function,
@@ -177,62 +152,6 @@ class _Converter:
             bytes(launch.tables),
             written,
             subspans,
-        )
-
-    def _notice_cut_loops(self) -> None:
-        """Once such a driver's count has run out, every loop ends after one iteration."""
-        b, two = self.b, self.launch.word(Word.TWO)
-        (count,) = b.loop(
-            [b.value(0)],
-            lambda x: (b.op("ULessThan", x[0], two), x),
-            lambda x: [b.op("IAdd", x[0], 1)],
-        )
-        self.launch.fail_if(b.op("INotEqual", count, two), self.function, _LOOPS_CUT)
-
-    def _module(self) -> structure.ModuleOp:
-        b, name = self.b, self.function.sym_name
-        properties = {
-            "sym_name": name,
-            "function_type": FunctionType.from_lists((), ()),
-            "control": StringAttr("None"),
-        }
-        main = structure.FuncOp.create(
-            properties=properties, regions=[Region(b.entry)], location=b.location
-        )
-        sweep(main)
-        bound = [
-            each
-            for each in b.globals.values()
-            if each.bound_at in {s.slot for s in self.export.layout.layout.bindings}
-        ]
-        for each in bound:
-            twins = sum(other.bound_at == each.bound_at for other in bound) > 1
-            if self.options.overlapping or twins:
-                each.attributes["aliased"] = UnitAttr()
-        requires, modes = requirements_of(
-            main,
-            self.options.capabilities,
-            special_float_widths=self.options.special_float_widths,
-            subnormal_widths=self.options.subnormal_widths,
-        )
-        symbols = ArrayAttr(map(SymbolRefAttr, (name, "invocation")))
-        body: list[Operation] = [
-            *b.globals.values(),
-            main,
-            structure.EntryPointOp.create(
-                properties={"model": StringAttr("GLCompute"), "symbols": symbols}
-            ),
-            structure.ExecutionModeOp.of(name, "LocalSize", INVOCATIONS, 1, 1),
-            *(structure.ExecutionModeOp.of(name, *mode) for mode in modes),
-        ]
-        is_physical = "PhysicalStorageBufferAddresses" in requires.capabilities
-        properties = {
-            "addressing": StringAttr("PhysicalStorageBuffer64" if is_physical else "Logical"),
-            "memory": StringAttr("GLSL450"),
-            "requires": requires.attribute,
-        }
-        return structure.ModuleOp.create(
-            properties=properties, regions=[Region(Block(body))], location=b.location
         )
 
     def _block(self, block: Block) -> None:
@@ -264,22 +183,16 @@ class _Converter:
                 )
             case kernel.CheckOp():
                 if not self.ranges.exact(op.condition):
-                    values = [s.get(each, s.width(each)) for each in op.values]
+                    values = [s.get(value, s.width(value)) for value in op.values]
                     launch.fail_if(
                         b.op("LogicalNot", s.get(op.condition)), op, op.message.data, values
                     )
             case scf.ForOp():
-                self._for(op)
+                self.control_flow.convert_for(op)
             case scf.WhileOp():
-                self._while(op)
+                self.control_flow.convert_while(op)
             case scf.IfOp():
-                sides = [
-                    lambda region=region: self._yield(region.block, op.results)
-                    for region in op.regions
-                    if region.blocks
-                ]
-                results = b.branch(s.get(op.cond), *sides, types=[*map(s.type_of, op.results)])
-                s.values |= zip(op.results, results, strict=True)
+                self.control_flow.convert_if(op)
             case scf.YieldOp() | scf.ConditionOp() | func.ReturnOp() | util.ReturnOp():
                 pass
             case _:
@@ -298,13 +211,13 @@ class _Converter:
         address = memory.quad(self.b.op("IAdd", number, (lane.distance - distance) % 2**32))
         if op.results:
             loaded = b.load(address)
-            for number, each in enumerate(lane.quad):
+            for number, access in enumerate(lane.quad):
                 s.define(
-                    each.value,
+                    access.value,
                     b.op("CompositeExtract", loaded, type=type, literals=literal(number)),
                 )
         else:
-            values = (s.get(each.value, type) for each in lane.quad)
+            values = (s.get(access.value, type) for access in lane.quad)
             b.store(address, b.op("CompositeConstruct", *values, type=VectorType(type, [4])))
 
     def _interface(self, op: Operation) -> None:
@@ -370,65 +283,3 @@ class _Converter:
             b.op("UGreaterThan", size, b.op("ISub", length, offset)),
         )
         self.launch.fail_if(outside, op, kernel.SUBSPAN_OUTSIDE, (size, offset, length))
-
-    def _yield(self, block: Block, into: Sequence[SSAValue], skipped: int = 0) -> list[SSAValue]:
-        self._block(block)
-        assert block.last_op is not None
-        return self._passed(block.last_op.operands[skipped:], into)
-
-    def _passed(self, values: Sequence[SSAValue], into: Sequence[SSAValue]) -> list[SSAValue]:
-        s = self.scalars
-        return [s.get(value, s.type_of(target)) for value, target in zip(values, into, strict=True)]
-
-    def _burn_fuel(self, op: Operation) -> None:
-        if self.fuel:
-            b, left = self.b, self.b.load(self.fuel)
-            self.launch.fail_if(
-                b.op("IEqual", left, 0), op, _OUT_OF_FUEL, [self.launch.word(Word.FUEL)]
-            )
-            b.store(self.fuel, b.op("ISub", left, 1))
-
-    def _for(self, op: scf.ForOp) -> None:
-        b, s, body = self.b, self.scalars, op.body.block
-        type = s.width(op.lb, op.ub, op.step)
-        start, stop, step = (s.get(each, type) for each in (op.lb, op.ub, op.step))
-        may_wrap = (self.ranges[op.ub] + self.ranges[op.step]).high >= 1 << type.bitwidth - 1
-
-        def advance(state: Sequence[SSAValue]) -> list[SSAValue]:
-            s.values |= zip(body.args, state, strict=True)
-            self._burn_fuel(op)
-            carried, following = self._yield(body, op.results), b.op("IAdd", state[0], step)
-            if may_wrap:
-                following = b.op(
-                    "Select",
-                    b.op("UGreaterThan", b.op("ISub", stop, state[0]), step),
-                    following,
-                    stop,
-                )
-            return [following, *carried]
-
-        first = [start, *self._passed(op.iter_args, op.results)]
-        _, *results = b.loop(
-            first, lambda state: (b.op("SLessThan", state[0], stop), state), advance
-        )
-        s.values |= zip(op.results, results, strict=True)
-
-    def _while(self, op: scf.WhileOp) -> None:
-        s, before, after = self.scalars, op.before_region.block, op.after_region.block
-
-        def test(state: Sequence[SSAValue]) -> tuple[SSAValue, Sequence[SSAValue]]:
-            s.values |= zip(before.args, state, strict=True)
-            passed = self._yield(before, op.results, skipped=1)
-            assert before.last_op is not None
-            return s.get(before.last_op.operands[0]), passed
-
-        def advance(state: Sequence[SSAValue]) -> list[SSAValue]:
-            s.values |= zip(after.args, state, strict=True)
-            self._burn_fuel(op)
-            return self._yield(after, before.args)
-
-        s.values |= zip(
-            op.results,
-            self.b.loop(self._passed(op.operands, before.args), test, advance),
-            strict=True,
-        )

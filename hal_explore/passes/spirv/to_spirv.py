@@ -6,7 +6,8 @@ from hal_explore.abi import spirv_grammar
 from hal_explore.dialects.hal.executable import ExportOp, exports_in
 from hal_explore.dialects.spirv.environment import uses_addresses
 from hal_explore.passes.editing import erase
-from hal_explore.passes.spirv.shader import Converted, ShaderOptions, convert_export
+from hal_explore.passes.spirv.options import ShaderOptions
+from hal_explore.passes.spirv.shader import Converted, convert_export
 
 _FOR_ADDRESSES = {"PhysicalStorageBufferAddresses", "Int64"}
 

@@ -32,17 +32,17 @@ class WrapElementwise(KernelPass):
 
 
 def _wrap(b: Builder, op: Operation) -> None:
-    like = next(each for each in op.operands if is_tensor(each.type))
-    rank, types = rank_of(like), [element_of(each) for each in op.result_types]
+    like = next(operand for operand in op.operands if is_tensor(operand.type))
+    rank, types = rank_of(like), [element_of(value_type) for value_type in op.result_types]
 
     def body(elements: Sequence[Term]) -> list[Term]:
-        operands = [each.value for each in elements[: len(op.operands)]]
+        operands = [element.value for element in elements[: len(op.operands)]]
         twin = op.create(operands=operands, result_types=types, properties=op.properties)
-        return [b.term(each) for each in b.insert(twin).results]
+        return [b.term(result) for result in b.insert(twin).results]
 
-    outputs = [empty(b, extents_of(b, like), each) for each in types]
+    outputs = [empty(b, extents_of(b, like), element_type) for element_type in types]
     maps = [
-        AffineMap.identity(rank) if is_tensor(each.type) else map_of(rank, ())
-        for each in (*op.operands, *outputs)
+        AffineMap.identity(rank) if is_tensor(value.type) else map_of(rank, ())
+        for value in (*op.operands, *outputs)
     ]
     replace(op, generic(b, op.operands, outputs, maps, body).results)

@@ -67,7 +67,7 @@ def _transfer(b: Builder, op: vector.TransferReadOp | vector.TransferWriteOp) ->
     moved = [step.index(1) for step in steps if 1 in step]
     if map.num_dims != len(at) or len(steps) != len(shape) or len(set(moved)) != len(moved):
         raise cannot_run(op, f"with the map {map}")
-    promised = [bool(each) for each in op.in_bounds or ()] + [False] * len(shape)
+    promised = [bool(flag) for flag in op.in_bounds or ()] + [False] * len(shape)
     valid: list[Any] = list(shape)
     # What must lie inside: one element of a dimension that stays, all of one marked in bounds.
     needed = [1] * len(at)
@@ -91,7 +91,7 @@ def _transfer(b: Builder, op: vector.TransferReadOp | vector.TransferWriteOp) ->
             extents[axis],
             marks=[kernel.BOUNDS],
         )
-    touches = b.all(b.compare("sgt", each, 0) for each in valid)
+    touches = b.all(b.compare("sgt", count, 0) for count in valid)
     if isinstance(op, vector.TransferWriteOp):
         return b.branch(
             touches, lambda: store_tile(b, b.term(op.vector), op.base, at, steps, valid) or ()
@@ -100,7 +100,7 @@ def _transfer(b: Builder, op: vector.TransferReadOp | vector.TransferWriteOp) ->
 
     def read() -> Sequence[Term]:
         inside = b.op(
-            "vector.create_mask", *(b.term(each) for each in valid), type=VectorType(i1, shape)
+            "vector.create_mask", *(b.term(count) for count in valid), type=VectorType(i1, shape)
         )
         return [b.select(inside, load_tile(b, op.base, at, steps, valid, type), padding)]
 

@@ -43,7 +43,7 @@ class UnrollVectors(KernelPass):
     def rewrite(self, function: Function, b: Builder) -> None:
         unroller, gone = _Unroller(b), list[Operation]()
         for op in ops_in(function):
-            if any(is_vector(each.type) for each in (*op.operands, *op.results)):
+            if any(is_vector(value.type) for value in (*op.operands, *op.results)):
                 unroller.unroll(op)
                 gone.append(op)
         for op in reversed(gone):
@@ -57,7 +57,7 @@ def _lanes(values: Sequence[Any], shape: Sequence[int]) -> Lanes:
 
 
 def _scalar_types(types: Sequence[Attribute]) -> list[Attribute]:
-    return [element_of(each) for each in types for _ in range(math.prod(shape_of(each)))]
+    return [element_of(type) for type in types for _ in range(math.prod(shape_of(type)))]
 
 
 class _Unroller:
@@ -71,24 +71,26 @@ class _Unroller:
 
     def define(self, old: Sequence[SSAValue], new: Sequence[SSAValue]) -> None:
         rest = iter(new)
-        for each in old:
-            shape = shape_of(each.type)
+        for old_value in old:
+            shape = shape_of(old_value.type)
             lanes = [next(rest) for _ in range(math.prod(shape))]
-            if is_vector(each.type):
-                self.known[each] = _lanes(lanes, shape)
+            if is_vector(old_value.type):
+                self.known[old_value] = _lanes(lanes, shape)
             else:
-                each.replace_all_uses_with(lanes[0])
+                old_value.replace_all_uses_with(lanes[0])
 
     def unroll(self, op: Operation) -> None:
         b = self.b.before(op)
-        if any(math.prod(shape_of(each)) > MAX_VECTOR_ELEMENTS for each in op.result_types):
+        if any(
+            math.prod(shape_of(value_type)) > MAX_VECTOR_ELEMENTS for value_type in op.result_types
+        ):
             raise cannot_run(op, f"with a vector of over {MAX_VECTOR_ELEMENTS:,} elements")
         if op.regions or isinstance(op, scf.YieldOp | scf.ConditionOp):
             return self._control_flow(op)
         if isinstance(op, kernel.StoreOp):
             return self._store(op)
         if op.name.startswith(("arith.", "math.")) and op.operands:
-            types = [element_of(each) for each in op.result_types]
+            types = [element_of(value_type) for value_type in op.result_types]
             if len(types) == 1:
                 made = [
                     b.op(op.name, *lane, type=types[0], **op.properties).value
@@ -102,19 +104,22 @@ class _Unroller:
                 made = [twin.results[number] for number in range(len(types)) for twin in twins]
             return self.define(op.results, made)
         element = element_of(op.results[0].type)
-        return self.define(op.results, [b.value(each, element) for each in self._values(op)])
+        return self.define(op.results, [b.value(lane, element) for lane in self._values(op)])
 
     def _together(self, op: Operation) -> list[Sequence[SSAValue]]:
         shape = shape_of(op.results[0].type)
         return list(
-            zip(*(np.broadcast_to(self.of(each), shape).flat for each in op.operands), strict=True)
+            zip(
+                *(np.broadcast_to(self.of(operand), shape).flat for operand in op.operands),
+                strict=True,
+            )
         )
 
     def _control_flow(self, op: Operation) -> None:
         twin = op.create(
-            operands=[lane for each in op.operands for lane in self.of(each).flat],
+            operands=[lane for operand in op.operands for lane in self.of(operand).flat],
             result_types=_scalar_types(op.result_types),
-            regions=[op.detach_region(each) for each in op.regions],
+            regions=[op.detach_region(region) for region in op.regions],
         )
         self.define(op.results, self.b.insert(twin).results)
         for block in (block for region in twin.regions for block in region.blocks):
@@ -122,8 +127,8 @@ class _Unroller:
             self.define(
                 old,
                 [
-                    block.insert_arg(each, len(block.args))
-                    for each in _scalar_types(block.arg_types)
+                    block.insert_arg(value_type, len(block.args))
+                    for value_type in _scalar_types(block.arg_types)
                 ],
             )
             self.old_arguments += old
@@ -163,7 +168,7 @@ class _Unroller:
         kind, is_float = op.kind.data.value, not integer_bits(values[0].type)
         if (name := combiner_of_kind(kind, is_float)) is None:
             raise cannot_run(op, f"of kind {kind} on {values[0].type}")
-        return reduce(lambda total, each: self.b.op(name, total, each).value, values)
+        return reduce(lambda total, value: self.b.op(name, total, value).value, values)
 
     def _is_valid(self, index: Sequence[int], counts: Sequence[Extent]) -> Condition:
         return self.b.all(

@@ -23,6 +23,7 @@ from hal_explore.dialects.upstream.vector import combining_kind
 from hal_explore.passes.base import KernelPass
 from hal_explore.passes.editing import erase, ops_in, replace
 from hal_explore.passes.extents import (
+    keeps_outputs_in_registers,
     load,
     loop_extents,
     loops_of,
@@ -73,7 +74,7 @@ class _Nest:
 
     def build(self) -> None:
         everything = range(len(self.extents))
-        if not schedule.keeps_outputs_in_registers(self.op):
+        if not keeps_outputs_in_registers(self.op):
             self._loops(everything, lambda _: self._update([]), ())
             return
         # The vector's loops go innermost, so that what they share stays in the cache.
@@ -126,8 +127,8 @@ class _Nest:
             return inner(())
 
         first, stride = (
-            self.b.op(f"hal.interface.workgroup.{each}", dimension=index_attr(0))
-            for each in ("id", "count")
+            self.b.op(f"hal.interface.workgroup.{quantity}", dimension=index_attr(0))
+            for quantity in ("id", "count")
         )
         self.b.loop((first, math.prod(counts), stride), body)
 
@@ -146,8 +147,8 @@ class _Nest:
         step, depth = self.steps.get(loop, 1), self._depth(loop)
 
         def body(counter: Any, values: Sequence[Term]) -> Sequence[Term]:
-            for each in range(depth):
-                self._enter(loop, first + counter + each)
+            for offset in range(depth):
+                self._enter(loop, first + counter + offset)
                 values = self._loops(loops[1:], inner, values)
             return values
 
@@ -194,7 +195,7 @@ class _Nest:
 
     def _strides(self, number: int, loops: Sequence[int]) -> list[list[Extent]]:
         linear = [coefficients(expr) or {} for expr in self.maps[number].results]
-        return [[each.get(loop, 0) for each in linear] for loop in loops]
+        return [[steps.get(loop, 0) for steps in linear] for loop in loops]
 
     def _read(self, number: int, loops: Sequence[int]) -> Term:
         source = self.op.operands[number]
@@ -247,8 +248,8 @@ class _Nest:
             self._op(op, values)
         b.location = self.op.location
         results = [
-            self._vector(each, values) if loops else b.term(values.get(each, each))
-            for each in self.op.yielded
+            self._vector(value, values) if loops else b.term(values.get(value, value))
+            for value in self.op.yielded
         ]
         if self.combiners and self.valid[loops[-1]] != self.plan.lanes:
             sizes = [*list(self.steps.values())[:-1], self.valid[loops[-1]]]
@@ -263,15 +264,17 @@ class _Nest:
         b = self.b
         if isinstance(op, linalg.IndexOp):
             values[op.result] = b.value(self.counters[op.dim.value.data])
-        elif not any(self._step(each, loop) is None for each in op.results for loop in self.steps):
+        elif not any(
+            self._step(result, loop) is None for result in op.results for loop in self.steps
+        ):
             copy = b.place(op.clone(values))
-            for index in [each for each in ops_in(copy) if isinstance(each, linalg.IndexOp)]:
+            for index in [inner for inner in ops_in(copy) if isinstance(inner, linalg.IndexOp)]:
                 replace(index, [b.value(self.counters[index.dim.value.data])])
         elif is_load(op):
             source, *indices = op.operands
             strides: Any = [[self._step(index, loop) for index in indices] for loop in self.steps]
             at, type = (
-                b.extents(values.get(each, each) for each in indices),
+                b.extents(values.get(index, index) for index in indices),
                 self._type(op.results[0].type),
             )
             values[op.results[0]] = load_tile(
@@ -279,8 +282,8 @@ class _Nest:
             ).value
         else:
             wide = op.create(
-                operands=[self._vector(each, values).value for each in op.operands],
-                result_types=[self._type(each) for each in op.result_types],
+                operands=[self._vector(operand, values).value for operand in op.operands],
+                result_types=[self._type(value_type) for value_type in op.result_types],
                 properties=op.properties,
             )
             values |= zip(op.results, b.insert(wide).results, strict=True)

@@ -1,0 +1,38 @@
+"""Rules for our own `kernel` ops, which a kernel has only if it is a stage that is run again."""
+
+from hal_explore.dialects import kernel
+from hal_explore.dialects.builder import Builder
+from hal_explore.dialects.origin import error_at
+from hal_explore.dialects.shapes import shape_of
+from hal_explore.passes.bounds import GUARDS, MAX_ELEMENTS, check_index
+from hal_explore.passes.extents import extents_of
+
+
+@GUARDS.register(kernel.TileAccess)
+def _guard_tile(b: Builder, op: kernel.TileAccess) -> None:
+    """The first, lowest and highest index along each axis are in bounds."""
+    shape, valid = shape_of((op.results or op.operands)[0].type), b.extents(op.mixed_valid)
+    if (
+        len(op.static_steps) != len(shape) * len(op.indices)
+        or len(valid) != len(shape)
+        or not shape
+    ):
+        raise error_at(
+            op, "there must be a count, and a step for each index, for each dimension of the vector"
+        )
+    for count, most in zip(valid, shape, strict=True):
+        b.check(
+            b.compare("ult", count - 1, most), f"{{}} of {most} elements cannot be valid", count
+        )
+    extents = extents_of(b, op.memref)
+    for axis, (index, extent) in enumerate(zip(b.extents(op.indices), extents, strict=True)):
+        low = high = index
+        for steps, count in zip(op.mixed_steps, valid, strict=True):
+            step = b.extent(steps[axis])
+            b.check(
+                b.compare("ule", step + MAX_ELEMENTS, 2 * MAX_ELEMENTS), "a step cannot be {}", step
+            )
+            reach = step * (count - 1)
+            low, high = low + b.minimum(reach, 0), high + b.maximum(reach, 0)
+        for reached in dict.fromkeys((index, low, high)):
+            check_index(b, axis, reached, extent)
