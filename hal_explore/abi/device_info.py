@@ -20,6 +20,7 @@ LIMITS = {
 }
 """Each limit, and Vulkan's name for it."""
 TRIPLES = ("workgroup_size", "workgroup_count")
+"""The limits that have a value for x, y and z. The others are one number."""
 
 
 @dataclass(frozen=True)
@@ -29,12 +30,12 @@ class DeviceInfo:
     limits: Mapping[str, Any] = field(default_factory=dict[str, Any])
     runs_spirv: bool = True
     is_on_paper: bool = True
-    """False where a call can run."""
+    """Whether the device is only described, as by a saved profile, so that no call can run on it."""
 
     @staticmethod
     def from_vulkan(reported: Mapping[str, Any]) -> "DeviceInfo":
         """From the fields of a driver's feature and property structures, all in one mapping."""
-        features = (each for each in FEATURES if all(map(reported.get, each.vulkan)))
+        features = (feature for feature in FEATURES if all(map(reported.get, feature.vulkan)))
         limits = {
             name: tuple(reported[theirs]) if name in TRIPLES else reported[theirs]
             for name, theirs in LIMITS.items()
@@ -43,8 +44,12 @@ class DeviceInfo:
         return DeviceInfo(reported.get("deviceName", ""), bits_of(features), limits)
 
     def query(self, category: str, key: str) -> int | None:
+        """The answer to a `hal.device.query`, or None for a key that is not a feature mask."""
         return self.bits.get(key, 0) if category == CATEGORY and key in KEYS else None
 
     @property
     def capabilities(self) -> tuple[str, ...]:
-        return ("Shader", *(name for each in features_in(self.bits) for name in each.capabilities))
+        return (
+            "Shader",
+            *(name for feature in features_in(self.bits) for name in feature.capabilities),
+        )

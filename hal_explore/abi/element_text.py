@@ -1,9 +1,9 @@
-"""Numbers as text, both ways, with no bit lost. They are read as C reads them, as IREE does."""
+"""Parses and prints elements with no bit lost. Numbers have C's syntax, as in IREE's tools."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from fractions import Fraction
-from typing import Any
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,9 +18,11 @@ _INTEGER = re.compile(
 )
 _NAN = re.compile(r"([-+]?)(s?)nan(?:\((0x[0-9a-f]{1,16}|[0-9]{1,16})\))?", re.IGNORECASE)
 _BOOLEANS = {"true": 1, "false": 0}
+_Scalar = TypeVar("_Scalar", int, float, complex)
+_Element = TypeVar("_Element", bound=np.generic)
 
 
-def parse_elements(words: Sequence[str], type: ElementType) -> NDArray[Any]:
+def parse_elements(words: Sequence[str], type: ElementType) -> NDArray[np.generic]:
     words = (
         [word.replace("\u2212", "-") for word in words] if not "".join(words).isascii() else words
     )
@@ -37,10 +39,10 @@ def _positions(mask: NDArray[np.bool_]) -> list[int]:
     return np.flatnonzero(mask).tolist()
 
 
-def _convert(kind: Any, word: str, type: ElementType) -> Any:
+def _convert(parse: Callable[[str], _Scalar], word: str, type: ElementType) -> _Scalar:
     try:
         if "_" not in word and word.isascii():
-            return kind(word)
+            return parse(word)
     except (ValueError, OverflowError):
         pass
     raise Error(f"'{word[:40]}' is not a value of {type}")
@@ -55,12 +57,12 @@ def _integer(word: str) -> int:
     return int(sign + (hexadecimal or octal or decimal), 16 if hexadecimal else 8 if octal else 10)
 
 
-def _parse_integers(words: Sequence[str], type: ElementType) -> NDArray[Any]:
+def _parse_integers(words: Sequence[str], type: ElementType) -> NDArray[np.generic]:
     plain = _PLAIN_INTEGERS.fullmatch(" ".join(words) + " ")
     values = list(map(int, words)) if plain else [_convert(_integer, word, type) for word in words]
     bits = 1 if type.dtype == np.bool_ else type.bits
     low = 0 if type.kind == Kind.UNSIGNED or type.dtype == np.bool_ else -(1 << bits - 1)
-    high = (1 << bits - (type.kind == Kind.SIGNED)) - 1
+    high = (1 << (bits - 1 if type.kind == Kind.SIGNED else bits)) - 1
     for value in (min(values), max(values)):
         if not low <= value <= high:
             raise Error(f"{value} does not fit in {type}, which holds {low} to {high}")
@@ -68,15 +70,15 @@ def _parse_integers(words: Sequence[str], type: ElementType) -> NDArray[Any]:
     return np.array([value & mask for value in values], f"u{type.bytes}").view(type.dtype)
 
 
-def _parse_complex(words: Sequence[str], type: ElementType) -> NDArray[Any]:
+def _parse_complex(words: Sequence[str], type: ElementType) -> NDArray[np.generic]:
     wide = np.array([_convert(complex, word, type) for word in words])
     with np.errstate(all="ignore"):
         return _unless_overflown(wide.astype(type.dtype), words, type)
 
 
 def _unless_overflown(
-    values: NDArray[Any], words: Sequence[str], type: ElementType
-) -> NDArray[Any]:
+    values: NDArray[_Element], words: Sequence[str], type: ElementType
+) -> NDArray[_Element]:
     for i in _positions(np.isinf(values)):
         if "inf" not in words[i].lower():
             raise Error(f"{words[i][:40]} is too large for {type}")
@@ -89,7 +91,7 @@ def _float(word: str) -> float:
     return float.fromhex(word) if "x" in word.lower() else float(word)
 
 
-def _parse_floats(words: Sequence[str], type: ElementType) -> NDArray[Any]:
+def _parse_floats(words: Sequence[str], type: ElementType) -> NDArray[np.generic]:
     try:
         if _NOT_DECIMAL.search(" ".join(words)):
             raise ValueError
@@ -106,7 +108,10 @@ def _parse_floats(words: Sequence[str], type: ElementType) -> NDArray[Any]:
 
 
 def _to_f32(doubles: NDArray[np.float64], words: Sequence[str]) -> NDArray[np.float32]:
-    """Rounding twice goes wrong where the double lies halfway between two floats."""
+    """Round to f32 as if from the decimal text.
+
+    Rounding by way of a double goes wrong if that lies exactly halfway between two floats.
+    """
     singles = doubles.astype(np.float32)
     others = np.nextafter(singles, np.where(doubles > singles, np.inf, -np.inf).astype(np.float32))
     for i in _positions(
@@ -143,13 +148,14 @@ def _nan_bits(word: str, type: ElementType) -> int:
         return bits
     if not 0 < payload < quiet or bits % (2 * quiet) != quiet:
         raise Error(f"{type} has no {word}")
-    return bits ^ quiet * bool(match[2]) | payload
+    is_signalling = bool(match[2])
+    return (bits ^ quiet if is_signalling else bits) | payload
 
 
-def format_elements(values: NDArray[Any], type: ElementType) -> list[str]:
-    """The shortest text that reads back as each of a row of values."""
+def format_elements(values: NDArray[np.generic], type: ElementType) -> list[str]:
+    """For each value of a flat array, the shortest text that reads back as the same bits."""
     if type.dtype.type is np.void:
-        return [bytes(each).hex().upper() for each in values]
+        return [bytes(element).hex().upper() for element in values]
     if type.kind == Kind.COMPLEX:
         return [word.strip("()") for word in values.astype(str).tolist()]
     if not type.is_float:
@@ -171,4 +177,6 @@ def _nan_text(bits: int, type: ElementType) -> str:
         if bits == _quiet_nan(type, word == "-nan"):
             return word
     quiet = _quiet_bit(type)
-    return f"{'-' * (bits >> type.bits - 1)}{'s' * (not bits & quiet)}nan({bits % quiet:#x})"
+    sign = "-" if bits >> type.bits - 1 else ""
+    name = "nan" if bits & quiet else "snan"
+    return f"{sign}{name}({bits % quiet:#x})"

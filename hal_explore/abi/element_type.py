@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from enum import IntEnum
 from functools import lru_cache
 from importlib import import_module
-from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -60,20 +59,20 @@ _FIXED_BY_NAME = {name: key for key, (name, _) in _FIXED.items()}
 _INTEGER_WIDTHS = (1, 2, 4, 8, 16, 32, 64)
 
 
-def dtype_named(name: str) -> np.dtype[Any] | None:
-    """One of NumPy's, or of `ml_dtypes`, which is slow to import and seldom needed."""
+def dtype_named(name: str) -> np.dtype[np.generic] | None:
+    """Look a dtype up in NumPy, and only then in `ml_dtypes`, which is slow to import."""
     found = getattr(np, name, None) or getattr(import_module("ml_dtypes"), name, None)
     return found and np.dtype(found)
 
 
 @lru_cache(64)
-def _name_of(dtype: np.dtype[Any]) -> str:
+def _name_of(dtype: np.dtype[np.generic]) -> str:
     return dtype.name
 
 
-def float_info(dtype: np.dtype[Any]) -> Any:
+def float_info(dtype: np.dtype[np.generic]) -> "np.finfo[np.floating]":
     """`np.finfo`, for the narrow floats too."""
-    return (np if dtype.isbuiltin == 1 else import_module("ml_dtypes")).finfo(dtype)
+    return import_module("numpy" if dtype.isbuiltin == 1 else "ml_dtypes").finfo(dtype)
 
 
 @dataclass(frozen=True)
@@ -149,14 +148,14 @@ class ElementType:
         return None if old is None else old << KIND_SHIFT | self.bits
 
     @property
-    def dtype(self) -> np.dtype[Any]:
+    def dtype(self) -> np.dtype[np.generic]:
         """The NumPy type of one element. NumPy gives a packed element a whole byte."""
         found = dtype_named(self.dtype_name) if self.dtype_name else None
         return np.dtype(f"V{self.bytes}") if found is None else found
 
     @property
     def dtype_name(self) -> str | None:
-        """None if NumPy holds it only as bytes."""
+        """The name of `dtype`, or None if NumPy can hold the type only as raw bytes."""
         if fixed := _FIXED.get((self.kind, self.bits)):
             return fixed[1]
         if self.is_integer and self.bits in _INTEGER_WIDTHS:
@@ -206,4 +205,4 @@ NAMED_TYPES = (
 )
 """Every type whose values NumPy can hold."""
 
-_BY_DTYPE = {each.dtype_name: each for each in reversed(NAMED_TYPES)}
+_BY_DTYPE = {type.dtype_name: type for type in reversed(NAMED_TYPES)}

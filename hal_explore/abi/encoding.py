@@ -1,11 +1,15 @@
-"""Encodings, and where the elements of a shape lie in memory."""
+"""Encodings, and where the elements of a shape lie in memory.
+
+The formulas take ints, or values whose operators build IR. So the runtime and the passes that
+expand the HAL's ops share one definition of each.
+"""
 
 import math
 import operator
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
-from typing import Any, NamedTuple, SupportsIndex, TypeVar
+from typing import Any, Generic, SupportsIndex, TypeVar
 
 from hal_explore.abi.element_type import ElementType
 from hal_explore.errors import Error, counted, suggest
@@ -13,40 +17,46 @@ from hal_explore.errors import Error, counted, suggest
 MAX_RANK = 32
 MAX_EXTENT = 2**62
 
-# The formulas take ints or values that build IR, so that a pass and the runtime share them.
-_Number = TypeVar("_Number", bound=Any)
+Number = TypeVar("Number", bound=Any)
+"""An int, or any value with an int's arithmetic. The latter's types live in higher layers."""
 
 
-def linear_index(indices: Sequence[_Number], shape: Sequence[_Number]) -> _Number | int:
+def linear_index(indices: Sequence[Number], shape: Sequence[Number]) -> Number | int:
     """The position of an element in row-major order."""
-    position: Any = 0
+    position: Number | int = 0
     for index, extent in zip(indices, shape, strict=True):
         position = position * extent + index
     return position
 
 
-def bytes_for(count: _Number, bits: _Number | int) -> _Number:
+def bytes_for(count: Number, bits: Number | int) -> Number:
     """The bytes that hold `count` elements of `bits` bits each."""
     if isinstance(bits, int) and bits % 8 == 0:
         return count * (bits // 8)
     return (count * bits + 7) // 8
 
 
-def round_up(size: _Number, alignment: int) -> _Number:
+def round_up(size: Number, alignment: int) -> Number:
     return (size + (alignment - 1)) // alignment * alignment
 
 
-class Run(NamedTuple):
-    """Where a box of elements lies in row-major order. It is contiguous if it spans just its count."""
+@dataclass(frozen=True)
+class BoxSpan(Generic[Number]):
+    """Where a box of elements lies in row-major order. It is contiguous if `spanned == elements`."""
 
-    first: Any
-    elements: Any
-    spanned: Any
+    first: Number | int
+    """The position of its first element."""
+    elements: Number | int
+    spanned: Number | int
+    """The distance from its first element to just past its last."""
 
-    @staticmethod
-    def of(indices: Sequence[Any], lengths: Sequence[Any], shape: Sequence[Any]) -> "Run":
-        spanned = linear_index([length - 1 for length in lengths], shape) + 1
-        return Run(linear_index(indices, shape), math.prod(lengths), spanned)
+
+def box_span(
+    indices: Sequence[Number], lengths: Sequence[Number], shape: Sequence[Number]
+) -> BoxSpan[Number]:
+    """The span of the box that starts at `indices` and has these `lengths`."""
+    spanned = linear_index([length - 1 for length in lengths], shape) + 1
+    return BoxSpan(linear_index(indices, shape), math.prod(lengths), spanned)
 
 
 class Encoding(IntEnum):
@@ -58,9 +68,9 @@ class Encoding(IntEnum):
     @staticmethod
     def parse(encoding: "str | int") -> "Encoding":
         """The encoding with this name or code."""
-        for each in Encoding:
-            if encoding in (each.value, str(each), each.name):
-                return each
+        for member in Encoding:
+            if encoding in (member.value, str(member), member.name):
+                return member
         hint = suggest(str(encoding), map(str, Encoding))
         raise Error(f"unknown encoding {encoding!r}", hint=hint)
 
@@ -77,7 +87,7 @@ def integers(values: Iterable[SupportsIndex] | SupportsIndex, what: str) -> tupl
 
 
 def shaped_name(shape: Iterable[int | None], element_type: object) -> str:
-    """`2x?xf32`."""
+    """A shape and an element type as MLIR writes them, such as `2x?xf32`."""
     return "x".join(
         [*("?" if extent is None else str(extent) for extent in shape), f"{element_type}"]
     )
@@ -85,7 +95,7 @@ def shaped_name(shape: Iterable[int | None], element_type: object) -> str:
 
 @dataclass(frozen=True)
 class ViewType:
-    """A buffer view without its buffer."""
+    """The shape, element type and encoding of a buffer view."""
 
     shape: tuple[int, ...]
     element_type: ElementType
@@ -138,7 +148,8 @@ class ViewType:
         """The byte offset and length of a box of elements that lie next to each other."""
         self.require_dense("byte ranges")
         self._check_box(indices, lengths)
-        first, count, spanned = Run.of(indices, lengths, self.shape)
+        span = box_span(indices, lengths, self.shape)
+        first, count, spanned = span.first, span.elements, span.spanned
         if count == 0:
             return min(bytes_for(first, self.element_type.bits), self.byte_length), 0
         if spanned != count:

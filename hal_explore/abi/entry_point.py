@@ -1,7 +1,8 @@
-"""The 12-argument entry point, and how a native call passes those arguments.
+"""The CPU kernel's calling convention: the 12-argument entry point, and the launch record.
 
-A `memref` is an address and a length. The list of bindings is the address of a launch record:
-64-bit words, through which a running kernel also reports a failed check and learns to stop.
+A `memref` argument is passed as an address and a length. The list of bindings is passed as the
+address of the dispatch's *launch record*, an array of 64-bit words laid out as `Word` says. A running
+kernel also reports a failed check through that record, and polls it to learn that it must stop.
 """
 
 from enum import IntEnum
@@ -35,6 +36,6 @@ class Word(IntEnum):
     """How many workgroups a thread takes at a time."""
     THREADS = 15
     COUNTERS = 16
-    """The address of the workgroups that have finished, then of those taken from each thread's share."""
+    """The address of counters: the workgroups finished, then those claimed from each thread's share."""
     BINDINGS = 17
     """An address and a byte length for each binding."""

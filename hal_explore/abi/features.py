@@ -13,7 +13,7 @@ class Feature(NamedTuple):
     capabilities: tuple[str, ...]
     """The SPIR-V capabilities that need it."""
     vulkan: tuple[str, ...]
-    """What a driver must report, all of it."""
+    """The Vulkan features that a driver must all report for the bit to be set."""
     gpu_target: str
     """The field and word of an `#iree_gpu.target` that ask for it."""
 
@@ -57,7 +57,7 @@ FEATURES = (
     ),
 )
 # fmt: on
-KEYS = tuple(dict.fromkeys(each.key for each in FEATURES))
+KEYS = tuple(dict.fromkeys(feature.key for feature in FEATURES))
 _PART_OF_DOT_PRODUCT = ("DotProductInputAll", "DotProductInput4x8BitPacked")
 _ASSUMED_CAPABILITIES = (
     "Shader",
@@ -66,18 +66,18 @@ _ASSUMED_CAPABILITIES = (
     "SignedZeroInfNanPreserve",
     "DenormPreserve",
 )
-"""Those that no key asks about."""
+"""The capabilities that no query covers, and that we take every device to have."""
 
 
 def bits_of(features: Iterable[Feature]) -> dict[str, int]:
     """The mask for each key that has one, in the order of `KEYS`."""
     chosen = set(features)
-    masks = {key: sum(each.bit for each in chosen if each.key == key) for key in KEYS}
+    masks = {key: sum(feature.bit for feature in chosen if feature.key == key) for key in KEYS}
     return {key: mask for key, mask in masks.items() if mask}
 
 
 def features_in(bits: Mapping[str, int]) -> list[Feature]:
-    return [each for each in FEATURES if bits.get(each.key, 0) & each.bit]
+    return [feature for feature in FEATURES if bits.get(feature.key, 0) & feature.bit]
 
 
 def is_covered_by_queries(capability: str) -> bool:
@@ -88,4 +88,4 @@ def is_covered_by_queries(capability: str) -> bool:
 
 def features_needed_by(capabilities: Iterable[str]) -> list[Feature]:
     wanted = set(capabilities)
-    return [each for each in FEATURES if wanted.intersection(each.capabilities)]
+    return [feature for feature in FEATURES if wanted.intersection(feature.capabilities)]

@@ -56,16 +56,20 @@ class PipelineLayout:
     def __post_init__(self) -> None:
         if not 0 <= self.constants <= MAX_CONSTANTS:
             raise Error(f"a layout has 0 to {MAX_CONSTANTS} push constants, not {self.constants}")
-        if (ordinal := _repeated([each.ordinal for each in self.sets])) is not None:
+        if (
+            ordinal := _repeated([descriptor_set.ordinal for descriptor_set in self.sets])
+        ) is not None:
             raise Error(f"duplicate set ordinal {ordinal} in the layout")
-        for each in self.sets:
-            if (ordinal := _repeated([binding.ordinal for binding in each.bindings])) is not None:
-                raise Error(f"duplicate binding ordinal {ordinal} in set {each.ordinal}")
+        for descriptor_set in self.sets:
+            if (
+                ordinal := _repeated([binding.ordinal for binding in descriptor_set.bindings])
+            ) is not None:
+                raise Error(f"duplicate binding ordinal {ordinal} in set {descriptor_set.ordinal}")
 
     @cached_property
     def bindings(self) -> tuple[Binding, ...]:
         """Every binding, in order of set and ordinal: the dense list that a CPU kernel gets."""
-        every = (binding for each in self.sets for binding in each.bindings)
+        every = (binding for descriptor_set in self.sets for binding in descriptor_set.bindings)
         return tuple(sorted(every, key=lambda binding: binding.slot))
 
     @cached_property
@@ -76,10 +80,10 @@ class PipelineLayout:
         """The position of a binding in `bindings`."""
         if (set, binding) in self._flat_indices:
             return self._flat_indices[set, binding]
-        if all(each.ordinal != set for each in self.sets):
-            sets = listed(sorted(each.ordinal for each in self.sets))
+        if all(descriptor_set.ordinal != set for descriptor_set in self.sets):
+            sets = listed(sorted(descriptor_set.ordinal for descriptor_set in self.sets))
             raise UnknownName(f"the layout has no set {set}", hint=f"its sets are: {sets}")
-        ordinals = listed(each.ordinal for each in self.bindings if each.set == set)
+        ordinals = listed(member.ordinal for member in self.bindings if member.set == set)
         raise UnknownName(
             f"the layout has no binding {binding} in set {set}",
             hint=f"the bindings of set {set} are: {ordinals}",

@@ -4,7 +4,7 @@ from enum import IntFlag
 
 
 class MemoryType(IntFlag):
-    """Who can see a buffer's memory, and whose it is."""
+    """Whether a buffer's memory is local to the host or the device, and which can access it."""
 
     OPTIMAL = 0x01
     HOST_VISIBLE = 0x02

@@ -1,6 +1,6 @@
 """Between NumPy arrays and dense row-major bytes. Packed elements fill a byte from its low bits."""
 
-from typing import Any, TypeGuard
+from typing import TypeGuard
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,16 +11,16 @@ from hal_explore.abi.encoding import ViewType, bytes_for
 Bytes = NDArray[np.uint8]
 
 
-def is_array(value: object) -> TypeGuard[NDArray[Any]]:
+def is_array(value: object) -> TypeGuard[NDArray[np.generic]]:
     return isinstance(value, np.ndarray)
 
 
-def is_dense_already(values: NDArray[Any], element_type: ElementType) -> bool:
+def is_dense_already(values: NDArray[np.generic], element_type: ElementType) -> bool:
     """Whether the array's own memory is its dense row-major form."""
     return values.flags.c_contiguous and values.dtype.isnative and not element_type.is_packed
 
 
-def pack(values: NDArray[Any], element_type: ElementType) -> Bytes:
+def pack(values: NDArray[np.generic], element_type: ElementType) -> Bytes:
     """The bytes of an array: its own memory if it `is_dense_already`, otherwise a copy."""
     native = values.dtype if values.dtype.isnative else values.dtype.newbyteorder()
     data = np.ascontiguousarray(values, native).reshape(-1).view(np.uint8)
@@ -34,10 +34,11 @@ def pack(values: NDArray[Any], element_type: ElementType) -> Bytes:
     return packed
 
 
-def unpack(data: Bytes, type: ViewType) -> NDArray[Any]:
-    """The array in some bytes, which it shares unless its elements are packed."""
+def unpack(data: Bytes, type: ViewType) -> NDArray[np.generic]:
+    """The array that `data` holds. It shares that memory unless its elements are packed."""
     type.require_dense("elements to read")
-    data, bits = data[: type.byte_length], type.element_type.bits
+    data = data[: type.byte_length]
+    bits = type.element_type.bits
     if type.element_type.is_packed:
         fields = data[:, None] >> np.arange(0, 8, bits, dtype=np.uint8)
         data = (fields & np.uint8(2**bits - 1)).reshape(-1)[: type.count]

@@ -1,7 +1,7 @@
-"""How a launch talks to one of our shaders: a storage buffer of 32-bit words.
+"""The launch record of our shaders: a storage buffer of 32-bit words.
 
-Each workgroup of the HAL is one invocation. The record says which workgroup an invocation stands for
-and where each binding lies, and carries a failed check back.
+Each workgroup of the HAL runs as one Vulkan invocation. The record tells an invocation which
+workgroup it is and where each binding lies, and carries a failed check back to the host.
 """
 
 from enum import IntEnum
@@ -10,14 +10,14 @@ from hal_explore.abi import entry_point
 from hal_explore.abi.layout import PipelineLayout, Slot
 
 INVOCATIONS = 128
-"""In each of Vulkan's workgroups."""
+"""The size of a Vulkan workgroup."""
 MAX_WORKGROUPS = 2**31 - 1
-"""In all, so that their number fits in a word."""
+"""Over all three dimensions, so that a workgroup's flat index fits in a word."""
 MAX_BINDING_BYTES = 2**32 - 256
 
 
 class Alignment(IntEnum):
-    """What the address of every subspan of a launch is a multiple of."""
+    """The alignment that all subspans of a launch have."""
 
     BYTE = 0
     ELEMENT = 1
@@ -26,6 +26,8 @@ class Alignment(IntEnum):
 
 
 class Word(IntEnum):
+    """Positions in the launch record."""
+
     STOP = 0
     """Zero, until a check fails. Then its number, from 1."""
     FAULT_VALUES = 1
@@ -37,12 +39,14 @@ class Word(IntEnum):
     """How many of them one dispatch takes. An invocation's y says which dispatch it is in."""
     FUEL = BATCH + 1
     TWO = FUEL + 1
-    """A bound that the driver's compiler cannot see through."""
+    """The number 2, for a loop bound that the driver's compiler must not fold."""
     BINDINGS = TWO + 1
-    """Then a word for where each allocation starts in the scratch buffer, then constant tables."""
+    """An entry for each binding, then each allocation's start in the scratch buffer, then constants."""
 
 
 class BindingWord(IntEnum):
+    """Positions in one binding's entry, from `binding_word`."""
+
     SHIFT = 0
     """Added to a byte offset, modulo 2^32, to count it from the descriptor or address."""
     LENGTH = 1
@@ -57,5 +61,5 @@ def binding_word(flat_index: int) -> int:
 def own_slots(layout: PipelineLayout) -> tuple[Slot, Slot]:
     """Where the record and the scratch buffer are bound: after the bindings of the first set."""
     set = layout.bindings[0].set if layout.bindings else 0
-    last = max((each.ordinal for each in layout.bindings if each.set == set), default=-1)
+    last = max((binding.ordinal for binding in layout.bindings if binding.set == set), default=-1)
     return (set, last + 1), (set, last + 2)

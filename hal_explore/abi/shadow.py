@@ -1,4 +1,4 @@
-"""What a checked kernel writes down as it runs.
+"""The shadow memory and report table that a kernel fills in during a checked run.
 
 Each binding has two *shadows*, of its readers and of its writers, with one 32-bit *stamp* for each
 *granule* of its bits. Bindings that share bytes share those bytes' stamps. Reports go to a table of
@@ -28,7 +28,7 @@ class Shape(NamedTuple):
 
 
 class Column(IntEnum):
-    """All but the count are of the first time."""
+    """Positions in a row of the report table. All but `COUNT` describe the first occurrence."""
 
     COUNT = 0
     WORKGROUP = 1

@@ -21,10 +21,10 @@ _MAX_EMPTY_BRACKETS = 1 << 12
 
 @dataclass(frozen=True)
 class ViewText:
-    """A text that has been taken apart, before anything is allocated."""
+    """A view's text split into its type and its contents, which are not parsed yet."""
 
     type: ViewType | None
-    """None when a file is to give it."""
+    """None if the text is just `@path`, and the file has the type."""
     contents: str
 
     @staticmethod
@@ -107,7 +107,8 @@ def _from_hex(digits: str) -> Bytes:
 def _check_brackets(contents: str, type: ViewType | None) -> None:
     """Brackets must pair up and, given a type, each pair must hold whole dimensions of it."""
     sizes: dict[int, int] = {}
-    counts, holds_words = [0], set[int]()
+    counts = [0]
+    holds_words = set[int]()
     for piece in _BRACKETS.findall(contents):
         if piece == "[":
             counts.append(0)
@@ -140,7 +141,7 @@ def _block_sizes(shape: Sequence[int]) -> list[int]:
 
 
 def format_view(type: ViewType, data: Bytes, limit: int | None = None) -> str:
-    """Text that gives every bit back, and that IREE reads wherever it has a syntax.
+    """A view as text, with no bit lost. IREE reads it too, if it has a syntax for the type.
 
     Past `limit` elements, or bytes where it shows bytes, each row ends in `...`, as IREE's do.
     """

@@ -1,13 +1,22 @@
-"""A `spirv.module` as the words of a SPIR-V binary."""
+"""Serializes a `spirv.module` as a SPIR-V binary.
+
+A binary's instructions come in a fixed order of sections, so the writer keeps a list for each and
+joins them at the end. Anything that needs an id gets one on first mention, which allows forward
+references. Types and constants are declared once, and block arguments become `OpPhi`s.
+"""
 
 import struct
-from collections.abc import Sequence
-from typing import Any, cast
+from collections.abc import Hashable, Sequence
+from typing import cast
 
 import numpy as np
+from numpy.typing import NDArray
 from xdsl.dialects.builtin import (
+    AnyFloat,
     FloatAttr,
     IntegerAttr,
+    IntegerType,
+    StringAttr,
     UnitAttr,
     f16,
     f32,
@@ -41,8 +50,8 @@ _SECTIONS = (
     "code",
 )
 _HINTS = ("NoSignedWrap", "NoUnsignedWrap", "NonWritable")
-"""Left out. IREE sets the first two without their extension. Given the last on one buffer, NVIDIA's
-driver reads stale values from others that the shader writes."""
+"""Decorations that are left out. IREE sets the first two without their extension. Given the last
+on one buffer, NVIDIA's driver reads stale values from others that the shader writes."""
 Words = list[int]
 
 
@@ -54,18 +63,16 @@ def serialize(module: structure.ModuleOp) -> bytes:
             "add: requires #spirv.vce<...>",
         )
     writer = _Writer()
-    if requires.version < (
-        1,
-        4,
-    ):  # IREE lists other variables too, which only later versions allow.
+    # IREE lists all variables in an entry point's interface, which only 1.4 and later allow.
+    if requires.version < (1, 4):
         variables = (op for op in module.body.ops if isinstance(op, memory.GlobalVariableOp))
         writer.unlisted = {
             op.sym_name for op in variables if op.pointer.data.storage not in ("Input", "Output")
         }
-    for each in requires.capabilities:
-        writer.add("head", "Capability", number("Capability", each))
-    for each in requires.extensions:
-        writer.add("head", "Extension", *_string(each))
+    for capability in requires.capabilities:
+        writer.add("head", "Capability", number("Capability", capability))
+    for extension in requires.extensions:
+        writer.add("head", "Extension", *_string(extension))
     models = (
         number("AddressingModel", module.addressing.data),
         number("MemoryModel", module.memory.data),
@@ -74,7 +81,9 @@ def serialize(module: structure.ModuleOp) -> bytes:
     for op in module.body.ops:
         writer.located(op)
     words = [MAGIC, requires.version[0] << 16 | requires.version[1] << 8, 0, len(writer.ids) + 1, 0]
-    for opcode, *operands in (each for name in _SECTIONS for each in writer.sections[name]):
+    for opcode, *operands in (
+        instruction for name in _SECTIONS for instruction in writer.sections[name]
+    ):
         words += (len(operands) + 1 << 16 | opcode, *operands)
     return np.array(words, "<u4").tobytes()
 
@@ -87,21 +96,24 @@ def _string(text: str) -> Words:
 class _Writer:
     def __init__(self) -> None:
         self.sections: dict[str, list[Words]] = {name: [] for name in _SECTIONS}
-        self.ids: dict[Any, int] = {}
-        self.aliases: dict[SSAValue, int] = {}
+        self.ids: dict[Hashable, int] = {}
+        self.aliases: dict[Hashable, int] = {}
+        """The SSA values that take the id of something else, such as a constant."""
         self.types: dict[tuple[Attribute, bool], int] = {}
         self.phis: dict[Block, list[Words]] = {}
-        self.unlisted: set[Any] = set()
+        self.unlisted: set[StringAttr] = set()
         self.label = 0
         self.variables_at = 0
 
-    def id(self, key: Any) -> int:
+    def id(self, key: Hashable) -> int:
         return self.aliases.get(key) or self.ids.setdefault(key, len(self.ids) + 1)
 
     def add(self, section: str, name: str, *operands: int) -> None:
         self.sections[section].append([table("opcodes")[name], *operands])
 
-    def declare(self, name: str, *operands: int, type: int | None = None, key: Any = None) -> int:
+    def declare(
+        self, name: str, *operands: int, type: int | None = None, key: Hashable = None
+    ) -> int:
         """The id of a type or constant. Those that differ only in decorations need a `key`."""
         key = name, type, key, *operands
         if key not in self.ids:
@@ -118,12 +130,12 @@ class _Writer:
             if isinstance(value, UnitAttr) and name in table("Decoration") and name not in _HINTS:
                 self.decorate(target, name)
 
-    def type(self, type: Any, is_block: bool = False) -> int:
+    def type(self, type: Attribute, *, is_block: bool = False) -> int:
         if (known := self.types.get((type, is_block))) is None:
             known = self.types[type, is_block] = self._new_type(type, is_block)
         return known
 
-    def _new_type(self, type: Any, is_block: bool) -> int:
+    def _new_type(self, type: Attribute, is_block: bool) -> int:
         if bits := integer_bits(type):
             return (
                 self.declare("TypeInt", bits, str(type)[0] == "s")
@@ -131,13 +143,13 @@ class _Writer:
                 else self.declare("TypeBool")
             )
         if type in (f16, f32, f64):
-            return self.declare("TypeFloat", type.bitwidth)
+            return self.declare("TypeFloat", cast(AnyFloat, type).bitwidth)
         if is_vector(type) and len(shape_of(type)) == 1:
             return self.declare("TypeVector", self.type(element_of(type)), *shape_of(type))
         if isinstance(type, PointerType):
             pointee, storage = type.data
             target = self.type(
-                pointee, isinstance(pointee, StructType) and storage in EXPLICIT_LAYOUT
+                pointee, is_block=isinstance(pointee, StructType) and storage in EXPLICIT_LAYOUT
             )
             return self.declare("TypePointer", number("StorageClass", storage), target)
         if isinstance(type, AnyArrayType):
@@ -151,15 +163,13 @@ class _Writer:
             return id
         if isinstance(type, StructType) and (members := type.data.members) is not None:
             id = self.declare(
-                "TypeStruct", *(self.type(each.type) for each in members), key=(type, is_block)
+                "TypeStruct", *(self.type(member.type) for member in members), key=(type, is_block)
             )
             if is_block:
                 self.decorate(id, "Block")
-            for position, each in enumerate(members):
-                for note in (
-                    *[f"Offset={each.offset}"] * (each.offset is not None),
-                    *each.decorations,
-                ):
+            for position, member in enumerate(members):
+                offset = [] if member.offset is None else [f"Offset={member.offset}"]
+                for note in (*offset, *member.decorations):
                     name, *values = note.split("=")
                     self.add(
                         "decorations",
@@ -175,21 +185,21 @@ class _Writer:
     def integer(self, value: int) -> int:
         return self.constant(i32, np.uint32(value))
 
-    def constant(self, type: Attribute, value: Any) -> int:
+    def constant(self, type: Attribute, value: np.generic | NDArray[np.generic]) -> int:
         id = self.type(type)
         if isinstance(type, AnyArrayType) or is_vector(type):
             element = type.data.element if isinstance(type, AnyArrayType) else element_of(type)
             parts = np.reshape(value, (-1, *shape_of(element)))
             return self.declare(
-                "ConstantComposite", *(self.constant(element, each) for each in parts), type=id
+                "ConstantComposite", *(self.constant(element, part) for part in parts), type=id
             )
         if getattr(type, "bitwidth", 0) == 1:
             return self.declare(f"Constant{bool(value)}", type=id)
-        data: bytes = value.tobytes()
-        data = data.ljust(4, b"\0")
+        data = value.tobytes().ljust(4, b"\0")
         return self.declare("Constant", *struct.unpack(f"<{len(data) // 4}I", data), type=id)
 
     def located(self, op: Operation) -> None:
+        """Write an op, and give any error its location."""
         try:
             self._op(op)
         except Error as error:
@@ -205,8 +215,8 @@ class _Writer:
                 self.add("code", "AccessChain", *self._result(op), *map(self.id, op.operands))
             case memory.Access():
                 notes = (
-                    number("MemoryAccess", each) if isinstance(each, str) else each
-                    for each in op.notes
+                    number("MemoryAccess", note) if isinstance(note, str) else note
+                    for note in op.notes
                 )
                 self.add(
                     "code",
@@ -259,9 +269,9 @@ class _Writer:
                 self.decorate_from(op, id)
             case structure.EntryPointOp():
                 function, *interface = (
-                    each.root_reference
-                    for each in op.symbols
-                    if each.root_reference not in self.unlisted
+                    symbol.root_reference
+                    for symbol in op.symbols
+                    if symbol.root_reference not in self.unlisted
                 )
                 model = number("ExecutionModel", op.model.data)
                 self.add(
@@ -273,10 +283,8 @@ class _Writer:
                     *map(self.id, interface),
                 )
             case structure.ExecutionModeOp():
-                mode, numbers = (
-                    number("ExecutionMode", op.mode.data),
-                    (each.value.data for each in op.numbers),
-                )
+                mode = number("ExecutionMode", op.mode.data)
+                numbers = (literal.value.data for literal in op.numbers)
                 self.add(
                     "modes", "ExecutionMode", self.id(op.function.root_reference), mode, *numbers
                 )
@@ -300,26 +308,27 @@ class _Writer:
             case _:
                 raise cannot_run(op, "in a SPIR-V binary")
 
-    def _named(self, symbol: Any) -> int:
+    def _named(self, symbol: StringAttr) -> int:
         self.add("names", "Name", self.id(symbol), *_string(symbol.data))
         return self.id(symbol)
 
     def _result(self, op: Operation) -> Words:
-        return [each for result in op.results for each in (self.type(result.type), self.id(result))]
+        return [word for result in op.results for word in (self.type(result.type), self.id(result))]
 
     def _instruction(self, op: Instruction) -> None:
-        name, operands = op.name.removeprefix("spirv."), [self.id(each) for each in op.operands]
+        name = op.name.removeprefix("spirv.")
+        operands = [self.id(operand) for operand in op.operands]
         if op.ENUMS:
             values = (
-                (kind, number(kind, each.data))
-                for kind, each in zip(op.ENUMS, op.enums or (), strict=True)
+                (kind, number(kind, enum.data))
+                for kind, enum in zip(op.ENUMS, op.enums or (), strict=True)
             )
-            at = op.FORM is Form.ATOMIC
+            at = 1 if op.FORM is Form.ATOMIC else 0  # An atomic's pointer comes first.
             operands[at:at] = (
                 value if kind == "GroupOperation" else self.integer(value) for kind, value in values
             )
         if op.literals:
-            operands += (each.value.data % 2**32 for each in op.literals)
+            operands += (literal.value.data % 2**32 for literal in op.literals)
         if name.startswith("GL."):
             if "GLSL" not in self.ids:
                 self.add("imports", "ExtInstImport", self.id("GLSL"), *_string("GLSL.std.450"))
@@ -335,19 +344,19 @@ class _Writer:
     def _phis(self, block: Block) -> list[Words]:
         if block not in self.phis:
             self.phis[block] = [
-                [table("opcodes")["Phi"], self.type(each.type), self.id(each)]
-                for each in block.args
+                [table("opcodes")["Phi"], self.type(argument.type), self.id(argument)]
+                for argument in block.args
             ]
         return self.phis[block]
 
     def _edge(self, block: Block, passed: Sequence[SSAValue]) -> int:
-        if [each.type for each in passed] != list(block.arg_types):
+        if [value.type for value in passed] != list(block.arg_types):
             raise Error("this branch does not pass what its block takes")
         for phi, value in zip(self._phis(block), passed, strict=True):
             phi += self.id(value), self.label
         return self.id(block)
 
-    def _label(self, key: Any) -> None:
+    def _label(self, key: Hashable) -> None:
         self.label = self.id(key)
         self.add("code", "Label", self.label)
 
@@ -374,17 +383,18 @@ class _Writer:
                 self.add("code", "LoopMerge", self.id(blocks[-1]), self.id(blocks[-2]), 0)
                 self.add("code", "Branch", self.id(op))
                 self._label(op)
-            self._ops([each for each in block.ops if each is not ending])
+            self._ops([inner for inner in block.ops if inner is not ending])
         self.aliases |= zip(op.results, map(self.id, ending.operands), strict=True)
 
 
-def _value(op: memory.ConstantOp) -> Any:
-    value: Any = op.value
+def _value(op: memory.ConstantOp) -> NDArray[np.generic]:
+    value = op.value
     if isinstance(value, IntegerAttr):
-        bits: int = max(op.value.type.bitwidth, 8)  # pyright: ignore
-        return np.array(value.value.data % 2**bits, f"u{bits // 8}")  # pyright: ignore
+        integer = cast(IntegerAttr[IntegerType], value)
+        bits = max(integer.type.bitwidth, 8)
+        return np.array(integer.value.data % 2**bits, f"u{bits // 8}")
     if isinstance(value, FloatAttr):
-        return float_array(value.value.data, cast(Any, op.result.type))
+        return float_array(value.value.data, cast(AnyFloat, op.result.type))
     if is_dense(value):
         return dense_array(value)
     raise cannot_run(op, "of this kind")

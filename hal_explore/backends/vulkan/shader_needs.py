@@ -15,7 +15,7 @@ class ShaderNeeds(NamedTuple):
     lacking: tuple[str, ...]
     """The capabilities that it cannot do without, and that were not offered."""
     descriptors: int
-    """With those of its own."""
+    """How many it binds, counting its launch record and scratch buffer."""
 
 
 _descriptors: WeakKeyDictionary[ExportOp, dict[frozenset[str], int | None]] = WeakKeyDictionary()
@@ -24,7 +24,7 @@ _descriptors: WeakKeyDictionary[ExportOp, dict[frozenset[str], int | None]] = We
 def shader_needs(
     export: ExportOp, offered: tuple[str, ...], absent: tuple[str, ...]
 ) -> ShaderNeeds | None:
-    """None if it does not compile even with the `absent` capabilities.
+    """What an export's shader needs, or None if it does not compile even with all of `absent`.
 
     A shader uses some capabilities just because they are offered, so the fewest are tried first.
     """
@@ -36,7 +36,8 @@ def shader_needs(
 
 
 def _descriptors_with(export: ExportOp, capabilities: tuple[str, ...]) -> int | None:
-    known, key = _descriptors.setdefault(export, {}), frozenset(capabilities)
+    known = _descriptors.setdefault(export, {})
+    key = frozenset(capabilities)
     if key not in known:
         try:
             with working(f"Compiling @{export.sym_name.data}"):

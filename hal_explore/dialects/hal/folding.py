@@ -10,7 +10,7 @@ from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 
 from hal_explore.abi.element_type import BITS_MASK
-from hal_explore.abi.encoding import Encoding, Run, bytes_for
+from hal_explore.abi.encoding import Encoding, box_span, bytes_for
 from hal_explore.abi.lifetimes import pack_slices
 from hal_explore.dialects import util
 from hal_explore.dialects.builder import Builder, Condition, Extent, Operand
@@ -155,19 +155,19 @@ def _compute(b: Builder, op: allocator.ComputeOp) -> Sequence[Extent]:
     for index, length, extent in zip(indices, lengths, shape, strict=True):
         inside = b.all([b.compare("ule", index, extent), b.compare("ule", length, extent - index)])
         require(b, inside, "an index or range is out of bounds")
-    run = Run.of(indices, lengths, shape)
-    start, is_empty = bytes_for(run.first, bits), b.compare("eq", run.elements, 0)
+    span = box_span(indices, lengths, shape)
+    start, is_empty = bytes_for(span.first, bits), b.compare("eq", span.elements, 0)
 
     def is_whole(position: Any) -> Condition:
         return (isinstance(bits, int) and bits % 8 == 0) or b.compare("eq", position * bits % 8, 0)
 
-    require(b, b.any([is_empty, is_whole(run.first)]), "the start is not on a byte boundary")
+    require(b, b.any([is_empty, is_whole(span.first)]), "the start is not on a byte boundary")
     if isinstance(op, allocator.ComputeOffsetOp):
         return [start]
-    end = run.first + run.elements
+    end = span.first + span.elements
     require(
         b,
-        b.any([is_empty, b.compare("eq", run.spanned, run.elements)]),
+        b.any([is_empty, b.compare("eq", span.spanned, span.elements)]),
         "the range is not contiguous",
     )
     at_end = b.compare("eq", end, math.prod(shape))

@@ -1,4 +1,8 @@
-"""LLVM IR to native code in this process."""
+"""Compiles LLVM IR to native code in this process, with llvmlite.
+
+A `Library` parses and tidies its module at once, generates code on a background thread, and links
+it when a symbol is first looked up.
+"""
 
 # pyright: reportUnknownMemberType=false, reportUnknownVariableType=false
 
@@ -6,9 +10,10 @@ import ctypes
 import itertools
 import os
 import threading
+from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
-from typing import Any
+from typing import cast
 
 import llvmlite.binding as llvm
 
@@ -21,11 +26,11 @@ _library_numbers = itertools.count()
 
 @cache
 def host_features() -> frozenset[str]:
-    features: Any = llvm.get_host_cpu_features()
+    features = cast(dict[str, bool], llvm.get_host_cpu_features())
     return frozenset(name for name, present in features.items() if present)
 
 
-def _target_machine() -> Any:
+def _target_machine() -> llvm.TargetMachine:
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
     # `jitdefault` is the large code model, and the only one for which llvmlite emits ELF on Windows.
@@ -41,9 +46,10 @@ def _target_machine() -> Any:
 
 
 @cache
-def _toolchain() -> tuple[Any, Any]:
-    """The small code model needs code and constants within 2 GiB of each other, as JITLink maps them.
+def _toolchain() -> tuple[llvm.TargetMachine, llvm.LLJIT]:
+    """The code generator and the linker.
 
+    The small code model needs code and constants within 2 GiB of each other, as JITLink maps them.
     Windows has only the older linker, which maps each section wherever there is room.
     """
     linker = llvm.create_lljit_compiler(
@@ -59,8 +65,9 @@ class Library:
     """
 
     def __init__(self, text: str, symbols: tuple[str, ...]) -> None:
-        self._symbols, begun = symbols, threading.Event()
-        self._linked: Any = None
+        self._symbols = symbols
+        begun = threading.Event()
+        self._linked: llvm.ResourceTracker | None = None
         machine, _ = _toolchain()
         module = _optimized(text, machine)
         self._imports: dict[str, int | None] = _windows_math(module) if os.name == "nt" else {}
@@ -71,7 +78,7 @@ class Library:
                 return machine.emit_object(module)
 
         self._code = _backend().submit(emit)
-        begun.wait()  # Or it would wait its turn to run Python.
+        begun.wait()  # Give up the GIL now, or the thread would not start until we next do.
 
     def __getitem__(self, symbol: str) -> int:
         with _lock:
@@ -83,8 +90,8 @@ class Library:
                 )
                 for name, address in self._imports.items():
                     builder.import_symbol(name, address)
-                for each in self._symbols:
-                    builder.export_symbol(each)
+                for exported in self._symbols:
+                    builder.export_symbol(exported)
                 try:
                     self._linked = builder.link(_toolchain()[1], f"kernel{next(_library_numbers)}")
                 except RuntimeError as error:
@@ -94,15 +101,15 @@ class Library:
         return self._linked[symbol]
 
 
-def _windows_math(module: Any) -> dict[str, int | None]:
-    """Where today's C library has the functions that a module calls.
+def _windows_math(module: llvm.ModuleRef) -> dict[str, int | None]:
+    """The addresses in `ucrtbase` of the C functions that a module calls.
 
     A search of the process may come first to the obsolete `msvcrt`, whose results differ.
     """
     library = ctypes.cdll.ucrtbase
     return {
         function.name: ctypes.cast(library[function.name], ctypes.c_void_p).value
-        for function in module.functions
+        for function in cast(Iterable[llvm.ValueRef], module.functions)
         if function.is_declaration and hasattr(library, function.name)
     }
 
@@ -116,14 +123,14 @@ after_fork(_backend.cache_clear)
 
 
 def listings(text: str) -> tuple[str, str]:
-    """What a `Library` makes on the way: tidied LLVM IR, and assembly."""
+    """The optimized LLVM IR and the assembly that a `Library` would make of this text."""
     with _lock:
         machine, _ = _toolchain()
         with _optimized(text, machine) as module:
             return str(module), machine.emit_assembly(module)
 
 
-def _optimized(text: str, machine: Any) -> Any:
+def _optimized(text: str, machine: llvm.TargetMachine) -> llvm.ModuleRef:
     """Our passes have tiled and vectorized already, so LLVM has only to tidy up."""
     module = llvm.parse_assembly(text)
     module.triple, module.data_layout = machine.triple, str(machine.target_data)

@@ -1,7 +1,31 @@
-"""The native half of the CPU device, as LLVM IR: threads that work through a list of launch records.
+"""The CPU device's thread pool, written in LLVM IR so that no Python runs between dispatches.
 
-The caller opens a job on the *pool*. Each thread starts on its own share of a record's workgroups, which
-keeps its cache warm from call to call, then helps with the others', then waits for the record to end.
+Python and the threads share three kinds of array of 64-bit words:
+
+- A *launch record* (`abi/entry_point.py`) describes one dispatch: its entry point, workgroup count
+  and bindings. A fill or a copy is a dispatch too, of the kernels `@fill` and `@copy` below.
+- A *job* (`JobWord`) lists the records of one call in order, and has the base addresses of its memory.
+- The *pool* (`Pool`) is where the calling thread publishes a job to the helper threads.
+
+A call goes like this:
+
+1. The caller, which is thread 0, enters `@run_job`. `@prepare` stores each binding's address, a base
+   plus an offset, in its record and zeroes the counters. So one job serves many calls.
+2. If the job wants helpers, the caller publishes it, and increments the pool's ticket to an odd number.
+3. Helpers spin in `@help`. One that sees a new odd ticket adds itself to `Pool.INSIDE`, and reads
+   the ticket again before it touches the job, which may have closed in between.
+4. Each thread walks the records in `@work`, and calls `@take_part` for each. A record's workgroups
+   are split into one contiguous share for each thread. A thread claims batches from its own share
+   with an atomic add, which keeps its cache warm from call to call, and then steals from the other
+   shares. Then it waits until all workgroups have finished: the barrier between dispatches.
+5. The caller increments the ticket to an even number, and waits for `Pool.INSIDE` to reach 0.
+   Only then may the job be freed or used again.
+
+The caller can finish a job alone, so a helper that is asleep or late never holds it up. A helper
+that sees no job for a while returns to Python, where it sleeps until it is woken.
+
+A failed check or an interrupt sets a record's `Word.STOP`. Threads test it before each workgroup
+and at the barrier, and `@run_job` returns that record's number, from 1, in place of 0.
 """
 
 from enum import IntEnum
@@ -10,30 +34,39 @@ from hal_explore.abi.entry_point import Word
 from hal_explore.backends.cpu.driver.target import Target
 
 LINE = 16
-"""Words that keep two counters from slowing each other."""
-_SPINS_BEFORE_YIELDING, _SPINS_BEFORE_SLEEP = 1 << 11, 1 << 13
+"""The distance between two counters, in words, that keeps them from sharing a cache line."""
+_SPINS_BEFORE_YIELDING = 1 << 11
+_SPINS_BEFORE_SLEEP = 1 << 13
 BYTES_PER_WORKGROUP = 1 << 16
-"""Of a fill or a copy."""
+"""How much one workgroup of a fill or a copy writes."""
 
 
 class Pool(IntEnum):
+    """Positions in the pool's words."""
+
     TICKET = 0
     """Odd while a job is open."""
     JOB = 1
+    """The address of the open job."""
     SCRATCH_BYTES = 2
     INSIDE = LINE
     """How many helpers may be looking at the job."""
     SCRATCH = 2 * LINE
-    """An address for each thread."""
+    """From here on, the address of each thread's scratch memory."""
 
 
 class Job(IntEnum):
+    """Positions in a job's words."""
+
     RECORDS = 0
-    """The address of a list of addresses, which ends in 0."""
+    """The address of an array of the launch records' addresses, which ends in 0."""
     MOVES = 1
-    """The address of triples: where a binding's address goes, its base and its offset. They end in 0."""
+    """The address of relocations, which end in 0. Each is three words: where to store a binding's
+    address, the index of its base, and its offset from that base."""
     IS_SHARED = 2
+    """Whether any record has work for more than one thread."""
     BASES = 3
+    """From here on, the base addresses, which the caller sets before each run."""
 
 
 _ENTRY_PARAMETERS = (
@@ -42,38 +75,41 @@ _ENTRY_PARAMETERS = (
 )
 
 
-def _at(name: str, words: str, position: object) -> str:
+def _address(name: str, words: str, position: int | str) -> str:
+    """Define `%name.at` as the address of a word."""
     return f"%{name}.at = getelementptr i64, ptr %{words}, i64 {position}"
 
 
-def _get(name: str, words: str, position: object, type: str = "i64") -> str:
-    return f"{_at(name, words, position)}\n  %{name} = load {type}, ptr %{name}.at"
+def _load(name: str, words: str, position: int | str, type: str = "i64") -> str:
+    """Define `%name` as the value of a word, and `%name.at` as its address."""
+    return f"{_address(name, words, position)}\n  %{name} = load {type}, ptr %{name}.at"
 
 
-def _see(name: str, pointer: str) -> str:
+def _atomic_load(name: str, pointer: str) -> str:
     return f"%{name} = load atomic i64, ptr %{pointer} seq_cst, align 8"
 
 
-_PART = f"""{_get("target", "launch", Word.BINDINGS, "ptr")}
-  {_get("length", "launch", Word.BINDINGS + 1)}
+_OWN_BYTES = f"""{_load("target", "launch", Word.BINDINGS, "ptr")}
+  {_load("length", "launch", Word.BINDINGS + 1)}
   %first = mul i64 %x, {BYTES_PER_WORKGROUP}
   %rest = sub i64 %length, %first
   %most = call i64 @llvm.umin.i64(i64 %rest, i64 {BYTES_PER_WORKGROUP})
   %is_alone = icmp eq i64 %count.x, 1
   %bytes = select i1 %is_alone, i64 %length, i64 %most
   %to = getelementptr i8, ptr %target, i64 %first"""
+"""Opens `@fill` and `@copy`: this workgroup writes `%bytes` at `%to`. A lone one writes them all."""
 
 _PORTABLE = f"""
 define internal void @take_part(ptr %launch, i64 %thread, ptr %scratch, i64 %scratch.length) {{
 start:
-  {_get("entry", "launch", Word.ENTRY, "ptr")}
-  {_get("constants", "launch", Word.CONSTANTS, "ptr")}
-  {_get("constants.length", "launch", Word.CONSTANT_COUNT)}
-  {_get("batch", "launch", Word.BATCH)}
-  {_get("threads", "launch", Word.THREADS)}
-  {_get("counters", "launch", Word.COUNTERS, "ptr")}
-  {" ".join(_get(f"size.{axis}", "launch", Word.WORKGROUP_SIZE + i) for i, axis in enumerate("xyz"))}
-  {" ".join(_get(f"count.{axis}", "launch", Word.WORKGROUP_COUNT + i) for i, axis in enumerate("xyz"))}
+  {_load("entry", "launch", Word.ENTRY, "ptr")}
+  {_load("constants", "launch", Word.CONSTANTS, "ptr")}
+  {_load("constants.length", "launch", Word.CONSTANT_COUNT)}
+  {_load("batch", "launch", Word.BATCH)}
+  {_load("threads", "launch", Word.THREADS)}
+  {_load("counters", "launch", Word.COUNTERS, "ptr")}
+  {" ".join(_load(f"size.{axis}", "launch", Word.WORKGROUP_SIZE + i) for i, axis in enumerate("xyz"))}
+  {" ".join(_load(f"count.{axis}", "launch", Word.WORKGROUP_COUNT + i) for i, axis in enumerate("xyz"))}
   %plane = mul i64 %count.x, %count.y
   %total = mul i64 %plane, %count.z
   %is_wanted = icmp ult i64 %thread, %threads
@@ -84,7 +120,7 @@ share:
   %owner = urem i64 %sum, %threads
   %after = add i64 %owner, 1
   %line = mul i64 %after, {LINE}
-  {_at("taken", "counters", "%line")}
+  {_address("taken", "counters", "%line")}
   %from.scaled = mul i64 %total, %owner
   %from = udiv i64 %from.scaled, %threads
   %until.scaled = mul i64 %total, %after
@@ -121,8 +157,8 @@ shared:
   br i1 %has.others, label %share, label %wait
 wait:
   %spins = phi i64 [0, %start], [0, %shared], [%more.spins, %spin]
-  {_see("all.finished", "counters")}
-  {_see("stopped", "launch")}
+  {_atomic_load("all.finished", "counters")}
+  {_atomic_load("stopped", "launch")}
   %is_stopped = icmp ne i64 %stopped, 0
   %is_finished = icmp eq i64 %all.finished, %total
   %ends = or i1 %is_stopped, %is_finished
@@ -138,20 +174,20 @@ done:
 ; The number, from 1, of the record that was stopped, or 0.
 define internal i64 @work(ptr %pool, ptr %job, i64 %thread) noinline {{
 start:
-  {_get("records", "job", Job.RECORDS, "ptr")}
-  {_get("scratch.length", "pool", Pool.SCRATCH_BYTES)}
+  {_load("records", "job", Job.RECORDS, "ptr")}
+  {_load("scratch.length", "pool", Pool.SCRATCH_BYTES)}
   %own = add i64 %thread, {Pool.SCRATCH}
-  {_get("scratch", "pool", "%own", "ptr")}
+  {_load("scratch", "pool", "%own", "ptr")}
   br label %next
 next:
   %number = phi i64 [0, %start], [%following, %run]
-  {_get("launch", "records", "%number", "ptr")}
+  {_load("launch", "records", "%number", "ptr")}
   %is_end = icmp eq ptr %launch, null
   br i1 %is_end, label %finished, label %run
 run:
   call void @take_part(ptr %launch, i64 %thread, ptr %scratch, i64 %scratch.length)
   %following = add i64 %number, 1
-  {_see("stop", "launch")}
+  {_atomic_load("stop", "launch")}
   %goes_on = icmp eq i64 %stop, 0
   br i1 %goes_on, label %next, label %stopped
 stopped:
@@ -162,9 +198,9 @@ finished:
 
 define internal void @prepare(ptr %job) {{
 start:
-  {_get("moves", "job", Job.MOVES, "ptr")}
-  {_get("records", "job", Job.RECORDS, "ptr")}
-  {_at("bases", "job", Job.BASES)}
+  {_load("moves", "job", Job.MOVES, "ptr")}
+  {_load("records", "job", Job.RECORDS, "ptr")}
+  {_address("bases", "job", Job.BASES)}
   br label %next.move
 next.move:
   %move = phi ptr [%moves, %start], [%following.at, %apply]
@@ -172,27 +208,27 @@ next.move:
   %is_last = icmp eq ptr %to, null
   br i1 %is_last, label %next.record, label %apply
 apply:
-  {_get("base", "move", 1)}
-  {_get("offset", "move", 2)}
-  {_get("origin", "bases.at", "%base")}
+  {_load("base", "move", 1)}
+  {_load("offset", "move", 2)}
+  {_load("origin", "bases.at", "%base")}
   %address = add i64 %origin, %offset
   store i64 %address, ptr %to
-  {_at("following", "move", 3)}
+  {_address("following", "move", 3)}
   br label %next.move
 next.record:
   %number = phi i64 [0, %next.move], [%next.number, %clear]
-  {_get("launch", "records", "%number", "ptr")}
+  {_load("launch", "records", "%number", "ptr")}
   %next.number = add i64 %number, 1
   %is_end = icmp eq ptr %launch, null
   br i1 %is_end, label %done, label %reset
 reset:
-  {_get("threads", "launch", Word.THREADS)}
-  {_get("counters", "launch", Word.COUNTERS, "ptr")}
+  {_load("threads", "launch", Word.THREADS)}
+  {_load("counters", "launch", Word.COUNTERS, "ptr")}
   br label %clear
 clear:
   %counter = phi i64 [0, %reset], [%next.counter, %clear]
   %line = mul i64 %counter, {LINE}
-  {_at("count", "counters", "%line")}
+  {_address("count", "counters", "%line")}
   store i64 0, ptr %count.at
   %next.counter = add i64 %counter, 1
   %has_more = icmp ult i64 %counter, %threads
@@ -204,15 +240,15 @@ done:
 define i64 @run_job(ptr %pool, ptr %job) {{
 start:
   call void @prepare(ptr %job)
-  {_get("shared", "job", Job.IS_SHARED)}
+  {_load("shared", "job", Job.IS_SHARED)}
   %is_shared = icmp ne i64 %shared, 0
   br i1 %is_shared, label %open, label %alone
 alone:
   %own.result = call i64 @work(ptr %pool, ptr %job, i64 0)
   ret i64 %own.result
 open:
-  {_at("job", "pool", Pool.JOB)}
-  {_at("inside", "pool", Pool.INSIDE)}
+  {_address("job", "pool", Pool.JOB)}
+  {_address("inside", "pool", Pool.INSIDE)}
   store ptr %job, ptr %job.at
   atomicrmw add ptr %pool, i64 1 seq_cst
   %result = call i64 @work(ptr %pool, ptr %job, i64 0)
@@ -220,7 +256,7 @@ open:
   br label %wait
 wait:
   %spins = phi i64 [0, %open], [%more.spins, %spin]
-  {_see("inside", "inside.at")}
+  {_atomic_load("inside", "inside.at")}
   %is_empty = icmp eq i64 %inside, 0
   br i1 %is_empty, label %done, label %spin
 spin:
@@ -234,12 +270,12 @@ done:
 ; Returns when no job has come for a while.
 define void @help(ptr %pool, i64 %thread) {{
 start:
-  {_at("inside", "pool", Pool.INSIDE)}
+  {_address("inside", "pool", Pool.INSIDE)}
   br label %look
 look:
   %seen = phi i64 [0, %start], [%seen, %spin], [%ticket, %leave]
   %spins = phi i64 [0, %start], [%more.spins, %spin], [0, %leave]
-  {_see("ticket", "pool")}
+  {_atomic_load("ticket", "pool")}
   %is_open = trunc i64 %ticket to i1
   %is_new = icmp ne i64 %ticket, %seen
   %enters = and i1 %is_open, %is_new
@@ -251,11 +287,11 @@ spin:
   br i1 %is_patient, label %look, label %done
 enter:
   atomicrmw add ptr %inside.at, i64 1 seq_cst
-  {_see("still", "pool")}
+  {_atomic_load("still", "pool")}
   %is_still = icmp eq i64 %still, %ticket
   br i1 %is_still, label %join, label %leave
 join:
-  {_get("job", "pool", Pool.JOB, "ptr")}
+  {_load("job", "pool", Pool.JOB, "ptr")}
   call i64 @work(ptr %pool, ptr %job, i64 %thread)
   br label %leave
 leave:
@@ -266,8 +302,8 @@ done:
 }}
 
 define void @copy({_ENTRY_PARAMETERS}) {{
-  {_PART}
-  {_get("source", "launch", Word.BINDINGS + 2, "ptr")}
+  {_OWN_BYTES}
+  {_load("source", "launch", Word.BINDINGS + 2, "ptr")}
   %from = getelementptr i8, ptr %source, i64 %first
   call void @llvm.memmove.p0.p0.i64(ptr %to, ptr %from, i64 %bytes, i1 false)
   ret void
@@ -276,7 +312,7 @@ define void @copy({_ENTRY_PARAMETERS}) {{
 ; The constants are 64 bytes of the pattern.
 define void @fill({_ENTRY_PARAMETERS}) {{
 start:
-  {_PART}
+  {_OWN_BYTES}
   %pattern = load <8 x i64>, ptr %constants, align 4
   br label %test
 test:
@@ -297,6 +333,7 @@ tail:
 
 
 def text_for(target: Target) -> str:
+    """The whole module. `@relax` is one turn of a spin loop, and yields the core in a long wait."""
     return f"""
 declare i32 @{target.yield_function}()
 

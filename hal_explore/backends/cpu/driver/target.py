@@ -37,6 +37,6 @@ HOST = Target(llvm.get_process_triple())
 
 
 def after_fork(restart: Callable[[], None]) -> None:
-    """A forked child has none of its parent's threads. Windows cannot fork."""
+    """Call `restart` in a forked child, which has none of its parent's threads. Windows cannot fork."""
     if hasattr(os, "register_at_fork"):
         os.register_at_fork(after_in_child=restart)

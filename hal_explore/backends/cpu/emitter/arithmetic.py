@@ -1,9 +1,9 @@
 """`arith`, `math` and `vector` ops in LLVM IR. Nothing here is undefined or traps."""
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from xdsl.dialects import arith
 from xdsl.dialects import vector as stock_vector
 from xdsl.dialects.builtin import DenseIntOrFPElementsAttr, FloatAttr, IntegerAttr
@@ -68,11 +68,15 @@ _REDUCTIONS = {
 
 def _opcode(w: Writer, op: Operation, a: Value, b: Value) -> Value:
     # Other fast-math flags would let LLVM make poison.
-    return w.binary(_OPCODES[op.name] + " contract" * allows(op, FastMathFlag.ALLOW_CONTRACT), a, b)
+    flags = " contract" if allows(op, FastMathFlag.ALLOW_CONTRACT) else ""
+    return w.binary(_OPCODES[op.name] + flags, a, b)
 
 
 def _divide(w: Writer, op: Operation, type: Type, a: Value, b: Value) -> Value:
-    """A check has ruled out zero, but not in lanes that are masked off, and INT_MIN / -1 traps too."""
+    """Divide by 1 where the division would trap.
+
+    A check has ruled out zero, but not in lanes that are masked off. INT_MIN / -1 traps too.
+    """
     is_signed = op.name.endswith("si")
     unsafe = w.compare("icmp eq", b, 0)
     if is_signed:
@@ -82,7 +86,7 @@ def _divide(w: Writer, op: Operation, type: Type, a: Value, b: Value) -> Value:
         unsafe = w.binary("or", unsafe, overflows)
     b = w.select(unsafe, type.constant(1), b)
     quotient, remainder = (
-        w.binary(f"{'s' if is_signed else 'u'}{each}", a, b) for each in ("div", "rem")
+        w.binary(f"{'s' if is_signed else 'u'}{stem}", a, b) for stem in ("div", "rem")
     )
     if op.name.startswith(("arith.div", "arith.rem")):
         return quotient if "div" in op.name else remainder
@@ -102,12 +106,14 @@ def _truncate(w: Writer, type: Type, value: Value) -> Value:
 def _library(w: Writer, name: str, type: Type, *operands: Value) -> Value:
     """A call to the C library for each lane."""
     if type.lanes:
-        lanes = ([w.extract(each, lane) for each in operands] for lane in range(type.lanes))
+        lanes = ([w.extract(operand, lane) for operand in operands] for lane in range(type.lanes))
         return w.assemble([_library(w, name, type.scalar, *scalars) for scalars in lanes])
     wide = Type("double" if type.element == "double" else "float")
     function = name if type.element == "double" else f"{name}f"
     w.globals[f"declare {wide} @{function}({', '.join([str(wide)] * len(operands))})"] = None
-    result = w.call(wide, function, *(w.cast("fpext", each, wide.element) for each in operands))
+    result = w.call(
+        wide, function, *(w.cast("fpext", operand, wide.element) for operand in operands)
+    )
     return w.cast("fptrunc", result, type.element)
 
 
@@ -131,7 +137,7 @@ def _compare(w: Writer, op: Operation, type: Type, x: Sequence[Value]) -> Value:
 
 
 def _flagged(w: Writer, op: Operation, type: Type, x: Sequence[Value]) -> Value:
-    """The flag says that no operand gives poison."""
+    """An intrinsic with an `is_poison` flag. False defines it for 0 and INT_MIN too."""
     return w.call(type, f"llvm.{_FLAGGED_INTRINSICS[op.name]}", *x, "i1 false")
 
 
@@ -155,7 +161,10 @@ _RULES: list[tuple[Iterable[str], Rule]] = [
     (["arith.negf"], lambda w, _, t, x: w.instruction(t, f"fneg {x[0]}")),
     (["arith.cmpi", "arith.cmpf"], _compare),
     (["arith.select"], lambda w, _, __, x: w.select(*x)),
-    (INTEGER_CASTS, lambda w, op, t, x: w.resize(x[0], t.element, not INTEGER_CASTS[op.name])),
+    (
+        INTEGER_CASTS,
+        lambda w, op, t, x: w.resize(x[0], t.element, signed=not INTEGER_CASTS[op.name]),
+    ),
     (
         [f"arith.{n}" for n in _CASTS],
         lambda w, op, t, x: w.cast(_CASTS[_name(op)], x[0], t.element),
@@ -173,28 +182,29 @@ def elementwise(w: Writer, op: Operation, operands: Sequence[Rows]) -> Rows:
     type = row_type(op, op.results[0].type)
     rows = range(row_count(op.results[0].type))
     return [
-        ELEMENTWISE[op.name](w, op, type, [each[row % len(each)] for each in operands])
+        ELEMENTWISE[op.name](w, op, type, [operand[row % len(operand)] for operand in operands])
         for row in rows
     ]
 
 
 def extended(w: Writer, op: Operation, a: Rows, b: Rows) -> list[Rows]:
     """The low and high halves of a result that is twice as wide as its operands."""
-    type, is_signed = a[0].type, op.name == "arith.mulsi_extended"
+    type = a[0].type
+    is_signed = op.name == "arith.mulsi_extended"
     wide = f"i{type.bits * 2}"
     opcode = "add" if "add" in op.name else "mul"
     whole = [
-        w.binary(opcode, w.resize(x, wide, is_signed), w.resize(y, wide, is_signed))
+        w.binary(opcode, w.resize(x, wide, signed=is_signed), w.resize(y, wide, signed=is_signed))
         for x, y in zip(a, b, strict=True)
     ]
     high = row_type(op, op.results[1].type).element
     return [
-        [w.cast("trunc", each, type.element) for each in whole],
-        [w.cast("trunc", w.binary("lshr", each, type.bits), high) for each in whole],
+        [w.cast("trunc", row, type.element) for row in whole],
+        [w.cast("trunc", w.binary("lshr", row, type.bits), high) for row in whole],
     ]
 
 
-def _literal(type: Type, element: Any) -> str:
+def _literal(type: Type, element: np.generic | NDArray[np.generic]) -> str:
     bits = signed(int.from_bytes(element.tobytes(), "little"), type.bits)
     return f"bitcast (i{type.bits} {bits} to {type.element})" if type.is_float else str(bits)
 
@@ -211,7 +221,7 @@ def constant(op: arith.ConstantOp) -> Rows:
     if not any(values.strides):
         return [type.constant(_literal(type, values.flat[0]))] * row_count(op.result.type)
     rows = np.reshape(values, (-1, type.lanes))
-    return [vector_constant(type, [_literal(type, each) for each in row]) for row in rows]
+    return [vector_constant(type, [_literal(type, element) for element in row]) for row in rows]
 
 
 def _reduce(
@@ -222,8 +232,10 @@ def _reduce(
         raise cannot_run(op, f"of kind {kind} on {type}")
     if type.is_float and kind in ("add", "mul"):
         start = start or type.constant("-0.0" if kind == "add" else "1.0")
-        is_free = isinstance(op, vector.MultiReductionOp) or allows(op, FastMathFlag.REASSOC)
-        return w.call(type, f"llvm.vector.reduce.f{kind}", start, row, flags="reassoc " * is_free)
+        may_reorder = isinstance(op, vector.MultiReductionOp) or allows(op, FastMathFlag.REASSOC)
+        return w.call(
+            type, f"llvm.vector.reduce.f{kind}", start, row, flags="reassoc " if may_reorder else ""
+        )
     total = w.call(type, f"llvm.vector.reduce.{_REDUCTIONS.get(kind, kind)}", row)
     if start is None:
         return total
@@ -242,7 +254,7 @@ def _broadcast(w: Writer, op: stock_vector.BroadcastOp, source: Rows) -> Rows:
     if source[0].type.lanes != lanes:
         source = [w.splat(w.extract(row, 0) if row.type.lanes else row, lanes) for row in source]
     picks = np.broadcast_to(np.arange(len(source)).reshape(before[:-1]), shape[:-1])
-    return [source[each] for each in map(int, picks.flat)]
+    return [source[pick] for pick in map(int, picks.flat)]
 
 
 def _extract(w: Writer, op: stock_vector.ExtractOp, source: Rows) -> Rows:
@@ -276,7 +288,7 @@ def vector_op(w: Writer, op: Operation, operands: Sequence[Rows]) -> Rows:
         case vector.StepOp() if len(shape) == 1 and type.scalar == I64:
             return [iota(type)]
         case vector.CreateMaskOp():
-            counts = [each[0] for each in operands]
+            counts = [operand[0] for operand in operands]
             return [row_mask(w, row, counts, type.lanes) for row in np.ndindex(shape[:-1])]
         case vector.ReductionOp() if len(operands[0]) == 1:
             return [_reduce(w, op, operands[0][0], operands[1][0] if op.start else None)]

@@ -1,4 +1,11 @@
-"""The entry point as LLVM IR: control flow, checks, and the memory that its arguments lead to."""
+"""Writes a kernel's entry point as LLVM IR: its control flow, checks and memrefs.
+
+The emitter walks the function once, and maps each SSA value to LLVM values: one for a scalar, and
+one for each row of a vector. `arithmetic.py` and `memory.py` write the ops without regions.
+
+A failed `kernel.check` stores its number and values in the launch record, and returns. A loop that
+may run long polls the record's stop word, so that an interrupt or another workgroup's failure ends it.
+"""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -39,7 +46,8 @@ from hal_explore.dialects.slices import Mixed, Slice
 from hal_explore.dialects.upstream import memref
 
 _STEPS_BETWEEN_POLLS = 1 << 23
-"""A few milliseconds. One block of a long sum takes fewer, so its loop keeps all the registers."""
+"""In instructions: a few milliseconds. One block of a long sum is shorter, so it has no poll,
+which would cost its loop a register."""
 _LAUNCH = Value(POINTER, "%bindings")
 _FAIL = f"""define internal void @fail(ptr %launch, i64 %check, <{FAULT_VALUES} x i64> %values) cold noinline {{
   %swap = cmpxchg ptr %launch, i64 0, i64 %check monotonic monotonic
@@ -67,11 +75,12 @@ class Emitted:
 
 
 def _steps(block: Block, sizes: Mapping[Block, int], ranges: Ranges) -> float:
-    """At most this many instructions run. It may be infinite."""
+    """An upper bound on the instructions that one run of a block executes. It may be infinite."""
     total = float(sizes[block])
-    for op in (each for each in block.ops if each.regions):
+    for op in (child for child in block.ops if child.regions):
         inner = (
-            max(_steps(each, sizes, ranges) for region in op.regions for each in region.blocks) + 2
+            max(_steps(nested, sizes, ranges) for region in op.regions for nested in region.blocks)
+            + 2
         )
         trips = most_trips(op, ranges) if isinstance(op, scf.ForOp) else 1
         total += math.inf if isinstance(op, scf.WhileOp) else inner * max(trips, 1)
@@ -84,7 +93,9 @@ def emit_llvm(function: Function) -> Emitted:
     emitter.block(function.body.block)
     w = emitter.w
     parameters = ", ".join(
-        str(each) for argument in function.body.block.args for each in emitter.values[argument]
+        str(parameter)
+        for argument in function.body.block.args
+        for parameter in emitter.values[argument]
     )
     head = [*w.globals, f"define void @{SYMBOL}({parameters}) nounwind #0 {{", "start:"]
     tail = [
@@ -139,7 +150,8 @@ class _Emitter:
         self.sizes[block] = steps
 
     def _op(self, op: Operation) -> Sequence[Rows]:
-        w, operands = self.w, [self.values[each] for each in op.operands]
+        w = self.w
+        operands = [self.values[operand] for operand in op.operands]
         if op.name in llvm_arithmetic.ELEMENTWISE:
             return [llvm_arithmetic.elementwise(w, op, operands)]
         if isinstance(op, arith.ConstantOp):
@@ -156,7 +168,8 @@ class _Emitter:
         return [self._memref(op, operands)]
 
     def _access(self, op: memref.LoadOp | memref.StoreOp | kernel.TileAccess) -> Sequence[Rows]:
-        w, base, index = self.w, self.scalar(op.memref), self.scalar(op.indices[0])
+        w = self.w
+        base, index = self.scalar(op.memref), self.scalar(op.indices[0])
         if isinstance(op, memref.LoadOp):
             return [[llvm_memory.load(w, base, index, element_type(op, op.value.type))]]
         if isinstance(op, memref.StoreOp):
@@ -165,10 +178,8 @@ class _Emitter:
         moved = (op.results or op.operands)[0]
         if (stored_bits(op.memref.type) or 0) < 8:
             raise cannot_run(op, "with vectors of packed elements")
-        steps, valid = (
-            [self.mixed(each[0]) for each in op.mixed_steps],
-            [self.mixed(each) for each in op.mixed_valid],
-        )
+        steps = [self.mixed(step[0]) for step in op.mixed_steps]
+        valid = [self.mixed(count) for count in op.mixed_valid]
         tile = llvm_memory.Tile(
             w, base, index, steps, valid, shape_of(moved.type), row_type(op, moved.type)
         )
@@ -229,8 +240,9 @@ class _Emitter:
                 raise cannot_run(op)
 
     def _global(self, op: stock_memref.GetGlobalOp) -> Value:
-        data, name = memref.table_bytes(self.function, op), f"@{self.w.fresh('constant')}"
-        escaped = "\\" * bool(data) + data.hex("\\")
+        data = memref.table_bytes(self.function, op)
+        name = f"@{self.w.fresh('constant')}"
+        escaped = "\\" + data.hex("\\") if data else ""
         self.w.globals[f'{name} = private constant [{len(data)} x i8] c"{escaped}", align 64'] = (
             None
         )
@@ -246,7 +258,7 @@ class _Emitter:
         w.statement(f"br {condition}, label %{passed}, label %{failed}")
         w.label(failed)
         reported = [
-            *(w.resize(each, "i64", True) for each in values),
+            *(w.resize(value, "i64", signed=True) for value in values),
             *[I64.constant(0)] * FAULT_VALUES,
         ]
         w.globals[_FAIL] = None
@@ -267,7 +279,7 @@ class _Emitter:
                 raise cannot_run(op)
 
     def _merge(self, op: Operation, values: Sequence[SSAValue]) -> "_Phis":
-        """Start a block at which `values` arrive from several places."""
+        """Name `values` as the phis of a new block, which has several predecessors."""
         for value in values:
             type = row_type(op, value.type)
             self.values[value] = [
@@ -282,15 +294,14 @@ class _Emitter:
     def _poll(self) -> None:
         """Leave if the launch was interrupted or another workgroup failed."""
         w = self.w
-        stop, onward = (
-            w.instruction(I64, f"load atomic i64, {_LAUNCH} monotonic, align 8"),
-            w.fresh("onward"),
-        )
+        stop = w.instruction(I64, f"load atomic i64, {_LAUNCH} monotonic, align 8")
+        onward = w.fresh("onward")
         w.statement(f"br {w.compare('icmp eq', stop, 0)}, label %{onward}, label %stop")
         w.label(onward)
 
     def _for(self, op: scf.ForOp) -> None:
-        w, body = self.w, op.body.block
+        w = self.w
+        body = op.body.block
         start, stop, step = self.rows(op.operands[:3])
         loop, done = self._merge(op, body.args), self._merge(op, op.results)
         loop.arrive([start, *self.rows(op.iter_args)])
@@ -318,7 +329,8 @@ class _Emitter:
         done.open().close()
 
     def _if(self, op: scf.IfOp) -> None:
-        w, done = self.w, self._merge(op, op.results)
+        w = self.w
+        done = self._merge(op, op.results)
         sides = w.fresh("then"), w.fresh("else")
         w.statement(f"br {self.scalar(op.cond)}, label %{sides[0]}, label %{sides[1]}")
         for name, region in zip(sides, op.regions, strict=True):
@@ -330,8 +342,10 @@ class _Emitter:
         done.open().close()
 
     def _while(self, op: scf.WhileOp) -> None:
-        w, before, after = self.w, op.before_region.block, op.after_region.block
-        loop, body, done = self._merge(op, before.args), w.fresh("body"), w.fresh("done")
+        w = self.w
+        before, after = op.before_region.block, op.after_region.block
+        loop = self._merge(op, before.args)
+        body, done = w.fresh("body"), w.fresh("done")
         loop.arrive(self.rows(op.operands))
         w.statement(f"br label %{loop.name}")
         loop.open()
@@ -355,7 +369,8 @@ class _Phis:
 
     def __init__(self, w: Writer, values: Sequence[Value]) -> None:
         self.name = w.fresh("block")
-        self._w, self._values = w, values
+        self._w = w
+        self._values = values
         self._edges: list[tuple[str, Sequence[Value]]] = []
         self._line = 0
 

@@ -1,4 +1,8 @@
-"""Loads and stores in LLVM IR. None assumes any alignment, since a subspan may have none."""
+"""Loads and stores in LLVM IR. None assumes any alignment, since a subspan may have none.
+
+A `Tile` moves a vector row by row, and picks each row's instruction from the step between its
+elements: a splat for 0, a plain or masked access for 1, and a gather or scatter in general.
+"""
 
 from collections.abc import Sequence
 
@@ -10,7 +14,7 @@ from hal_explore.backends.cpu.emitter.text import I8, I64, Rows, Type, Value, Wr
 
 Mixed = int | Value
 _MOST_SKIPPED = 4
-"""Up to this step it is quicker to load the elements between too than to gather."""
+"""Up to this step, a contiguous load and a shuffle are faster than a gather."""
 
 
 def _stored(type: Type) -> Type:
@@ -22,7 +26,7 @@ def _loaded(w: Writer, value: Value, type: Type) -> Value:
 
 
 def _packed_place(w: Writer, base: Value, index: Value, bits: int) -> tuple[Value, Value]:
-    """The address of the byte that holds a packed element, and how far up in it the element is."""
+    """The address of the byte that holds a packed element, and the element's bit offset in it."""
     position = w.binary("mul", index, bits)
     return w.address(base, I8, w.binary("lshr", position, 3)), w.cast(
         "trunc", w.binary("and", position, 7), "i8"
@@ -77,13 +81,17 @@ class Tile:
         shape: Sequence[int],
         type: Type,
     ) -> None:
-        self.w, self.steps, self.valid, self.shape, self.type = w, steps, valid, shape, type
+        self.w = w
+        self.steps = steps
+        self.valid = valid
+        self.shape = shape
+        self.type = type
         self.stored = _stored(type)
         self.first = w.address(base, self.stored.scalar, index)
         self.rows = list(np.ndindex(*shape[:-1]))
 
     def _start(self, row: Sequence[int]) -> Value:
-        """A row that is not valid starts where the last valid one does."""
+        """A row's address. Rows past the valid ones reuse the last valid row's, to stay in bounds."""
         w, address = self.w, self.first
         for index, step, valid, size in zip(row, self.steps, self.valid, self.shape, strict=False):
             if index and step != 0:
@@ -102,7 +110,7 @@ class Tile:
         counts = [*self.valid[: len(row)], self.valid[-1]]
         if counts == [*self.shape[: len(row)], self.type.lanes]:
             return None
-        return row_mask(self.w, row, [_index(each) for each in counts], self.type.lanes)
+        return row_mask(self.w, row, [_index(count) for count in counts], self.type.lanes)
 
     def _transposed(self) -> "Tile | None":
         """The same elements by columns, if those are contiguous and rows are not."""
@@ -160,11 +168,9 @@ class Tile:
             twin.store(columns_from_rows(w, values))
             return
         for row, value in zip(self.rows, values, strict=True):
-            value, start, mask = (
-                w.cast("zext", value, self.stored.element),
-                self._start(row),
-                self._mask(row),
-            )
+            value = w.cast("zext", value, self.stored.element)
+            start = self._start(row)
+            mask = self._mask(row)
             if self.steps[-1] != 1:
                 mask = mask or self.type.of("i1").constant(1)
                 w.statement(

@@ -12,7 +12,7 @@ def shuffle(w: Writer, a: Value, b: Value | None, picks: Iterable[int]) -> Value
 
 
 def rows_from_columns(w: Writer, columns: Sequence[Value]) -> list[Value]:
-    """Both counts are powers of two, and there are at least as many columns as rows."""
+    """Transpose. Both counts must be powers of two, with at least as many columns as rows."""
     rows, vectors = columns[0].type.lanes, list(columns)
     while len(vectors) > rows:
         pairs = zip(vectors[::2], vectors[1::2], strict=True)
@@ -41,12 +41,12 @@ def columns_from_rows(w: Writer, rows: Sequence[Value]) -> list[Value]:
 
 
 def pair_dot(w: Writer, a: Value, b: Value) -> Value:
-    """In the form that LLVM knows as one instruction."""
+    """`kernel.pair_dot`, in the pattern that LLVM selects as one instruction, such as `pmaddwd`."""
     lanes = a.type.lanes or 1
     halves = Type("i16", 2 * lanes)
     x, y = (
-        w.cast("sext", w.instruction(halves, f"bitcast {each} to {halves}"), "i32")
-        for each in (a, b)
+        w.cast("sext", w.instruction(halves, f"bitcast {operand} to {halves}"), "i32")
+        for operand in (a, b)
     )
     products = w.binary("mul", x, y)
     total = w.binary(

@@ -1,4 +1,7 @@
-"""Writes LLVM IR as text, which LLVM reads faster than Python can build it any other way."""
+"""Writes LLVM IR as text, which is faster than building it from Python objects.
+
+LLVM's vectors have one dimension, so an n-dimensional vector is a list of its innermost rows.
+"""
 
 import math
 from collections.abc import Sequence
@@ -93,7 +96,7 @@ class Writer:
         return f"{stem or 'v'}{self._count}"
 
     def forget(self) -> None:
-        """Until this is called, an instruction that is written twice is computed once."""
+        """Stop reusing earlier instructions. Between two calls, equal instructions are written once."""
         self._repeats = {}
 
     def statement(self, text: str) -> None:
@@ -125,7 +128,7 @@ class Writer:
             value if type == value.type else self.instruction(type, f"{opcode} {value} to {type}")
         )
 
-    def resize(self, value: Value, element: str, signed: bool) -> Value:
+    def resize(self, value: Value, element: str, *, signed: bool) -> Value:
         wider = Type(element).bits > value.type.bits
         return self.cast(("sext" if signed else "zext") if wider else "trunc", value, element)
 
@@ -135,8 +138,10 @@ class Writer:
         )
 
     def frozen(self, value: Value) -> Value:
-        """Where MLIR leaves a result undefined, any value will do, but LLVM's poison would not:
-        it could remove the check on an index."""
+        """Turn poison into an arbitrary value, where MLIR leaves a result undefined.
+
+        Poison could let LLVM remove the check on an index.
+        """
         return self.instruction(value.type, f"freeze {value}")
 
     def splat(self, scalar: Value, lanes: int) -> Value:
@@ -174,7 +179,7 @@ class Writer:
 
 
 def vector_constant(type: Type, literals: Sequence[object]) -> Value:
-    return Value(type, f"<{', '.join(f'{type.element} {each}' for each in literals)}>")
+    return Value(type, f"<{', '.join(f'{type.element} {literal}' for literal in literals)}>")
 
 
 def iota(type: Type) -> Value:

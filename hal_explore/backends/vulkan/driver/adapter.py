@@ -10,6 +10,7 @@ from hal_explore.abi.features import FEATURES
 from hal_explore.backends.vulkan.driver.api import (
     INSTALL_HINT,
     DriverError,
+    Struct,
     array,
     declare,
     enumerated,
@@ -39,6 +40,8 @@ _ALSO_ENABLED = ("shaderSubgroupExtendedTypes",)
 
 @dataclass(frozen=True, eq=False)
 class Adapter:
+    """A physical device."""
+
     handle: int
     reported: dict[str, Any]
     """The fields of all the feature and property structures."""
@@ -81,10 +84,11 @@ class Adapter:
             for width in group
         )
 
-    def open(self, is_robust: bool) -> int:
-        """A logical device with every feature in the offer."""
-        wanted = {*(name for each in FEATURES for name in each.vulkan), *_ALSO_ENABLED}
-        wanted |= {"robustBufferAccess"} if is_robust else set[str]()
+    def open(self, *, is_robust: bool) -> int:
+        """Create a logical device, and enable each of `FEATURES` that the driver has."""
+        wanted = {*(name for feature in FEATURES for name in feature.vulkan), *_ALSO_ENABLED}
+        if is_robust:
+            wanted.add("robustBufferAccess")
         chain = _feature_chain(self.reported["apiVersion"])
         for struct in (chain[0].features, *chain):
             for name in wanted.intersection(name for name, *_ in struct._fields_):
@@ -92,7 +96,7 @@ class Adapter:
         queue = vk.VkDeviceQueueCreateInfo(
             queueFamilyIndex=self.queue_family, queueCount=1, pQueuePriorities=ctypes.c_float(1)
         )
-        # A driver on top of another API insists that we acknowledge it.
+        # A driver on top of another API lists this extension, which must then be enabled.
         names = [name for name in self.extensions if name == b"VK_KHR_portability_subset"]
         info = vk.VkDeviceCreateInfo(
             pNext=chain[0],
@@ -104,30 +108,33 @@ class Adapter:
         return output(vk.vkCreateDevice, self.handle, info, None)
 
 
-def _chain(*kinds: Any) -> list[Any]:
-    structs: list[Any] = []
+def _chain(*kinds: type[Struct]) -> list[Struct]:
+    """An empty structure of each kind, linked in order through `pNext`."""
+    structs: list[Struct] = []
     for kind in reversed(kinds):
         structs.insert(0, kind(pNext=structs[0] if structs else None))
     return structs
 
 
-def _feature_chain(version: int) -> list[Any]:
-    return _chain(
+def _feature_chain(version: int) -> list[Struct]:
+    kinds = [
         vk.VkPhysicalDeviceFeatures2,
         vk.VkPhysicalDeviceVulkan11Features,
         vk.VkPhysicalDeviceVulkan12Features,
-        *[vk.VkPhysicalDeviceVulkan13Features] * (version >= _VERSION_1_3),
-    )
+    ]
+    if version >= _VERSION_1_3:
+        kinds.append(vk.VkPhysicalDeviceVulkan13Features)
+    return _chain(*kinds)
 
 
 def _has_f16_matrices(instance: int, handle: int) -> bool:
     name = "vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR"
     command = declare(name, vk.vkGetInstanceProcAddr(instance, name.encode()))
     return any(
-        each.MSize == each.NSize == each.KSize == 16
-        and {each.AType, each.BType, each.CType, each.ResultType}
+        matrix.MSize == matrix.NSize == matrix.KSize == 16
+        and {matrix.AType, matrix.BType, matrix.CType, matrix.ResultType}
         == {vk.VK_COMPONENT_TYPE_FLOAT16_KHR}
-        for each in enumerated(command, vk.VkCooperativeMatrixPropertiesKHR, handle)
+        for matrix in enumerated(command, vk.VkCooperativeMatrixPropertiesKHR, handle)
     )
 
 
@@ -136,7 +143,7 @@ def _examine(instance: int, handle: int) -> Adapter | None:
     queues = enumerated(
         vk.vkGetPhysicalDeviceQueueFamilyProperties, vk.VkQueueFamilyProperties, handle
     )
-    families = [i for i, each in enumerate(queues) if each.queueFlags & vk.VK_QUEUE_COMPUTE_BIT]
+    families = [i for i, queue in enumerate(queues) if queue.queueFlags & vk.VK_QUEUE_COMPUTE_BIT]
     if basics.apiVersion < _VERSION_1_2 or not families:
         return None
     features = _feature_chain(basics.apiVersion)
@@ -147,7 +154,7 @@ def _examine(instance: int, handle: int) -> Adapter | None:
     )
     vk.vkGetPhysicalDeviceFeatures2(handle, features[0])
     vk.vkGetPhysicalDeviceProperties2(handle, properties[0])
-    reported: dict[str, Any] = {
+    reported = {
         name: value.decode(errors="replace") if isinstance(value, bytes) else value
         for struct in (*features, *properties)
         for name, value in struct.fields().items()
@@ -157,16 +164,20 @@ def _examine(instance: int, handle: int) -> Adapter | None:
     listed = enumerated(
         vk.vkEnumerateDeviceExtensionProperties, vk.VkExtensionProperties, handle, None
     )
-    extensions = tuple(each.extensionName for each in listed)
+    extensions = tuple(extension.extensionName for extension in listed)
     if b"VK_KHR_cooperative_matrix" in extensions:
         reported["cooperativeMatrixF16x16x16x16"] = _has_f16_matrices(instance, handle)
     return Adapter(handle, reported, families[0], extensions)
 
 
 def _create_instance() -> int:
-    """The loader hides a driver on top of another API, as MoltenVK is, unless we ask for those."""
+    """Ask for portability drivers too, such as MoltenVK, which the loader hides by default."""
     offered = enumerated(vk.vkEnumerateInstanceExtensionProperties, vk.VkExtensionProperties, None)
-    names = [x.extensionName for x in offered if x.extensionName == _PORTABILITY_ENUMERATION]
+    names = [
+        extension.extensionName
+        for extension in offered
+        if extension.extensionName == _PORTABILITY_ENUMERATION
+    ]
     application = vk.VkApplicationInfo(pApplicationName=b"hal_explore", apiVersion=_VERSION_1_3)
     info = vk.VkInstanceCreateInfo(
         flags=vk.VK_INSTANCE_CREATE_ENUMERATE_PORTABILITY_BIT_KHR if names else 0,
@@ -188,10 +199,12 @@ def adapters() -> tuple[Adapter, ...]:
         handles = enumerated(vk.vkEnumeratePhysicalDevices, int, instance)
     except DriverError:  # Drivers are installed, but their hardware is not.
         handles = []
-    if not (found := [each for handle in handles if (each := _examine(instance, handle))]):
+    if not (found := [adapter for handle in handles if (adapter := _examine(instance, handle))]):
         vk.vkDestroyInstance(instance, None)
         raise Error("no Vulkan driver here has a device with Vulkan 1.2", hint=INSTALL_HINT)
     kinds = list(_KINDS.values())
     return tuple(
-        sorted(found, key=lambda each: (kinds.index(each.kind), -each.reported["apiVersion"]))
+        sorted(
+            found, key=lambda adapter: (kinds.index(adapter.kind), -adapter.reported["apiVersion"])
+        )
     )

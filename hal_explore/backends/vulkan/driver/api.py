@@ -1,4 +1,9 @@
-"""Vulkan's C interface, declared from Khronos' registry by way of `tools/khronos_tables.py`."""
+"""Vulkan's C interface through ctypes.
+
+`registry.json` has the constants, structures and commands that we use, which
+`tools/khronos_tables.py` takes from Khronos' registry. `vk.NAME` declares one of them on first use.
+Handles are plain ints, structures are passed by reference, and a failed command raises `DriverError`.
+"""
 
 import ctypes
 import json
@@ -8,7 +13,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cache
 from importlib.resources import files
-from typing import Any
+from typing import Any, TypeVar
 
 from hal_explore.backends.vulkan.driver.install import fetched_drivers, loader_candidates
 from hal_explore.errors import Error
@@ -29,6 +34,10 @@ _C_TYPES: dict[str, Any] = {
     "void": None,
 }
 
+Command = Callable[..., int]
+"""A Vulkan function. It returns a `VkResult` or an address, unless it is void."""
+_Item = TypeVar("_Item")
+
 
 class DriverError(Error):
     """A Vulkan call failed."""
@@ -48,8 +57,12 @@ def check_result(name: str, code: int) -> int:
     if code >= 0:
         return code
     result = _REGISTRY["results"].get(str(code), str(code))
-    cause = "the Vulkan device was lost" if code == -4 else "the Vulkan driver failed"
-    cause = "the Vulkan device is out of memory" if result.endswith("_MEMORY") else cause
+    if result.endswith("_MEMORY"):
+        cause = "the Vulkan device is out of memory"
+    elif result == "VK_ERROR_DEVICE_LOST":
+        cause = "the Vulkan device was lost"
+    else:
+        cause = "the Vulkan driver failed"
     error = DriverError(f"{cause}: {name} gave {result}")
     error.result = result
     raise error
@@ -62,7 +75,7 @@ class Struct(ctypes.Structure):
 
     def __init__(self, **fields: Any) -> None:
         super().__init__()
-        self._pointed_to: list[Any] = []
+        self._pointed_to: list[object] = []
         if self.STRUCTURE_TYPE is not None:
             self.sType = self.STRUCTURE_TYPE
         for name, value in fields.items():
@@ -75,18 +88,17 @@ class Struct(ctypes.Structure):
 
     def fields(self) -> dict[str, Any]:
         """The values by name, with those of nested structures among them."""
-        found: dict[str, Any] = {}
+        found: dict[str, object] = {}
         for name, *_ in self._fields_:
             value = getattr(self, name)
             found |= value.fields() if isinstance(value, Struct) else {name: value}
         return found
 
 
-def array(items: Sequence[Any], type: Any = ctypes.c_uint64) -> Any:
+def array(items: Sequence[object], type: Any = ctypes.c_uint64) -> ctypes.Array[Any]:
     """A C array of structures or, by default, of handles."""
-    made: Any = (
-        (items[0].__class__ if items and isinstance(items[0], Struct) else type) * len(items)
-    )(*items)
+    element: Any = items[0].__class__ if items and isinstance(items[0], Struct) else type
+    made = (element * len(items))(*items)
     made.items = items  # They keep alive what they point to.
     return made
 
@@ -110,15 +122,18 @@ def _loader() -> ctypes.CDLL:
     raise Error("there is no Vulkan loader on this machine", hint=INSTALL_HINT)
 
 
-def declare(name: str, source: Any) -> Callable[..., Any]:
+def declare(name: str, source: int | tuple[str, ctypes.CDLL]) -> Command:
     """A command at an address or in a library. One that fails raises `DriverError`."""
     result, *parameters = _REGISTRY["commands"][name]
-    function: Any = ctypes.CFUNCTYPE(_C_TYPES[result], *(_C_TYPES[each] for each in parameters))(
-        source
-    )
+    function = ctypes.CFUNCTYPE(
+        _C_TYPES[result], *(_C_TYPES[parameter] for parameter in parameters)
+    )(source)
 
-    def call(*arguments: Any) -> Any:
-        passed = [ctypes.byref(each) if isinstance(each, Struct) else each for each in arguments]
+    def call(*arguments: object) -> int:
+        passed = [
+            ctypes.byref(argument) if isinstance(argument, Struct) else argument
+            for argument in arguments
+        ]
         value = function(*passed)
         return check_result(name, value) if result == "VkResult" else value
 
@@ -142,7 +157,7 @@ class _Vulkan:
         setattr(self, name, value)
         return value
 
-    def _type(self, name: str, length: int | None = None) -> Any:
+    def _type(self, name: str, length: int | None = None) -> object:
         type = _C_TYPES.get(name) or getattr(self, name)
         return type if length is None else type * length
 
@@ -150,14 +165,15 @@ class _Vulkan:
 vk: Any = _Vulkan()
 
 
-def output(command: Callable[..., Any], *arguments: Any) -> int:
+def output(command: Command, *arguments: object) -> int:
     """The handle that a command writes through its last parameter."""
     handle = ctypes.c_uint64()
     command(*arguments, ctypes.byref(handle))
     return handle.value
 
 
-def enumerated(command: Callable[..., Any], make: Callable[[], Any], *arguments: Any) -> list[Any]:
+def enumerated(command: Command, make: Callable[[], _Item], *arguments: object) -> list[_Item]:
+    """Call a command twice, for its count and then its items. `make` gives an empty item."""
     count = ctypes.c_uint32()
     command(*arguments, ctypes.byref(count), None)
     items = array([make() for _ in range(count.value)])

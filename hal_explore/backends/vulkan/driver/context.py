@@ -1,26 +1,29 @@
-"""A logical device: its queue, and every object made on it."""
+"""A logical device: its queue, and every object made on it.
+
+Each Vulkan object belongs to an `Owner`, which destroys it, and each owner to a `Context`. Closing
+the context closes all of its owners. One command buffer runs at a time, and `run` waits for it.
+"""
 
 import ctypes
 import itertools
 import time
-from collections.abc import Callable, Generator
+from collections.abc import Generator
 from contextlib import ExitStack, contextmanager
 from enum import Enum
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
 from hal_explore.abi.packing import Bytes
 from hal_explore.backends.vulkan.driver.adapter import Adapter
-from hal_explore.backends.vulkan.driver.api import array, output, vk
+from hal_explore.backends.vulkan.driver.api import Command, Struct, array, output, vk
 from hal_explore.errors import Error
 from hal_explore.limits import require_memory
 from hal_explore.progress import working
 
 _NANOSECONDS_BETWEEN_INTERRUPTS = 20_000_000
 _SECONDS_POLLED = 0.01
-"""Waking a thread that waits for a GPU takes as long as a small kernel."""
+"""How long to poll a GPU before blocking. Waking a thread takes as long as a small kernel."""
 _HOST = vk.VK_MEMORY_PROPERTY_HOST_VISIBLE_BIT | vk.VK_MEMORY_PROPERTY_HOST_COHERENT_BIT
 _LOCAL = vk.VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT
 _USAGE = (
@@ -32,7 +35,7 @@ _serials = itertools.count(1)
 
 
 class Home(Enum):
-    """Where memory is: the properties that it should have, best first."""
+    """Where a buffer lives. The value lists the memory properties to look for, best first."""
 
     DEVICE = _LOCAL, 0
     HOST = _HOST | vk.VK_MEMORY_PROPERTY_HOST_CACHED_BIT, _HOST
@@ -50,13 +53,15 @@ class Owner:
 
     @contextmanager
     def building(self) -> Generator[None]:
+        """Close this owner if the body raises, so that a half-built one leaks nothing."""
         try:
             yield
         except BaseException:
             self.close()
             raise
 
-    def make(self, create: Callable[..., Any], destroy: Callable[..., Any], *arguments: Any) -> int:
+    def make(self, create: Command, destroy: Command, *arguments: object) -> int:
+        """Create an object on the device, to be destroyed by `close`."""
         handle = output(create, self.context.device, *arguments, None)
         self._stack.callback(destroy, self.context.device, handle, None)
         return handle
@@ -71,7 +76,8 @@ class Memory(Owner):
 
     def __init__(self, context: "Context", size: int, home: Home = Home.DEVICE) -> None:
         super().__init__(context)
-        self.size, self.serial = size, next(_serials)
+        self.size = size
+        self.serial = next(_serials)
         reported = context.adapter.reported
         if size > reported["maxMemoryAllocationSize"]:
             self.close()
@@ -80,7 +86,9 @@ class Memory(Owner):
                 f"and it allocates at most {reported['maxMemoryAllocationSize']:,}"
             )
         addressable = bool(reported["bufferDeviceAddress"]) and home is Home.DEVICE
-        usage = _USAGE | vk.VK_BUFFER_USAGE_SHADER_DEVICE_ADDRESS_BIT * addressable
+        usage = _USAGE
+        if addressable:
+            usage |= vk.VK_BUFFER_USAGE_SHADER_DEVICE_ADDRESS_BIT
         with self.building():
             if home is Home.HOST or context.adapter.kind == "CPU":
                 require_memory(size, "a Vulkan buffer")
@@ -128,8 +136,11 @@ class CommandBuffer(Owner):
             self.barrier(to_host=True)
             vk.vkEndCommandBuffer(self._handle)
 
-    def barrier(self, to_host: bool = False, between_dispatches: bool = False) -> None:
-        """All that follows sees all that came before."""
+    def barrier(self, *, to_host: bool = False, between_dispatches: bool = False) -> None:
+        """Make earlier writes visible to later commands, or to the host.
+
+        `between_dispatches` leaves transfers out.
+        """
         stages = vk.VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT
         writes, reads = vk.VK_ACCESS_SHADER_WRITE_BIT, vk.VK_ACCESS_SHADER_READ_BIT
         if not between_dispatches:
@@ -150,7 +161,7 @@ class CommandBuffer(Owner):
 class Context:
     def __init__(self, adapter: Adapter, is_robust: bool) -> None:
         self.adapter = adapter
-        self.device = adapter.open(is_robust)
+        self.device = adapter.open(is_robust=is_robust)
         self.is_open = True
         self.owners: dict[Owner, None] = {}
         self._queue = output(vk.vkGetDeviceQueue, self.device, adapter.queue_family, 0)
@@ -159,7 +170,7 @@ class Context:
         self._is_busy = False
 
     @cached_property
-    def _memory(self) -> Any:
+    def _memory(self) -> Struct:
         properties = vk.VkPhysicalDeviceMemoryProperties()
         vk.vkGetPhysicalDeviceMemoryProperties(self.adapter.handle, properties)
         return properties
@@ -169,16 +180,16 @@ class Context:
         """The memory that the device does not share with the host."""
         heaps = self._memory.memoryHeaps[: self._memory.memoryHeapCount]
         is_apart = len(heaps) > 1 and self.adapter.kind != "CPU"
-        return max((each.size for each in heaps if each.flags & 1), default=0) if is_apart else 0
+        return max((heap.size for heap in heaps if heap.flags & 1), default=0) if is_apart else 0
 
     def memory_type(self, allowed: int, home: Home) -> int:
-        """Drivers list the faster of two otherwise equal types first."""
+        """The first allowed type that suits `home`. Of two equal ones, drivers list the faster first."""
         types = self._memory.memoryTypes[: self._memory.memoryTypeCount]
         return next(
             index
             for wanted in home.value
-            for index, each in enumerate(types)
-            if allowed >> index & 1 and each.propertyFlags & wanted == wanted
+            for index, memory_type in enumerate(types)
+            if allowed >> index & 1 and memory_type.propertyFlags & wanted == wanted
         )
 
     def run(self, commands: CommandBuffer) -> None:
@@ -196,8 +207,8 @@ class Context:
         return self._is_busy
 
     def wait(self) -> None:
-        """An interrupt ends the wait but not the work, so wait again before touching anything."""
-        polls_until = time.monotonic() + _SECONDS_POLLED * (self.adapter.kind != "CPU")
+        """Wait for the submitted work. An interrupt ends only the wait, so wait again after one."""
+        polls_until = time.monotonic() + (0 if self.adapter.kind == "CPU" else _SECONDS_POLLED)
         while self._is_busy and time.monotonic() < polls_until:
             self._wait_for(0)
         if self._is_busy and not self._wait_for(_NANOSECONDS_BETWEEN_INTERRUPTS):

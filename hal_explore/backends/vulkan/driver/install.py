@@ -25,7 +25,7 @@ def driver_folder() -> Path:
 
 
 def fetched_drivers() -> list[str]:
-    """The paths of their manifests. On Windows, conda keeps all but Python under `Library`."""
+    """The fetched drivers' manifests. On Windows, conda keeps all but Python under `Library`."""
     folder = driver_folder().absolute()
     prefix = folder / "Library" if platform.system() == "Windows" else folder
     return [str(manifest) for manifest in prefix.glob("share/vulkan/icd.d/*.json")]
@@ -50,7 +50,7 @@ def loader_candidates() -> list[str]:
 def install_driver() -> None:
     """Add the driver to what the folder has, since `fetch` removes all that it is not asked for."""
     folder = driver_folder()
-    present = [each.stem.rsplit("-", 2)[0] for each in folder.glob("conda-meta/*.json")]
+    present = [record.stem.rsplit("-", 2)[0] for record in folder.glob("conda-meta/*.json")]
     fetch([*DRIVER_PACKAGES, *present], folder)
 
 

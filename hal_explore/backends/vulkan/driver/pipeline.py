@@ -11,7 +11,7 @@ from hal_explore.backends.vulkan.driver.context import Context, Memory, Owner
 _STORAGE, _COMPUTE = vk.VK_DESCRIPTOR_TYPE_STORAGE_BUFFER, vk.VK_SHADER_STAGE_COMPUTE_BIT
 
 Range = tuple[Memory, int, int]
-"""With an offset and a length."""
+"""A buffer, and an offset and a length in bytes."""
 
 
 @dataclass(frozen=True)
@@ -19,7 +19,7 @@ class Shader:
     code: bytes
     entry: str
     slots: tuple[Slot, ...]
-    """Where it has descriptors."""
+    """The set and binding of each descriptor that it uses."""
     constants: int
 
 
@@ -29,14 +29,14 @@ class Pipeline(Owner):
         self.shader = shader
         with self.building():
             sets = range(max((set for set, _ in shader.slots), default=-1) + 1)
-            self._sets = array([self._set_layout(each) for each in sets])
+            self._sets = array([self._set_layout(set) for set in sets])
             pushed = vk.VkPushConstantRange(
                 stageFlags=_COMPUTE, size=shader.constants * CONSTANT_BYTES
             )
             info = vk.VkPipelineLayoutCreateInfo(
                 setLayoutCount=len(sets),
                 pSetLayouts=self._sets,
-                pushConstantRangeCount=int(bool(shader.constants)),
+                pushConstantRangeCount=1 if shader.constants else 0,
                 pPushConstantRanges=pushed,
             )
             self._layout = self.make(vk.vkCreatePipelineLayout, vk.vkDestroyPipelineLayout, info)
@@ -55,8 +55,8 @@ class Pipeline(Owner):
             vk.VkDescriptorSetLayoutBinding(
                 binding=binding, descriptorType=_STORAGE, descriptorCount=1, stageFlags=_COMPUTE
             )
-            for each, binding in self.shader.slots
-            if each == set
+            for owner_set, binding in self.shader.slots
+            if owner_set == set
         ]
         info = vk.VkDescriptorSetLayoutCreateInfo(
             bindingCount=len(bindings), pBindings=array(bindings)
@@ -66,7 +66,7 @@ class Pipeline(Owner):
     def bind(
         self, owner: Owner, commands: int, ranges: Mapping[Slot, Range], constants: tuple[int, ...]
     ) -> None:
-        """Record all that a dispatch needs first. `owner` keeps the descriptor sets."""
+        """Bind the pipeline, push constants and descriptors. `owner` keeps the descriptor sets."""
         point = vk.VK_PIPELINE_BIND_POINT_COMPUTE
         vk.vkCmdBindPipeline(commands, point, self._handle)
         if constants:
@@ -79,7 +79,7 @@ class Pipeline(Owner):
             maxSets=len(self._sets), poolSizeCount=1, pPoolSizes=size
         )
         pool = owner.make(vk.vkCreateDescriptorPool, vk.vkDestroyDescriptorPool, info)
-        sets = [self._allocate(pool, each) for each in self._sets]
+        sets = [self._allocate(pool, layout) for layout in self._sets]
         for set, binding in self.shader.slots:
             memory, offset, length = ranges[set, binding]
             write = vk.VkWriteDescriptorSet(
