@@ -1,4 +1,7 @@
-"""IR is many small objects in cycles, which Python's collector would walk again and again as it grows."""
+"""Pauses Python's garbage collector while IR is built.
+
+IR is many small objects in cycles, which the collector would walk again and again as it grows.
+"""
 
 import gc
 from collections.abc import Generator

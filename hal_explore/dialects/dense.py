@@ -1,19 +1,25 @@
-"""Dense literals, bit for bit. A splat keeps one element, however large its type."""
+"""Reads and prints dense literals, bit for bit.
+
+An attribute holds its elements as bytes, laid out as in MLIR's hex strings, and NumPy views those.
+A splat holds one element, however large its type.
+"""
 
 import math
 import re
 import struct
-from typing import Any, TypeGuard
+from typing import TypeGuard, cast
 
 import numpy as np
 from numpy.typing import NDArray
 from xdsl.dialects.builtin import (
+    AnyDenseElement,
     AnyFloat,
     BytesAttr,
     ComplexType,
     DenseIntOrFPElementsAttr,
     FloatAttr,
     FloatData,
+    RankedStructure,
 )
 from xdsl.ir import Attribute
 
@@ -21,7 +27,7 @@ from hal_explore.abi.element_type import dtype_named
 from hal_explore.dialects.shapes import element_of, integer_bits, shape_of
 from hal_explore.errors import Error
 
-Dense = DenseIntOrFPElementsAttr[Any]
+Dense = DenseIntOrFPElementsAttr[AnyDenseElement]
 
 _LONGEST_LIST = 100
 _TOKEN = re.compile(r"[\[\]]|[^\[\](),\s]+")
@@ -33,7 +39,7 @@ def is_dense(attribute: object) -> TypeGuard[Dense]:
     return isinstance(attribute, DenseIntOrFPElementsAttr)
 
 
-def numpy_type(element: Attribute) -> np.dtype[Any] | None:
+def numpy_type(element: Attribute) -> np.dtype[np.generic] | None:
     """The type that lays elements out as MLIR's hex strings do, if NumPy has one."""
     if bits := integer_bits(element):
         size = -(-bits // 8)
@@ -48,22 +54,24 @@ def numpy_type(element: Attribute) -> np.dtype[Any] | None:
     return dtype_named(name) if "float" in name else None
 
 
-def _dtype(type: Attribute) -> np.dtype[Any]:
+def _dtype(type: Attribute) -> np.dtype[np.generic]:
     if (dtype := numpy_type(element_of(type))) is None:
         raise Error(f"literals of {element_of(type)} are not supported")
     return dtype
 
 
-def dense_attr(type: Attribute, values: NDArray[Any]) -> Dense:
-    return DenseIntOrFPElementsAttr(type, BytesAttr(values.tobytes()))  # pyright: ignore
+def dense_attr(type: Attribute, values: NDArray[np.generic]) -> Dense:
+    return DenseIntOrFPElementsAttr(
+        cast("RankedStructure[AnyDenseElement]", type), BytesAttr(values.tobytes())
+    )
 
 
-def stored_values(attr: Dense) -> NDArray[Any]:
+def stored_values(attr: Dense) -> NDArray[np.generic]:
     """The elements in a row, or the one element of a splat."""
     return np.frombuffer(attr.data.data, _dtype(attr.type))
 
 
-def dense_array(attr: Dense) -> NDArray[Any]:
+def dense_array(attr: Dense) -> NDArray[np.generic]:
     """A read-only array of the literal's shape."""
     values, shape = stored_values(attr), shape_of(attr.type)
     return np.broadcast_to(values[0], shape) if values.size == 1 else values.reshape(shape)
@@ -83,7 +91,9 @@ def read_dense(literal: str, type: Attribute) -> Dense:
     return dense_attr(type, values)
 
 
-def _read_hex(text: str, dtype: np.dtype[Any], count: int, bits: int | None) -> NDArray[Any]:
+def _read_hex(
+    text: str, dtype: np.dtype[np.generic], count: int, bits: int | None
+) -> NDArray[np.generic]:
     try:
         data = np.frombuffer(bytes.fromhex(text.removeprefix("0x")), np.uint8)
         if bits == 1 and data.size != count:
@@ -107,8 +117,8 @@ def _words(literal: str, shape: tuple[int, ...], parts: int) -> list[str]:
             counts.append(0)
         elif token == "]":
             depth = len(counts) - 1
-            each = parts if depth == len(shape) - 1 else 1
-            if not 0 <= depth < len(shape) or counts.pop() != shape[depth] * each:
+            per_element = parts if depth == len(shape) - 1 else 1
+            if not 0 <= depth < len(shape) or counts.pop() != shape[depth] * per_element:
                 raise Error(f"the literal's brackets do not match the shape {list(shape)}")
             if counts:
                 counts[-1] += 1
@@ -123,7 +133,7 @@ def _words(literal: str, shape: tuple[int, ...], parts: int) -> list[str]:
     return words
 
 
-def _read_integers(words: list[str], dtype: np.dtype[Any], bits: int) -> NDArray[Any]:
+def _read_integers(words: list[str], dtype: np.dtype[np.generic], bits: int) -> NDArray[np.generic]:
     values: list[int] = []
     for word in words:
         if bits == 1 and word in ("true", "false"):
@@ -138,7 +148,7 @@ def _read_integers(words: list[str], dtype: np.dtype[Any], bits: int) -> NDArray
     return np.array(values, f"u{dtype.itemsize}").view(dtype)
 
 
-def _read_floats(words: list[str], dtype: np.dtype[Any]) -> NDArray[Any]:
+def _read_floats(words: list[str], dtype: np.dtype[np.generic]) -> NDArray[np.generic]:
     part = np.dtype(f"f{dtype.itemsize // 2}") if dtype.kind == "c" else dtype
     patterns = {i: word for i, word in enumerate(words) if not _FLOAT.fullmatch(word)}
     with np.errstate(all="ignore"):
@@ -158,7 +168,7 @@ def _read_floats(words: list[str], dtype: np.dtype[Any]) -> NDArray[Any]:
 _MANTISSA_BITS = {"f16": 10, "bf16": 7, "f32": 23}
 
 
-def nan_attr(bits: int, type: AnyFloat) -> FloatAttr[Any]:
+def nan_attr(bits: int, type: AnyFloat) -> FloatAttr[AnyFloat]:
     """The scalar with these bits, which must be a NaN's."""
     if (width := _MANTISSA_BITS.get(str(type))) is None:
         return FloatAttr(
@@ -168,9 +178,10 @@ def nan_attr(bits: int, type: AnyFloat) -> FloatAttr[Any]:
     return FloatAttr.new([FloatData(*struct.unpack("<d", struct.pack("<Q", double))), type])
 
 
-def float_array(value: float, type: AnyFloat) -> NDArray[Any]:
+def float_array(value: float, type: AnyFloat) -> NDArray[np.generic]:
     """A scalar's bits as a zero-dimensional array."""
-    dtype, data = _dtype(type), type.pack((value,))
+    dtype = _dtype(type)
+    data = type.pack((value,))
     if math.isnan(value) and (width := _MANTISSA_BITS.get(str(type))):
         (double,) = struct.unpack("<Q", struct.pack("<d", value))
         bits = int.from_bytes(data, "little") >> width << width | double % 2**52 >> 52 - width
@@ -178,7 +189,7 @@ def float_array(value: float, type: AnyFloat) -> NDArray[Any]:
     return np.frombuffer(data, dtype).reshape(())
 
 
-def float_text(value: NDArray[Any]) -> str:
+def float_text(value: NDArray[np.generic]) -> str:
     """A zero-dimensional float as MLIR reads it: in few digits, or as bits if it is not finite."""
     with np.errstate(all="ignore"):
         number = float(value)
@@ -202,7 +213,7 @@ def dense_text(attr: Dense) -> str:
     return f"dense<{''.join(items)}>"
 
 
-def _element_text(element: NDArray[Any], bits: int | None) -> str:
+def _element_text(element: NDArray[np.generic], bits: int | None) -> str:
     if bits == 1:
         return "true" if element[0] else "false"
     if bits:

@@ -1,7 +1,7 @@
 """Dispatch tensors and workloads. IREE moved these from `flow` to `iree_tensor_ext` during 3.x."""
 
 from collections.abc import Sequence
-from typing import ClassVar
+from typing import ClassVar, cast
 
 from xdsl.dialects.builtin import (
     DYNAMIC_INDEX,
@@ -29,6 +29,7 @@ from xdsl.printer import Printer
 from xdsl.traits import MemoryReadEffect, MemoryWriteEffect, Pure
 
 from hal_explore.dialects.origin import error_at
+from hal_explore.dialects.shapes import is_tensor
 from hal_explore.dialects.slices import Slice, merge
 from hal_explore.dialects.syntax import define, write
 
@@ -53,7 +54,9 @@ class DispatchTensorType(ParametrizedAttribute, TypeAttribute):
 
     @property
     def tensor(self) -> TensorType[Attribute]:
-        return self.bound if isinstance(self.bound, TensorType) else TensorType(self.bound, ())  # pyright: ignore
+        if is_tensor(self.bound):
+            return cast(TensorType[Attribute], self.bound)
+        return TensorType(self.bound, ())
 
 
 @irdl_attr_definition
@@ -95,7 +98,8 @@ class _Transfer(IRDLOperation):
     custom_directives = (DynamicIndexList,)
 
     def _slice(self, subspan: SSAValue[DispatchTensorType], dims: Sequence[SSAValue]) -> Slice:
-        slice, shape = Slice.of(self), subspan.type.tensor.get_shape()
+        slice = Slice.of(self)
+        shape = subspan.type.tensor.get_shape()
         if any(slice):
             return slice
         # Empty lists once stood for the whole tensor.
@@ -156,7 +160,7 @@ class StoreOp(_Transfer):
 
 
 class WorkloadOrdinalOp(IRDLOperation):
-    """Passes an index on, saying which element of the workload it is."""
+    """Returns its operand, and marks it as one element of the workload."""
 
     operand = operand_def(IndexType)
     ordinal = prop_def(IntegerAttr[IndexType])

@@ -53,13 +53,13 @@ BOUNDS = "kernel.bounds"
 ELEMENT = "kernel.element"
 """On a check of bounds: it guards only the next load or store."""
 QUIET = "kernel.quiet"
-"""Marks a check that ends only its own workgroup, and says nothing."""
+"""Marks a check that ends only its own workgroup, and reports no error."""
 WATCHED = "kernel.watched"
-"""Marks an allocation of the author's, in which a checked run looks for reads before writes."""
+"""Marks an allocation that the source had, in which a checked run looks for reads before writes."""
 
 
 class Bytes(NamedTuple):
-    """In a binding, by flat index, or else in a tensor or allocation."""
+    """The bytes that a finding is about. `binding` is a flat index, or None for other memory."""
 
     binding: int | None
     offset: Any
@@ -68,7 +68,7 @@ class Bytes(NamedTuple):
 
 @dataclass(frozen=True)
 class Check:
-    """What is said when a running kernel reports a failure. Each `{}` takes a value."""
+    """The error for a failed `kernel.check`. Each `{}` takes a value."""
 
     message: str
     position: Position | None
@@ -120,7 +120,7 @@ class ReportOp(IRDLOperation):
 
 @irdl_op_definition
 class PairDotOp(IRDLOperation):
-    """Each i32 is two signed halves. It gives low * low + high * high."""
+    """Reads each i32 as two signed i16s, and gives `lhs.low * rhs.low + lhs.high * rhs.high`."""
 
     name = "kernel.pair_dot"
 

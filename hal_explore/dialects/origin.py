@@ -32,9 +32,9 @@ class Source:
     contents: dict[Operation | None, Hashable] = field(
         default_factory=dict[Operation | None, Hashable], repr=False
     )
-    """For an executable or host function as it was read, a key that is equal for all that mean the same."""
+    """A cache key for each executable and host function. Ops with equal keys mean the same."""
     verified: set[Operation] = field(default_factory=set[Operation], repr=False)
-    """Those of them that were copied from an earlier reading."""
+    """The ops that were copied from an earlier parse, and so need no verifying."""
     opaque: frozenset[str] = frozenset()
     """Ops to keep as text, though we define them."""
 
@@ -84,7 +84,7 @@ def position_in(location: Attribute) -> Position | None:
 
 
 def position_of(op: Operation | None) -> Position | None:
-    """An op that a foreign pass made has no origin of its own, and takes its parent's."""
+    """Where an op was read. One that another project's pass made takes its parent's position."""
     while op is not None and not isinstance(op.location, Origin):
         op = op.parent_op()
     return None if op is None else position_in(op.location)

@@ -1,4 +1,10 @@
-"""The values that an integer may take. Given a launch's constants, most ranges are one value."""
+"""Interval analysis: the values that an integer may take.
+
+`Ranges` works on demand, from a value back through the ops that define it, and caches what it finds.
+Each op's bounds are computed exactly, and then widened to the whole type if they may have wrapped.
+An op without a rule may give any value. Guards are left out on the word of this analysis, so a range
+may be too wide but never too narrow. Given a launch's push constants, most ranges are one value.
+"""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -66,7 +72,7 @@ class Interval:
         return self if self.low >= 0 else Interval(0, (1 << bits) - 1)
 
     def corners(self, other: "Interval | int", function: Callable[[int, int], int]) -> "Interval":
-        """The range of a function that only rises or falls with each argument."""
+        """The range of a function that is monotonic in each argument."""
         other = Interval.of(other)
         return Interval.around(
             function(a, b) for a in (self.low, self.high) for b in (other.low, other.high)
@@ -162,7 +168,7 @@ def known_constants(words: Sequence[int]) -> Known:
 
 
 class Ranges:
-    """Works ranges out on demand. `known` gives those that come from outside, such as constants."""
+    """`ranges[value]` is an `Interval`. `known` supplies facts from outside, such as push constants."""
 
     def __init__(self, known: Known = lambda _: None) -> None:
         self._known = known
@@ -174,19 +180,19 @@ class Ranges:
     def __getitem__(self, value: SSAValue | int) -> Interval:
         if isinstance(value, int):
             return Interval.of(value)
-        # A stack of our own, since a chain of ops may be longer than Python's.
+        # An explicit stack, since a chain of ops may be deeper than Python's recursion limit.
         pending = [value]
         while pending:
             top = pending[-1]
             if top not in self._ranges:
                 given = self._known(top)
                 inputs = _inputs(top) if given is None else ()
-                if missing := [each for each in inputs if each not in self._ranges]:
+                if missing := [input for input in inputs if input not in self._ranges]:
                     pending += missing
                     continue
                 bits = integer_bits(top.type) or 64
                 found = (
-                    _derive(top, [self._ranges[each] for each in inputs], bits)
+                    _derive(top, [self._ranges[input] for input in inputs], bits)
                     if given is None
                     else given
                 )
@@ -210,7 +216,7 @@ def _inputs(value: SSAValue) -> Sequence[SSAValue]:
     op = value.op
     if isinstance(op, PASS_THROUGH):
         return [op.operands[value.index]]
-    scalar = all(integer_bits(each.type) for each in op.operands)
+    scalar = all(integer_bits(operand.type) for operand in op.operands)
     return (
         op.operands
         if scalar and op.name.startswith(("arith.", "affine.")) and not op.regions
@@ -230,9 +236,9 @@ def _derive(value: SSAValue, inputs: list[Interval], bits: int) -> Interval | in
     if isinstance(op, linalg.IndexOp):
         return Interval(0, max(_loop_bound(op) - 1, 0))
     if isinstance(op, affine.MapOp):
-        results = [Interval.of(each).within(64) for each in op.values(inputs)]
+        results = [Interval.of(result).within(64) for result in op.values(inputs)]
         return Interval(
-            op.pick(each.low for each in results), op.pick(each.high for each in results)
+            op.pick(result.low for result in results), op.pick(result.high for result in results)
         )
     if not inputs:
         return None

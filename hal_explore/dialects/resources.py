@@ -20,7 +20,9 @@ _ALIGNMENT_DIGITS = 8
 
 
 def resource_bytes(op: Operation, name: str, type: Attribute) -> Bytes:
-    position, size = position_of(op), bytes_for(math.prod(shape_of(type)), stored_bits(type) or 0)
+    """The data of a `dense_resource`, checked against the size of its type."""
+    position = position_of(op)
+    size = bytes_for(math.prod(shape_of(type)), stored_bits(type) or 0)
     found = _entries(position.source) if position else {}
     try:
         section, start, end = found[name]

@@ -19,7 +19,7 @@ LIBM_FUNCTIONS = (
 
 def combiner_of_kind(kind: str, is_float: bool) -> str | None:
     """The `arith` op that a vector reduction of this kind repeats."""
-    names = (name for name, each in COMBINERS.items() if each.kind == kind)
+    names = (name for name, combiner in COMBINERS.items() if combiner.kind == kind)
     return next((name for name in names if name.endswith("f") == is_float), None)
 
 

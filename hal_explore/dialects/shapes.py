@@ -2,7 +2,7 @@
 
 import math
 from functools import lru_cache
-from typing import Any
+from typing import cast
 
 from xdsl.dialects.builtin import (
     ComplexType,
@@ -19,7 +19,7 @@ from hal_explore.errors import Error
 
 MAX_VECTOR_ELEMENTS = 4096
 _SHAPED = frozenset((TensorType, MemRefType, VectorType))
-"""These are asked of every value, and `isinstance` is slow on xDSL's abstract classes."""
+"""Classes are compared directly: passes ask about every value, and `isinstance` is slow on xDSL's."""
 
 
 def is_tensor(type: Attribute) -> bool:
@@ -36,26 +36,25 @@ def is_vector(type: Attribute) -> bool:
 
 def shape_of(type: Attribute) -> tuple[int, ...]:
     """The shape, with xDSL's `DYNAMIC_INDEX` for each `?`. A scalar's is empty."""
-    shaped: Any = type
-    return tuple([each.data for each in shaped.shape.data]) if type.__class__ in _SHAPED else ()
+    if type.__class__ not in _SHAPED:
+        return ()
+    return tuple([extent.data for extent in cast("TensorType", type).shape.data])
 
 
 def element_of(type: Attribute) -> Attribute:
-    shaped: Any = type
-    return shaped.element_type if type.__class__ in _SHAPED else type
+    """The element type of a tensor, memref or vector. A scalar type is its own."""
+    return cast("TensorType", type).element_type if type.__class__ in _SHAPED else type
 
 
 def part_of(type: Attribute) -> Attribute | None:
     """The type of a complex number's two parts, and None for any other type."""
-    complex: Any = type
-    return complex.element_type if type.__class__ is ComplexType else None
+    return cast("ComplexType", type).element_type if type.__class__ is ComplexType else None
 
 
 def integer_bits(type: Attribute) -> int | None:
     """The width of an integer or index, and None for any other type."""
-    integer: Any = type
     if type.__class__ is IntegerType:
-        return integer.width.data
+        return cast("IntegerType", type).width.data
     return 64 if type.__class__ is IndexType else None
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
-from typing import Any, NamedTuple, TypeVar, cast
+from typing import NamedTuple, TypeVar, cast
 
 import numpy as np
 from xdsl.dialects.builtin import DYNAMIC_INDEX, DenseArrayBase, IntegerType, i32, i64
@@ -17,19 +17,20 @@ _Op = TypeVar("_Op", bound=Operation)
 def merge(static: Iterable[int], dynamic: Iterable[SSAValue]) -> list[Mixed]:
     """Fill the `?`s of a list from the values that an op has for them."""
     values = iter(dynamic)
-    return [next(values) if each == DYNAMIC_INDEX else each for each in static]
+    return [next(values) if extent == DYNAMIC_INDEX else extent for extent in static]
 
 
 def static_of(mixed: Iterable[Mixed]) -> list[int]:
-    return [each if isinstance(each, int) else DYNAMIC_INDEX for each in mixed]
+    return [entry if isinstance(entry, int) else DYNAMIC_INDEX for entry in mixed]
 
 
 def dynamic_of(mixed: Iterable[Mixed]) -> list[SSAValue]:
-    return [each for each in mixed if not isinstance(each, int)]
+    return [entry for entry in mixed if not isinstance(entry, int)]
 
 
 def integers_in(array: Attribute) -> tuple[int, ...]:
-    return _unpacked(cast(DenseArrayBase[IntegerType], array).data.data, array.elt_type.bitwidth)  # pyright: ignore
+    integers = cast("DenseArrayBase[IntegerType]", array)
+    return _unpacked(integers.data.data, integers.elt_type.bitwidth)
 
 
 @lru_cache(1 << 12)
@@ -43,22 +44,22 @@ def integer_array(values: Iterable[int]) -> DenseArrayBase[IntegerType]:
 
 @lru_cache(1 << 12)
 def _packed(type: IntegerType, *values: int) -> DenseArrayBase[IntegerType]:
-    """xDSL checks each element of each attribute that it makes, which is slow."""
+    """Cached, since xDSL is slow to check each element of a new attribute."""
     return DenseArrayBase.from_list(type, list(values))
 
 
 def segmented(
     kind: type[_Op],
-    operands: Sequence[Any],
+    operands: Sequence[SSAValue | Sequence[SSAValue] | None],
     properties: Mapping[str, Attribute],
     result_types: Sequence[Attribute] = (),
     regions: Sequence[Region] = (),
 ) -> _Op:
-    """As `kind.build`, for an op whose groups of operands vary in size, in a tenth of the time."""
-    groups = [[x] if isinstance(x, SSAValue) else x or () for x in operands]  # pyright: ignore
+    """Build an op that has `operandSegmentSizes`. It is `kind.build`, in a tenth of the time."""
+    groups = [[group] if isinstance(group, SSAValue) else group or () for group in operands]
     return kind.create(
-        operands=[each for group in groups for each in group],  # pyright: ignore
-        properties={**properties, "operandSegmentSizes": _packed(i32, *map(len, groups))},  # pyright: ignore
+        operands=[operand for group in groups for operand in group],
+        properties={**properties, "operandSegmentSizes": _packed(i32, *map(len, groups))},
         result_types=result_types,
         regions=regions,
     )
@@ -74,14 +75,15 @@ class Slice(NamedTuple):
         """The slice of any op with MLIR's `offsets`, `static_offsets` and so on."""
         fields: list[list[Mixed]] = []
         for field in Slice._fields:
-            static, dynamic = integers_in(op.properties[f"static_{field}"]), getattr(op, field)
+            static = integers_in(op.properties[f"static_{field}"])
+            dynamic = getattr(op, field)
             if static.count(DYNAMIC_INDEX) != len(dynamic):
                 raise error_at(op, f"the dynamic {field} do not match their operands")
             fields.append(merge(static, dynamic))
         return Slice(*fields)
 
     @property
-    def operands(self) -> list[Any]:
+    def operands(self) -> list[list[SSAValue]]:
         return [dynamic_of(field) for field in self]
 
     @property
@@ -113,4 +115,4 @@ class Slice(NamedTuple):
 
 
 def _shown(shape: Sequence[int]) -> str:
-    return f"[{', '.join('?' if each == DYNAMIC_INDEX else str(each) for each in shape)}]"
+    return f"[{', '.join('?' if extent == DYNAMIC_INDEX else str(extent) for extent in shape)}]"

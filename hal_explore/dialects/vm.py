@@ -132,7 +132,7 @@ class ImportOp(SymbolOp):
         letters = zip(
             map(_convention_of, self.type.inputs), integers_in(self.variadic), strict=True
         )
-        taken = "".join(f"C{each}D" if is_variadic else each for each, is_variadic in letters)
+        taken = "".join(f"C{letter}D" if is_variadic else letter for letter, is_variadic in letters)
         return f"{taken or 'v'}_{''.join(map(_convention_of, self.type.outputs)) or 'v'}"
 
     @classmethod
@@ -150,10 +150,10 @@ class ImportOp(SymbolOp):
         listed = parser.parse_comma_separated_list(parser.Delimiter.PAREN, parameter)
         properties |= {
             "type": FunctionType.from_lists(
-                [each[1] for each in listed], parse_result_types(parser)
+                [type for _, type, _ in listed], parse_result_types(parser)
             ),
-            "parameters": ArrayAttr(StringAttr(each[0]) for each in listed),
-            "variadic": integer_array(int(each[2]) for each in listed),
+            "parameters": ArrayAttr(StringAttr(name) for name, _, _ in listed),
+            "variadic": integer_array(int(is_variadic) for _, _, is_variadic in listed),
         }
         return cls.build(properties=properties, attributes=parse_keyword_attributes(parser))
 
@@ -163,15 +163,15 @@ class ImportOp(SymbolOp):
             is_variadic = integers_in(self.variadic)[number]
             write(
                 printer,
-                f"%{name} : " * bool(name),
+                f"%{name} : " if name else "",
                 self.type.inputs.data[number],
-                " ..." * is_variadic,
+                " ..." if is_variadic else "",
             )
 
         write(
             printer,
             f" {self.sym_visibility.data}" if self.sym_visibility else "",
-            " optional" * bool(self.optional),
+            " optional" if self.optional else "",
         )
         write(printer, " ", SymbolRefAttr(self.sym_name))
         with printer.in_parens():
@@ -209,7 +209,8 @@ class CallOp(IRDLOperation):
                 else (len(group), group)
             )
 
-        callee, start = parser.parse_attribute(), parser.pos
+        callee = parser.parse_attribute()
+        start = parser.pos
         groups = parser.parse_comma_separated_list(parser.Delimiter.PAREN, argument)
         attributes = parser.parse_optional_attr_dict()
         parser.parse_punctuation(":")
@@ -221,9 +222,9 @@ class CallOp(IRDLOperation):
         types = [type for type, _ in listed]
         return cls.create(
             operands=[
-                parser.resolve_operand(each, type)
+                parser.resolve_operand(operand, type)
                 for (_, group), type in zip(groups, types, strict=True)
-                for each in group
+                for operand in group
             ],
             properties={
                 "callee": callee,
@@ -247,10 +248,11 @@ class CallOp(IRDLOperation):
         with printer.delimited(" : (", ")"):
             pairs = zip(self.types, integers_in(self.counts), strict=True)
             printer.print_list(
-                pairs, lambda pair: write(printer, pair[0], " ..." * (pair[1] != SINGLE))
+                pairs, lambda pair: write(printer, pair[0], "" if pair[1] == SINGLE else " ...")
             )
         write_results(printer, self.result_types)
-        write(printer, " -> ()" * (not self.results and self.name == "vm.call"))
+        if not self.results and self.name == "vm.call":
+            write(printer, " -> ()")
 
 
 class ConstOp(IRDLOperation):
@@ -272,8 +274,10 @@ class ConstOp(IRDLOperation):
         )
 
     def print(self, printer: Printer) -> None:
-        write(printer, *(() if self.name.endswith("zero") else (" ", self.number.value.data)))
-        write(printer, *((" : ", self.result.type) if self.typed else ()))
+        if not self.name.endswith("zero"):
+            write(printer, " ", self.number.value.data)
+        if self.typed:
+            write(printer, " : ", self.result.type)
         printer.print_op_attributes(self.attributes)
 
 

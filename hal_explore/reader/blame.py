@@ -6,7 +6,10 @@ from xdsl.utils.exceptions import DiagnosticException, ParseError
 
 
 def is_our_bug(error: Exception) -> bool:
-    """xDSL refuses bad IR with many kinds of exception, but our code only with the kinds meant for it."""
+    """Whether an exception is unexpected, and was raised in our code and not xDSL's.
+
+    xDSL refuses bad IR with many kinds of exception, but we use only the kinds meant for that.
+    """
     if isinstance(error, ParseError | DiagnosticException | RecursionError | MemoryError):
         return False
     packages = [

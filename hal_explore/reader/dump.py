@@ -1,4 +1,8 @@
-"""The functions and executables in printed IR, found by indentation alone. A log is too long to parse."""
+"""Finds the modules, executables and functions in printed IR without parsing it.
+
+A log is too long to parse. MLIR's printer closes a region with a `}` at the indentation of the op that
+opened it, so a text search finds where each op ends. The result is a tree of `Part`s.
+"""
 
 import re
 import zlib
@@ -40,7 +44,7 @@ class Part:
 
     @cached_property
     def kind(self) -> str:
-        """The same before and after a change of dialect."""
+        """Such as "func" or "executable", which stays the same when a pass converts the op's dialect."""
         last = self.op.rpartition(".")[2]
         return (
             self.op
@@ -50,17 +54,19 @@ class Part:
 
     def walk(self) -> Iterator["Part"]:
         yield self
-        for each in self.children:
-            yield from each.walk()
+        for child in self.children:
+            yield from child.walk()
 
     @cached_property
     def _members(self) -> set[str]:
-        """The names by which a module or a variant is told from others."""
-        inner = (each._members if "module" in each.kind else {each.name} for each in self.children)
+        """The names of the symbols inside, which identify a module or variant across dumps."""
+        inner = (
+            child._members if "module" in child.kind else {child.name} for child in self.children
+        )
         return set[str]().union(*inner) - {""}
 
     def is_same(self, other: "Part") -> bool:
-        """Whether the two may be one op at different times."""
+        """Whether the two may be the same op in different dumps."""
         if self.kind != other.kind or (self.name != other.name and self.kind != "module"):
             return False
         if self.kind in ("func", "executable"):
@@ -68,13 +74,14 @@ class Part:
         return not self._members.isdisjoint(other._members) or self._members == other._members
 
     def __str__(self) -> str:
-        own = f" @{self.name}" * bool(self.name)
+        own = f" @{self.name}" if self.name else ""
         is_kernels = not own and "module" in self.op and len(self._members) == 1
         return f"{self.op}{own}" + (f" of @{min(self._members)}" if is_kernels else "")
 
 
 def _part_at(text: str, match: re.Match[str], limit: int) -> Part:
-    indent, line_end = len(match[1]), text.find("\n", match.end(), limit)
+    indent = len(match[1])
+    line_end = text.find("\n", match.end(), limit)
     line_end = limit if line_end < 0 else line_end
     symbol = _SYMBOL.match(text, match.end(), line_end)
     end = line_end
@@ -106,7 +113,7 @@ def root_of(text: str) -> tuple[Part, int | None]:
 
 
 def find_parts(text: str, outer: Part) -> Part:
-    """Fill in the children. A function that is only declared is none."""
+    """Fill in the children. Functions that are only declared are left out."""
     position = outer.start
     while (
         outer.kind != "func"
@@ -128,7 +135,8 @@ class Printout:
     """Gives any stretch of a dump as it would be printed on its own, in a form that can be compared."""
 
     def __init__(self, text: str, root: Part) -> None:
-        self.text, self._aliases = text, dict[str, str]()
+        self.text = text
+        self._aliases: dict[str, str] = {}
         _, *pieces = _DEFINITION.split(text[: root.start])
         for name, value in zip(pieces[::2], pieces[1::2], strict=True):
             if not name.startswith("#loc"):

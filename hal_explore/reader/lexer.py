@@ -31,7 +31,7 @@ _PATTERNS = {
     MLIRTokenKind.STRING_LIT: STRING,
     MLIRTokenKind.EOF: r"\Z",
 }
-_TOKEN = re.compile(f"{SPACE}(?:{'|'.join(f'({each})' for each in _PATTERNS.values())})")
+_TOKEN = re.compile(f"{SPACE}(?:{'|'.join(f'({pattern})' for pattern in _PATTERNS.values())})")
 _KINDS = (None, *_PATTERNS)
 _SPACE = re.compile(SPACE)
 _BRACKET = re.compile(rf"{STRING}|//[^\n]*+|->|>=|[<>()\[\]{{}}]")
@@ -55,7 +55,8 @@ class Lexer(MLIRLexer):
     """Where the token before the newest one ended."""
 
     def lex(self) -> MLIRToken:
-        text, self.previous_end = self.input.content, self.pos
+        text = self.input.content
+        self.previous_end = self.pos
         match = _TOKEN.match(text, self.pos)
         if match is None:
             start = skip_space(text, self.pos)

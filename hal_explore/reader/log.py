@@ -1,4 +1,9 @@
-"""Splits what `--mlir-print-ir-after-all` and its kin print into dumps."""
+"""Splits what `--mlir-print-ir-after-all` and similar flags print into dumps.
+
+A log may be gigabytes, so it streams through generators: `_blocks` reads whole lines, `_sections`
+cuts at each header, `without_prefixes` undoes pasting, and `_paired` matches headers with their IR.
+`_Store` keeps each distinct dump once in a temporary file, from which a `Dump` reads it on demand.
+"""
 
 import gzip
 import hashlib
@@ -11,8 +16,9 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
+from io import BufferedIOBase
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, NamedTuple, cast
 
 from hal_explore.errors import Error
 from hal_explore.limits import require_memory
@@ -30,10 +36,13 @@ _HEADER = re.compile(
 _END_OF_HEADER = re.compile(rb"/\s*/\s*-[-\s]*/\s*/")
 _NO_BREAK_SPACE = "\N{NO-BREAK SPACE}".encode()
 _COLOUR = re.compile(TERMINAL_COLOUR.pattern.encode())
-_BLOCK, _LONGEST_HEADER, _MOST_REMARKS = 1 << 22, 1 << 14, 1 << 16
+_BLOCK = 1 << 22
+_LONGEST_HEADER = 1 << 14
+_MOST_REMARKS = 1 << 16
 _MOST_HELD_BACK = 256
 _UNWRAP = "save the log with no line wrapping: iree-compile ... 2> passes.log"
-MAX_DUMP_BYTES, MAX_LOG_BYTES = 1 << 31, 1 << 35
+MAX_DUMP_BYTES = 1 << 31
+MAX_LOG_BYTES = 1 << 35
 
 
 @dataclass(eq=False)
@@ -70,8 +79,16 @@ def _discard(file: IO[bytes]) -> None:
         file.close()
 
 
+class _Stored(NamedTuple):
+    read: Callable[[], str]
+    root: Part
+    is_cut: bool
+    remarks: str
+    """What was printed after the IR, such as diagnostics."""
+
+
 class _Store:
-    """Each different dump once, in a file of our own, so that the user may overwrite theirs."""
+    """Holds each distinct dump once, in a temporary file, so that the user may overwrite the log."""
 
     def __init__(self) -> None:
         try:
@@ -79,7 +96,7 @@ class _Store:
         except OSError as error:
             raise _no_room(error) from None
         self._lock = threading.Lock()
-        self.known: dict[bytes, tuple[Callable[[], str], Part, bool, str]] = {}
+        self.known: dict[bytes, _Stored] = {}
         weakref.finalize(self, _discard, self._file)
 
     def add(self, body: bytes) -> bytes:
@@ -99,7 +116,9 @@ class _Store:
             except OSError as error:
                 raise _no_room(error) from None
             rest = "" if end is None else without_fences(text[end:].strip()[:_MOST_REMARKS])
-            self.known[key] = partial(self._read, offset, len(data)), root, end is None, rest
+            self.known[key] = _Stored(
+                partial(self._read, offset, len(data)), root, is_cut=end is None, remarks=rest
+            )
         return key
 
     def _read(self, offset: int, size: int) -> str:
@@ -126,7 +145,7 @@ def _require_plain_lines(text: str, root: Part) -> None:
 
 
 def _goes_on(text: str, root: Part) -> bool:
-    """MLIR leaves an empty line after an op."""
+    """Whether text follows the op at once. MLIR would leave an empty line after a whole op."""
     return bool(text[root.end + 1 : root.end + 2].strip("\n"))
 
 
@@ -152,12 +171,12 @@ def _require_room(size: int) -> None:
     require_memory(3 * size, "a dump of this log")
 
 
-def _blocks(stream: Any) -> Iterator[bytes]:
+def _blocks(stream: BufferedIOBase) -> Iterator[bytes]:
     """Whole lines, without colours, no-break spaces or carriage returns."""
     pending: list[bytes] = []
     while True:
         try:
-            data: bytes = stream.read1(_BLOCK)
+            data = stream.read1(_BLOCK)
         except EOFError:  # Compressed, and cut off.
             data = b""
         cut = data.rfind(b"\n") + 1
@@ -183,9 +202,9 @@ def _sections(blocks: Iterable[bytes]) -> Iterator[bytes]:
         first, *rest = block.split(_MARK)
         pieces.append(first)
         _require_room(size := size + len(first))
-        for each in rest:
+        for piece in rest:
             yield b"".join(pieces)
-            pieces, size = [each], len(each)
+            pieces, size = [piece], len(piece)
     yield b"".join(pieces)
 
 
@@ -206,24 +225,26 @@ def _paired(sections: Iterable[bytes]) -> Iterator[tuple[re.Match[str], bytes, b
                 raise _unreadable(section)
             unread = section  # The log may end in the middle of a header.
             continue
-        body, late = section[len(line) :], [n for n, each in enumerate(bodies) if len(each) <= 1]
+        body = section[len(line) :]
+        late = [n for n, earlier in enumerate(bodies) if len(earlier) <= 1]
         found = _BETWEEN_DUMPS.split(body, len(late)) if late else [body]
         # The thread that was not held up is still at the op that it last printed.
         goes_on = found[1:] and bodies[-1].split(b"\n", 2)[:2] == found[0].split(b"\n", 2)[:2]
         headers.append(header)
         bodies.append(found.pop(0 if goes_on else -1) or b"\n")
         apart.append(bool(found))
-        for number, each in zip(late, found, strict=False):
-            bodies[number], apart[number] = each, True
+        for number, late_body in zip(late, found, strict=False):
+            bodies[number], apart[number] = late_body, True
         while bodies and (len(bodies[0]) > 1 or len(bodies) > _MOST_HELD_BACK):
             yield headers.pop(0), bodies.pop(0), apart.pop(0)
     yield from zip(headers, bodies, apart, strict=True)
 
 
-def read_dumps(streams: Iterable[IO[bytes] | gzip.GzipFile], name: str) -> tuple[list[Dump], str]:
+def read_dumps(streams: Iterable[IO[bytes] | BufferedIOBase], name: str) -> tuple[list[Dump], str]:
     """The dumps and, if there are none, the text that there was instead."""
-    store, dumps = _Store(), list[Dump]()
-    blocks = (block for stream in streams for block in _blocks(stream))
+    store = _Store()
+    dumps: list[Dump] = []
+    blocks = (block for stream in streams for block in _blocks(cast(BufferedIOBase, stream)))
     sections = without_prefixes(_sections(blocks))
     remarks = without_fences(decode(next(sections)[:_MOST_REMARKS], name, "a log of passes"))
     for header, body, is_out_of_order in _paired(sections):
@@ -235,21 +256,22 @@ def read_dumps(streams: Iterable[IO[bytes] | gzip.GzipFile], name: str) -> tuple
         scope = header["op"] and header["op"].removeprefix("builtin.") + (
             f" @{header['symbol']}" if header["symbol"] else ""
         )
-        title, options = header["title"], " ".join((header["options"] or "").strip("{}").split())
+        title = header["title"]
+        options = " ".join((header["options"] or "").strip("{}").split())
         own = header["name"] or header["old_name"] or title
         dumps.append(
             Dump(
-                own,
-                read,
-                key,
-                root,
-                title,
-                options,
-                is_before,
-                bool(header["failed"]),
-                is_cut,
-                scope,
-                remarks,
+                name=own,
+                read=read,
+                content=key,
+                root=root,
+                title=title,
+                options=options,
+                is_before=is_before,
+                failed=bool(header["failed"]),
+                is_cut=is_cut,
+                scope=scope,
+                diagnostics=remarks,
                 is_out_of_order=is_out_of_order,
             )
         )
@@ -260,20 +282,24 @@ def read_dumps(streams: Iterable[IO[bytes] | gzip.GzipFile], name: str) -> tuple
 
 
 def _in_order(folder: Path) -> list[Path]:
-    """A file's name counts the passes before it at each depth. Those inside an op follow its own of the same count."""
+    """The files of `--mlir-print-ir-tree-dir`, in the order that the passes ran.
+
+    A file's name counts the passes before it at each depth. Files in an op's folder sort after the
+    op's own file of the same count.
+    """
 
     def place(path: Path) -> list[tuple[float, str]]:
         counts = re.findall(r"(\d+)_", re.sub(r"(?<=_)\D.*", "", path.name))
         folders = [*path.relative_to(folder).parts[1:-1], *[""] * len(counts)]
         return [
-            (int(count) + bool(inner) / 2, inner)
+            (int(count) + (0.5 if inner else 0), inner)
             for count, inner in zip(counts, folders, strict=False)
         ]
 
     return sorted(folder.rglob("[0-9]*_*.mlir"), key=place)
 
 
-def _opened(paths: Iterable[Path]) -> Iterator[IO[bytes] | gzip.GzipFile]:
+def _opened(paths: Iterable[Path]) -> Iterator[BufferedIOBase]:
     for path in paths:
         with path.open("rb") as file:
             yield gzip.GzipFile(fileobj=file) if file.peek(2).startswith(b"\x1f\x8b") else file

@@ -45,7 +45,7 @@ def _pattern(prefix: bytes) -> re.Pattern[bytes]:
 
 
 def with_spaces(dump: str) -> str:
-    """MLIR indents by two, so the spaces that are left after tabs show how wide a tab was."""
+    """Expand tabs. MLIR indents by two, so the spaces left after tabs show how wide a tab was."""
     if "\t" not in dump:
         return dump
     left = max(map(len, _SPACES_AFTER_TABS.findall(dump.partition("\n}")[0])), default=0)

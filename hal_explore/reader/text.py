@@ -106,7 +106,7 @@ def count_parts(text: str) -> int:
 
 
 def read_leniently(text: str, name: str) -> ModuleOp:
-    """For IR that a compiler printed. An op that does not fit our definition of it stays opaque."""
+    """Read IR that a compiler printed. If an op fails to parse or verify, retry with it opaque."""
     opaque = frozenset[str]()
     while True:
         try:
@@ -130,7 +130,8 @@ def read_attribute(text: str, within: Operation | None = None) -> Attribute:
 def _read_alone(
     text: str, parse: Callable[[Reader], Attribute], within: Operation | None
 ) -> Attribute:
-    source, position = Source("<text>", text.strip()), position_of(within)
+    source = Source("<text>", text.strip())
+    position = position_of(within)
     try:
         reader = Reader(source, 0, len(source.text))
         reader.attribute_aliases.update(position.source.alias_values if position else {})

@@ -1,4 +1,8 @@
-"""Checks a whole module, and says where in the user's text it is wrong."""
+"""Verifies a whole module, and reports an error at its place in the user's text.
+
+It stands in for xDSL's `verify`: it checks dominance, terminators and symbols itself, and then calls
+each op's own verifier. Of an opaque op, it checks only that its operands are defined.
+"""
 
 from xdsl.dialects import cf, scf
 from xdsl.dialects.builtin import ModuleOp, StringAttr
@@ -37,7 +41,7 @@ def _verify_op(op: Operation, visible: set[SSAValue]) -> None:
         _verify_terminators(op, region)
     if isinstance(op, _SYMBOL_TABLES):
         _verify_symbols(op)
-    if isinstance(op, ModuleOp) or _answers_to_opaque_op(op):
+    if isinstance(op, ModuleOp) or _may_depend_on_opaque_op(op):
         return
     try:
         op.verify_()
@@ -52,8 +56,8 @@ def _verify_op(op: Operation, visible: set[SSAValue]) -> None:
         raise error_at(op, f"invalid {op.name}: {error}") from None
 
 
-def _answers_to_opaque_op(op: Operation) -> bool:
-    """Whether xDSL's verifier would hold the op to a parent or callee that we cannot see into."""
+def _may_depend_on_opaque_op(op: Operation) -> bool:
+    """Whether xDSL's verifier would check the op against a parent or callee that may be opaque."""
     if op.name == "func.call":
         return True
     parent = op.parent_op() if op.next_op is None else None
@@ -87,7 +91,9 @@ def _dominator_tree(region: Region) -> dict[Block | None, list[Block]]:
     reachable = blocks[:1]
     for block in reachable:
         successors = block.last_op.successors if block.last_op else ()
-        reachable += [each for each in dict.fromkeys(successors) if each not in reachable]
+        reachable += [
+            successor for successor in dict.fromkeys(successors) if successor not in reachable
+        ]
     dominators = dict.fromkeys(blocks, -1) | {blocks[0]: 1}
     before = None
     while dominators != before:
@@ -143,7 +149,7 @@ def _verify_branches(op: Operation) -> None:
         case _:
             return
     for block, values in zip(op.successors, passed, strict=True):
-        if (types := tuple(each.type for each in values)) != tuple(block.arg_types):
+        if (types := tuple(value.type for value in values)) != tuple(block.arg_types):
             raise error_at(
                 op, f"this passes {listed(types)} to a block that takes {listed(block.arg_types)}"
             )
@@ -166,7 +172,7 @@ def _verify_yields(op: Operation) -> None:
             if isinstance(op, scf.WhileOp) and region is op.before_region
             else scf.YieldOp
         )
-        skipped = ending is scf.ConditionOp
+        skipped = 1 if ending is scf.ConditionOp else 0  # The condition itself.
         if not isinstance(last, ending) or tuple(last.operand_types[skipped:]) != tuple(types):
             names = ", ".join(map(str, types)) or "nothing"
             raise error_at(

@@ -70,7 +70,9 @@ def _flags_suffix(flags: Sequence[str]) -> str:
 
 
 def _set_text(set: DescriptorSet) -> str:
-    bindings = ", ".join(f"<{each.ordinal}, {_descriptor_text(each)}>" for each in set.bindings)
+    bindings = ", ".join(
+        f"<{binding.ordinal}, {_descriptor_text(binding)}>" for binding in set.bindings
+    )
     return f"<{set.ordinal}, bindings = [{bindings}]{_flags_suffix(set.flags)}>"
 
 
@@ -137,8 +139,10 @@ def flat_layout(
     constants: int, bindings: Sequence[Binding], flags: tuple[str, ...]
 ) -> SpelledLayout:
     """The layout that numbers these bindings from 0, in set 0."""
-    dense = tuple(replace(each, set=0, ordinal=i) for i, each in enumerate(bindings))
-    return SpelledLayout(PipelineLayout(constants, (DescriptorSet(0, dense),), flags), False)
+    dense = tuple(replace(binding, set=0, ordinal=i) for i, binding in enumerate(bindings))
+    return SpelledLayout(
+        PipelineLayout(constants, (DescriptorSet(0, dense),), flags), has_sets=False
+    )
 
 
 @irdl_attr_definition
@@ -159,7 +163,7 @@ class LayoutAttr(Data[SpelledLayout]):
         try:
             if sets is None:
                 return flat_layout(constants or 0, bindings, flags)
-            return SpelledLayout(PipelineLayout(pushed or 0, sets, flags), True)
+            return SpelledLayout(PipelineLayout(pushed or 0, sets, flags), has_sets=True)
         except Error as error:
             parser.raise_error(error.message, start)
 
@@ -172,7 +176,7 @@ class LayoutAttr(Data[SpelledLayout]):
             bindings = ", ".join(
                 f"#{BindingAttr.name}<{_descriptor_text(b)}>" for b in layout.bindings
             )
-            text = f"constants = {layout.constants}, " * bool(layout.constants)
+            text = f"constants = {layout.constants}, " if layout.constants else ""
             text += f"bindings = [{bindings}]"
         printer.print_string(f"<{text}{_flags_suffix(layout.flags)}>")
 
@@ -182,7 +186,9 @@ class LayoutAttr(Data[SpelledLayout]):
 
     def flattened(self) -> "LayoutAttr":
         layout = self.layout
-        flags = (flag for each in (layout, *layout.sets) for flag in each.flags if flag != "None")
+        flags = (
+            flag for flagged in (layout, *layout.sets) for flag in flagged.flags if flag != "None"
+        )
         flat = flat_layout(layout.constants, layout.bindings, tuple(dict.fromkeys(flags)))
         return LayoutAttr(flat) if self.data.has_sets else self
 
@@ -217,18 +223,13 @@ class DeviceTargetAttr(ParametrizedAttribute):
     @classmethod
     def parse_parameters(cls, parser: AttrParser) -> Sequence[Attribute]:
         fields = parser.parse_comma_separated_list(parser.Delimiter.ANGLE, parser.parse_attribute)
-        return ArrayAttr(fields), parser.parse_type() if parser.parse_optional_punctuation(
-            ":"
-        ) else NoneAttr()
+        type = parser.parse_type() if parser.parse_optional_punctuation(":") else NoneAttr()
+        return ArrayAttr(fields), type
 
     def print_parameters(self, printer: Printer) -> None:
-        write(
-            printer,
-            "<",
-            self.fields.data,
-            ">",
-            *(() if self.type == NoneAttr() else (" : ", self.type)),
-        )
+        write(printer, "<", self.fields.data, ">")
+        if self.type != NoneAttr():
+            write(printer, " : ", self.type)
 
 
 @irdl_attr_definition

@@ -1,8 +1,12 @@
-"""The folders and expansions of the HAL's host ops. An expansion fails wherever its op would."""
+"""Folds the HAL's host ops, and expands those that the runtime has no function for.
+
+A query of a buffer or view folds to an operand of the op that made it. An op such as
+`hal.allocator.compute_range` expands to `arith` ops, with a `cf.assert` wherever the op would fail.
+"""
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import cast
 
 from xdsl.dialects import cf
 from xdsl.dialects.builtin import i1, i32
@@ -14,6 +18,7 @@ from hal_explore.abi.encoding import Encoding, box_span, bytes_for
 from hal_explore.abi.lifetimes import pack_slices
 from hal_explore.dialects import util
 from hal_explore.dialects.builder import Builder, Condition, Extent, Operand
+from hal_explore.dialects.dense import Dense
 from hal_explore.dialects.hal import allocator, buffer, buffer_view, flags
 from hal_explore.dialects.hal.flags import Flags, FlagsAttr
 from hal_explore.dialects.hal.host_op import BUFFER, BUFFER_VIEW
@@ -40,7 +45,7 @@ class Fold(RewritePattern):
 
 
 def _fold(b: Builder, op: Operation) -> Sequence[Operand] | None:
-    """What an op asks of a buffer or view, if the op that made it says."""
+    """The result of a query of a buffer or view, if the op that made that has it as an operand."""
     maker = op.operands[0].owner if op.operands else None
     if isinstance(op, buffer.AllocatorOp) and isinstance(maker, allocator.MakesBuffer):
         return [maker.allocator]
@@ -81,18 +86,14 @@ def expand(b: Builder, op: Operation) -> Sequence[Operand] | None:
             return _compute(b, op)
         case allocator.PackOp():
             total, offsets = pack_slices(op.lifetimes, _numbers(b, op.sizes), b.maximum)
-            return [total, *(each + b.extent(op.offset or 0) for each in offsets)]
+            return [total, *(offset + b.extent(op.offset or 0) for offset in offsets)]
         case allocator.ConstantOp():
             assert op.value is not None
             data = constant_buffer(b, op.allocator, op.value)
             if op.made[0].type == BUFFER:
                 return [data]
-            tensor: Any = op.value
-            return [
-                dense_view(
-                    b, data, shape_of(tensor.type), buffer_view.element_code(op, tensor.type)
-                )
-            ]
+            tensor = cast(Dense, op.value).type
+            return [dense_view(b, data, shape_of(tensor), buffer_view.element_code(op, tensor))]
         case _:
             return None
 
@@ -127,11 +128,13 @@ def require_dense(b: Builder, encoding: SSAValue) -> None:
     require(b, is_dense, "only the dense_row_major encoding says where the elements lie")
 
 
-def _numbers(b: Builder, values: Sequence[SSAValue]) -> list[Any]:
-    return [b.term(each) if (known := b.ranges.exact(each)) is None else known for each in values]
+def _numbers(b: Builder, values: Sequence[SSAValue]) -> list[Extent]:
+    return [
+        b.term(value) if (known := b.ranges.exact(value)) is None else known for value in values
+    ]
 
 
-def _bits(b: Builder, code: SSAValue) -> Any:
+def _bits(b: Builder, code: SSAValue) -> Extent:
     known = b.ranges.exact(code)
     return b.convert(b.term(code) & BITS_MASK, INDEX) if known is None else known & BITS_MASK
 
@@ -140,7 +143,7 @@ def _compute(b: Builder, op: allocator.ComputeOp) -> Sequence[Extent]:
     require_dense(b, op.encoding_type)
     shape, bits = _numbers(b, op.shape), _bits(b, op.element_type)
     require(
-        b, b.all(b.compare("sge", each, 0) for each in shape), "the shape has a negative extent"
+        b, b.all(b.compare("sge", extent, 0) for extent in shape), "the shape has a negative extent"
     )
     size = bytes_for(math.prod(shape), bits)
     if not isinstance(op, allocator.ComputeOffsetOp | allocator.ComputeRangeOp):
@@ -156,9 +159,10 @@ def _compute(b: Builder, op: allocator.ComputeOp) -> Sequence[Extent]:
         inside = b.all([b.compare("ule", index, extent), b.compare("ule", length, extent - index)])
         require(b, inside, "an index or range is out of bounds")
     span = box_span(indices, lengths, shape)
-    start, is_empty = bytes_for(span.first, bits), b.compare("eq", span.elements, 0)
+    start = bytes_for(span.first, bits)
+    is_empty = b.compare("eq", span.elements, 0)
 
-    def is_whole(position: Any) -> Condition:
+    def is_whole(position: Extent) -> Condition:
         return (isinstance(bits, int) and bits % 8 == 0) or b.compare("eq", position * bits % 8, 0)
 
     require(b, b.any([is_empty, is_whole(span.first)]), "the start is not on a byte boundary")

@@ -1,7 +1,7 @@
 """What the HAL's host ops share: their types, and the runtime call that most of them stand for."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar
+from typing import ClassVar, cast
 
 from xdsl.ir import ParametrizedAttribute, SSAValue, TypeAttribute
 from xdsl.irdl import IRDLOperation, irdl_attr_definition
@@ -48,14 +48,15 @@ class ImportOp(IRDLOperation):
         return self.name
 
     def arguments(self) -> Mapping[str, Argument]:
-        found: dict[str, Any] = {name: getattr(self, name) for name in self.PARAMETERS}
+        found = {name: getattr(self, name) for name in self.PARAMETERS}
         return {name: _plain(value) for name, value in found.items() if value is not None}
 
 
-def _plain(value: Any) -> Argument:
+def _plain(value: object) -> Argument:
+    """An operand as it is, and an attribute as the int or string in it."""
     value = getattr(value, "value", value)
     value = getattr(value, "data", value)
-    return getattr(value, "bits", value)
+    return cast(Argument, getattr(value, "bits", value))
 
 
 def receiver(name: str) -> str:

@@ -121,14 +121,14 @@ class LayoutUser(IRDLOperation):
             self.verify_against(export.layout.layout)
 
     def attach(self, layout: LayoutAttr) -> None:
-        """Take the spelling in which this op carries the layout."""
+        """Rewrite the op to the newer syntax, in which it carries the layout itself."""
         self.layout = layout
         self.properties.pop("descriptor_type", None)
         if not layout.data.has_sets:
             self.properties.pop("set", None)
 
     def flatten(self, layout: LayoutAttr) -> None:
-        """Take the spelling that has no sets."""
+        """Rewrite the op to the syntax that has no descriptor sets."""
         if isinstance(self, SubspanOp):
             self.binding = index_attr(layout.layout.flat_index(*self.slot))
         self.attach(layout.flattened())
@@ -162,14 +162,16 @@ def exports_reaching(op: Operation) -> Iterator[ExportOp]:
     module = function and function.parent_op()
     if function is None or not isinstance(module, ModuleOp) or module.parent is None:
         return
-    exports = [each for each in module.parent.ops if isinstance(each, ExportOp)]
-    named = [each for each in exports if each.sym_name == function.sym_name]
-    yield from named or (e for e in exports if e.function and function in called_by(e.function))
+    exports = [sibling for sibling in module.parent.ops if isinstance(sibling, ExportOp)]
+    named = [export for export in exports if export.sym_name == function.sym_name]
+    yield from named or (
+        export for export in exports if export.function and function in called_by(export.function)
+    )
 
 
 def is_left_to_scheduler(function: Function) -> bool:
-    """Whether a kernel says what to store in its tensors, and nothing of who computes which part."""
-    kinds = {type(op) for each in called_by(function) for op in each.walk()}
+    """Whether a kernel stores tensors and never reads a workgroup id, so that we must distribute it."""
+    kinds = {type(op) for callee in called_by(function) for op in callee.walk()}
     return WorkgroupIdOp not in kinds and any(issubclass(kind, StoreOp) for kind in kinds)
 
 
@@ -297,7 +299,7 @@ class SubspanOp(LayoutUser):
             write(printer, "{", self.dynamic_dims, "}")
 
     def retyped(self, type: Attribute, dynamic_dims: Sequence[SSAValue]) -> "SubspanOp":
-        """A new op for the same place."""
+        """A copy of this op, for the same binding and offset, with another result type."""
         properties = {k: v for k, v in self.properties.items() if k != "operandSegmentSizes"}
         operands = [self.byte_offset, dynamic_dims]
         return segmented(SubspanOp, operands=operands, properties=properties, result_types=[type])

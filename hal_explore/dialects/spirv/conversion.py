@@ -4,7 +4,6 @@ import math
 import re
 from collections.abc import Collection
 from dataclasses import dataclass
-from typing import Any
 
 from xdsl.dialects.builtin import (
     DYNAMIC_INDEX,
@@ -39,7 +38,7 @@ from hal_explore.dialects.spirv.types import (
 from hal_explore.errors import Error
 
 EXPLICIT_LAYOUT = ("StorageBuffer", "PhysicalStorageBuffer", "Uniform", "PushConstant")
-"""The storage classes whose memory the host shares, so that it must be told where things lie."""
+"""The storage classes whose memory the host shares, so that types need explicit offsets and strides."""
 _STORAGE_CAPABILITIES = {
     "StorageBuffer": {8: "StorageBuffer8BitAccess", 16: "StorageBuffer16BitAccess"},
     "PhysicalStorageBuffer": {8: "StorageBuffer8BitAccess", 16: "StorageBuffer16BitAccess"},
@@ -74,7 +73,7 @@ _MEMORY_SPACES = {
 
 
 def capability_for(scalar: Attribute, storage: str | None = None) -> str | None:
-    """What it takes to keep a scalar in a storage class or, with none, to compute on it."""
+    """The capability needed to keep a scalar in `storage` or, without that, to compute on it."""
     bits: int = getattr(scalar, "bitwidth", 32)
     if bits in (1, 32):
         return None
@@ -99,7 +98,7 @@ class ConvertedType:
         return pointer_to(StructType(Struct((member,))), self.storage)
 
 
-def storage_class(type: MemRefType[Any], capabilities: Collection[str] = ()) -> str:
+def storage_class(type: MemRefType[Attribute], capabilities: Collection[str] = ()) -> str:
     space = str(type.memory_space)
     if match := re.fullmatch(r"#spirv\.storage_class<\s*(\w+)\s*>", space):
         spirv_grammar.number("StorageClass", match[1])
@@ -116,7 +115,7 @@ def storage_class(type: MemRefType[Any], capabilities: Collection[str] = ()) -> 
     )
 
 
-def is_workgroup_memory(type: MemRefType[Any]) -> bool:
+def is_workgroup_memory(type: MemRefType[Attribute]) -> bool:
     try:
         return storage_class(type) == "Workgroup"
     except Error:
@@ -124,8 +123,9 @@ def is_workgroup_memory(type: MemRefType[Any]) -> bool:
 
 
 def convert_memref(
-    type: MemRefType[Any], storage: str, capabilities: Collection[str]
+    type: MemRefType[Attribute], storage: str, capabilities: Collection[str]
 ) -> ConvertedType:
+    """The array that holds a memref. Elements that lack their capability are emulated in 32 bits."""
     source: Attribute = type.element_type
     lanes, scalar = shape_of(source), element_of(source)
     if is_vector(source) and (
@@ -144,13 +144,13 @@ def convert_memref(
         raise Error(f"SPIR-V has no type for {scalar}")
     exists = bits >= 8 and (integer_bits(scalar) or scalar in (f16, f32, f64))
     capability = capability_for(scalar, storage) if exists else None
-    named = {_RENAMED.get(each, each) for each in capabilities}
+    named = {_RENAMED.get(name, name) for name in capabilities}
     offered = {*named, *map(_IMPLIED.get, named), None}
     unit = scalar
     if not exists or capability not in offered:
         if bits > 32:
             raise Error(f"{scalar} needs the capability {capability}, and cannot be emulated")
-        signedness: Any = getattr(scalar, "signedness", Signedness.SIGNLESS)
+        signedness = getattr(scalar, "signedness", Signedness.SIGNLESS)
         unit = f32 if scalar == f16 else IntegerType(32, signedness)
     width = math.prod(lanes)
     stride = (stored_bits(unit) or 0) // 8 * width
@@ -161,12 +161,12 @@ def convert_memref(
     array = Array(
         VectorType(unit, lanes) if width > 1 else unit,
         length,
-        stride * (storage in EXPLICIT_LAYOUT),
+        stride if storage in EXPLICIT_LAYOUT else 0,
     )
     return ConvertedType(source, array, storage, capability, unit != scalar)
 
 
-def _element_count(type: MemRefType[Any]) -> int | None:
+def _element_count(type: MemRefType[Attribute]) -> int | None:
     """How many elements the memref spans, gaps included."""
     shape, layout = shape_of(type), type.layout
     if DYNAMIC_INDEX in shape:

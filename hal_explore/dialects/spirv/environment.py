@@ -38,7 +38,7 @@ class Requirements(NamedTuple):
 
     @property
     def attribute(self) -> Attribute:
-        lists = ", ".join(f"[{', '.join(each)}]" for each in self[1:])  # pyright: ignore
+        lists = ", ".join(f"[{', '.join(names)}]" for names in (self.capabilities, self.extensions))
         return OpaqueAttr(f"#spirv.vce<v{self.version[0]}.{self.version[1]}, {lists}>")
 
 
@@ -48,7 +48,7 @@ def configuration(holder: Operation | None) -> Mapping[str, Attribute]:
 
 
 def uses_addresses(holder: Operation | None) -> bool:
-    """The `Indirect` flag on a layout has no say in this."""
+    """Whether a variant's bindings are device addresses. A layout's `Indirect` flag does not count."""
     format = holder.target.format.data if isinstance(holder, VariantOp) else ""
     return (
         "hal.bindings.indirect" in configuration(holder)
@@ -74,27 +74,32 @@ def _field(text: str, name: str) -> str:
 
 
 def declared_capabilities(holder: Operation | None) -> list[str] | None:
-    """Those that finished code uses or, failing that, those that the target allows."""
-    modules = [Requirements.of(each.requires) for each in spirv_modules(holder)]
-    given = [each for each in modules if each] or [
+    """The capabilities of a variant's `spirv.module`s or, failing that, of its target."""
+    modules = [Requirements.of(module.requires) for module in spirv_modules(holder)]
+    given = [requirements for requirements in modules if requirements] or [
         Requirements.of(configuration(holder).get(TARGET_ENV))
     ]
-    return [name for each in given if each for name in each.capabilities] if any(given) else None
+    return (
+        [name for requirements in given if requirements for name in requirements.capabilities]
+        if any(given)
+        else None
+    )
 
 
 def required_features(holder: Operation | None) -> list[Feature]:
     capabilities, target = declared_capabilities(holder), _gpu_target(holder)
-    found = features_needed_by(
-        [*(capabilities or ()), *["PhysicalStorageBufferAddresses"] * uses_addresses(holder)]
-    )
-    for each in FEATURES if capabilities is None else ():
-        field, _, word = each.gpu_target.partition(" ")
+    needed = [*(capabilities or ())]
+    if uses_addresses(holder):
+        needed.append("PhysicalStorageBufferAddresses")
+    found = features_needed_by(needed)
+    for feature in FEATURES if capabilities is None else ():
+        field, _, word = feature.gpu_target.partition(" ")
         if word and re.search(rf"(?<![a-z0-9]){word}\b", _field(target, field)):
-            found.append(each)
+            found.append(feature)
     listed = configuration(holder).get(FEATURE_LIST)
     masks = re.findall(r'"([\w.]+)=(\d{1,9})"', str(listed))
     found += features_in({key: int(mask) for key, mask in masks})
-    return [each for each in FEATURES if each in found]
+    return [feature for feature in FEATURES if feature in found]
 
 
 def subgroup_sizes(holder: Operation | None) -> list[int]:
@@ -103,4 +108,4 @@ def subgroup_sizes(holder: Operation | None) -> list[int]:
     given = _field(_gpu_target(holder), "subgroup_size_choices") or _field(
         environment, "subgroup_size"
     )
-    return [int(each) for each in re.findall(r"\b\d{1,9}\b", given)]
+    return [int(size) for size in re.findall(r"\b\d{1,9}\b", given)]

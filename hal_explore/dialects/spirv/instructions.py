@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from enum import Enum, auto
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self
 
 from xdsl.dialects.builtin import ArrayAttr, FunctionType, IntegerAttr, StringAttr, i1, i32
 from xdsl.ir import Attribute
@@ -25,6 +25,8 @@ from hal_explore.dialects.upstream.arith import shaped_like
 
 
 class Form(Enum):
+    """How an instruction's types are written."""
+
     SAME = auto()
     """`: T`, for the operands and the result."""
     TEST = auto()
@@ -88,10 +90,11 @@ class Instruction(IRDLOperation):
     def print(self, printer: Printer) -> None:
         form, types, results = self.FORM, self.operand_types, self.result_types
         enums = (", " if form is Form.BARRIER else " ").join(
-            f"<{each.data}>" for each in self.enums or ()
+            f"<{enum.data}>" for enum in self.enums or ()
         )
         literals = ("[", self.literals.data, "]") if self.literals else ()
-        write(printer, f" {enums}" * bool(enums))
+        if enums:
+            write(printer, f" {enums}")
         if form is Form.ARROW and literals:
             write(printer, " ", *literals, " ", self.operands)
         elif self.operands:
@@ -126,7 +129,7 @@ def _parse_enum(parser: Parser) -> StringAttr:
 
 def _parse_types(parser: Parser, form: Form, count: int) -> tuple[Sequence[Attribute], Attribute]:
     types = parser.parse_comma_separated_list(parser.Delimiter.NONE, parser.parse_type)
-    first: Any = types[0]
+    first = types[0]
     match form:
         case Form.SAME | Form.TEST:
             return types * count, first if form is Form.SAME else shaped_like(first, i1)
@@ -151,7 +154,7 @@ def _parse_types(parser: Parser, form: Form, count: int) -> tuple[Sequence[Attri
             return parser.raise_error("these are not the types of this op")
 
 
-def literal(number: int) -> ArrayAttr[Any]:
+def literal(number: int) -> ArrayAttr[IntegerAttr]:
     return ArrayAttr([IntegerAttr(number, i32)])
 
 
@@ -164,22 +167,25 @@ _PURE = {
         *"""IAdd ISub IMul SDiv UDiv SMod SRem UMod SNegate FAdd FSub FMul FDiv FMod FRem FNegate Not BitCount
         BitReverse BitwiseAnd BitwiseOr BitwiseXor LogicalAnd LogicalOr LogicalNot LogicalEqual
         LogicalNotEqual Undef""".split(),  # noqa: SIM905
-        *(f"GL.{each}" for each in _GLSL.split()),
+        *(f"GL.{name}" for name in _GLSL.split()),
     ),
     Form.TEST: (
         *("IEqual", "INotEqual", "IsNan", "IsInf"),
-        *(sign + each for sign in "SU" for each in _RELATIONS),
+        *(sign + relation for sign in "SU" for relation in _RELATIONS),
         *(
-            order + each
+            order + relation
             for order in ("FOrd", "FUnord")
-            for each in ("Equal", "NotEqual", *_RELATIONS)
+            for relation in ("Equal", "NotEqual", *_RELATIONS)
         ),
     ),
     Form.EACH: ("ShiftLeftLogical", "ShiftRightLogical", "ShiftRightArithmetic"),
     Form.SELECT: ("Select",),
     Form.CAST: (
         *("Bitcast", "FConvert", "SConvert", "UConvert"),
-        *(f"Convert{each}" for each in ("FToS", "FToU", "SToF", "UToF", "UToPtr", "PtrToU")),
+        *(
+            f"Convert{conversion}"
+            for conversion in ("FToS", "FToU", "SToF", "UToF", "UToPtr", "PtrToU")
+        ),
     ),
     Form.ARROW: ("VectorShuffle",),
     Form.DOT: ("Dot", *(f"{sign}Dot{end}" for sign in ("S", "U", "SU") for end in ("", "AccSat"))),
@@ -190,35 +196,35 @@ _PURE = {
 _ATOMICS = ("And", "Or", "Xor", "IAdd", "ISub", "SMax", "SMin", "UMax", "UMin", "Exchange")
 _GROUP_SUMS = ("FAdd", "FMul", "FMax", "FMin", "IAdd", "IMul", "SMax", "SMin", "UMax", "UMin")
 _WITH_EFFECTS = (
-    ([f"Atomic{each}" for each in _ATOMICS], Form.ATOMIC, ("Scope", "MemorySemantics")),
+    ([f"Atomic{name}" for name in _ATOMICS], Form.ATOMIC, ("Scope", "MemorySemantics")),
     (["AtomicCompareExchange"], Form.ATOMIC, ("Scope", "MemorySemantics", "MemorySemantics")),
     (["ControlBarrier"], Form.BARRIER, ("Scope", "Scope", "MemorySemantics")),
     (["MemoryBarrier"], Form.BARRIER, ("Scope", "MemorySemantics")),
     (
-        [f"GroupNonUniformShuffle{each}" for each in ("", "Xor", "Up", "Down")],
+        [f"GroupNonUniformShuffle{suffix}" for suffix in ("", "Xor", "Up", "Down")],
         Form.EACH,
         ("Scope",),
     ),
-    ([f"GroupNonUniform{each}" for each in _GROUP_SUMS], Form.ARROW, ("Scope", "GroupOperation")),
+    ([f"GroupNonUniform{name}" for name in _GROUP_SUMS], Form.ARROW, ("Scope", "GroupOperation")),
 )
 
 
 _IS_PURE = traits_def(Pure())
 
 
-def _variety(name: str, **members: Any) -> type[Instruction]:
-    """They share one IRDL definition, since making one each would slow every import."""
+def _instruction_class(name: str, **members: object) -> type[Instruction]:
+    """One instruction's class. All share one IRDL definition, since one each would slow the import."""
     return type(name.replace(".", ""), (Instruction,), {"name": f"spirv.{name}", **members})
 
 
 OPS = (
     *(
-        _variety(name, FORM=form, traits=_IS_PURE)
+        _instruction_class(name, FORM=form, traits=_IS_PURE)
         for form, names in _PURE.items()
         for name in names
     ),
     *(
-        _variety(name, FORM=form, ENUMS=enums)
+        _instruction_class(name, FORM=form, ENUMS=enums)
         for names, form, enums in _WITH_EFFECTS
         for name in names
     ),

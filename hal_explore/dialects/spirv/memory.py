@@ -1,6 +1,7 @@
 """Constants, variables, and the ops that reach them."""
 
-from typing import Any, Self
+from collections.abc import Iterable
+from typing import Self, cast
 
 from xdsl.dialects.builtin import ArrayAttr, IntegerAttr, StringAttr, SymbolRefAttr, i32
 from xdsl.ir import Attribute, SSAValue
@@ -19,6 +20,7 @@ from xdsl.parser import Parser, UnresolvedOperand
 from xdsl.printer import Printer
 from xdsl.traits import Pure
 
+from hal_explore.dialects.dense import Dense
 from hal_explore.dialects.spirv.types import PointerType, pointer_to
 from hal_explore.dialects.syntax import optional_clause, parse_colon_type, write, write_clause
 
@@ -32,8 +34,12 @@ class ConstantOp(IRDLOperation):
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
-        value: Any = parser.parse_attribute()
-        type = parser.parse_type() if parser.parse_optional_punctuation(":") else value.type
+        value = parser.parse_attribute()
+        type = (
+            parser.parse_type()
+            if parser.parse_optional_punctuation(":")
+            else cast("IntegerAttr | Dense", value).type
+        )
         return cls.create(properties={"value": value}, result_types=[type])
 
     def print(self, printer: Printer) -> None:
@@ -53,7 +59,7 @@ class GlobalVariableOp(IRDLOperation):
     def parse(cls, parser: Parser) -> Self:
         def numbers() -> Attribute:
             given = parser.parse_comma_separated_list(parser.Delimiter.NONE, parser.parse_integer)
-            return ArrayAttr(IntegerAttr(each, i32) for each in given)
+            return ArrayAttr(IntegerAttr(number, i32) for number in given)
 
         properties: dict[str, Attribute | None] = {"sym_name": parser.parse_symbol_name()}
         properties["slot"] = optional_clause(parser, "bind", numbers)
@@ -72,7 +78,7 @@ class GlobalVariableOp(IRDLOperation):
 
     @property
     def bound_at(self) -> tuple[int, ...]:
-        return tuple(each.value.data for each in self.slot or ())
+        return tuple(number.value.data for number in self.slot or ())
 
 
 @irdl_op_definition
@@ -94,7 +100,7 @@ class VariableOp(IRDLOperation):
     def parse(cls, parser: Parser) -> Self:
         name = optional_clause(parser, "init", parser.parse_unresolved_operand)
         attributes = parser.parse_optional_attr_dict()
-        type: Any = parse_colon_type(parser)
+        type = cast(PointerType, parse_colon_type(parser))
         operands = [parser.resolve_operand(name, type.data.pointee)] if name else []
         return cls.create(operands=operands, result_types=[type], attributes=attributes)
 
@@ -135,11 +141,13 @@ class Access(IRDLOperation):
         )
         notes = parser.parse_optional_comma_separated_list(parser.Delimiter.SQUARE, note)
         attributes = parser.parse_optional_attr_dict()
-        type, is_load = parse_colon_type(parser), cls is LoadOp
-        types = [pointer_to(type, storage), *[type] * (not is_load)]
+        type = parse_colon_type(parser)
+        pointer = pointer_to(type, storage)
+        is_load = cls is LoadOp
+        types = [pointer] if is_load else [pointer, type]
         return cls.create(
             operands=parser.resolve_operands(names, types, parser.pos),
-            result_types=[type] * is_load,
+            result_types=[type] if is_load else [],
             properties={"access": ArrayAttr(notes)} if notes else {},
             attributes=attributes,
         )
@@ -147,12 +155,14 @@ class Access(IRDLOperation):
     @property
     def notes(self) -> list[str | int]:
         """The memory access's flags, then its alignment if it has one."""
-        given: Any = self.access or ()
-        return [each.data if isinstance(each, StringAttr) else each.value.data for each in given]
+        given = cast("Iterable[StringAttr | IntegerAttr]", self.access or ())
+        return [
+            entry.data if isinstance(entry, StringAttr) else entry.value.data for entry in given
+        ]
 
     def print(self, printer: Printer) -> None:
         pointee, storage = _pointer(self.pointer)
-        notes = [f'"{each}"' if isinstance(each, str) else each for each in self.notes]
+        notes = [f'"{note}"' if isinstance(note, str) else note for note in self.notes]
         write(printer, f' "{storage}" ', self.operands, *((" [", notes, "]") if notes else ()))
         printer.print_op_attributes(self.attributes)
         write(printer, " : ", pointee)

@@ -77,9 +77,11 @@ class ModuleOp(IRDLOperation):
         )
 
     def print(self, printer: Printer) -> None:
-        write(printer, *((" ", SymbolRefAttr(self.sym_name)) if self.sym_name else ()))
+        if self.sym_name:
+            write(printer, " ", SymbolRefAttr(self.sym_name))
         write(printer, f" {self.addressing.data} {self.memory.data}")
-        write(printer, *((" requires ", self.requires) if self.requires else ()))
+        if self.requires:
+            write(printer, " requires ", self.requires)
         write_keyword_attributes(printer, self.attributes)
         write_body(printer, self.body)
 
@@ -140,7 +142,7 @@ class ExecutionModeOp(IRDLOperation):
 
     @staticmethod
     def of(function: StringAttr, mode: str, *numbers: int) -> "ExecutionModeOp":
-        values = ArrayAttr(IntegerAttr(each, i32) for each in numbers)
+        values = ArrayAttr(IntegerAttr(number, i32) for number in numbers)
         return ExecutionModeOp.create(
             properties={
                 "function": SymbolRefAttr(function),
@@ -151,11 +153,9 @@ class ExecutionModeOp(IRDLOperation):
 
     @classmethod
     def parse(cls, parser: Parser) -> "ExecutionModeOp":
-        function, mode, numbers = (
-            parser.parse_symbol_name(),
-            parser.parse_str_literal(),
-            list[int](),
-        )
+        function = parser.parse_symbol_name()
+        mode = parser.parse_str_literal()
+        numbers: list[int] = []
         while parser.parse_optional_punctuation(","):
             numbers.append(parser.parse_integer())
         return cls.of(function, mode, *numbers)
@@ -166,12 +166,15 @@ class ExecutionModeOp(IRDLOperation):
             " ",
             self.function,
             " ",
-            [self.mode, *(each.value.data for each in self.numbers)],
+            [self.mode, *(number.value.data for number in self.numbers)],
         )
 
 
 class Construct(IRDLOperation):
-    """Its last block merges. A loop's second block is its header, and its last but one continues."""
+    """A selection or a loop. Its last block is the merge block.
+
+    A loop's second block is its header, and its last but one is its continue block.
+    """
 
     control = opt_prop_def(StringAttr)
     outputs = var_result_def()
@@ -193,7 +196,8 @@ class Construct(IRDLOperation):
 
     def print(self, printer: Printer) -> None:
         write_clause(printer, "control", self.control and self.control.data)
-        write(printer, *((" -> ", self.result_types) if self.results else ()))
+        if self.results:
+            write(printer, " -> ", self.result_types)
         write_body(printer, self.body)
 
 
@@ -224,7 +228,8 @@ def _parse_edge(parser: Parser) -> tuple[Block, Sequence[SSAValue]]:
 
 def _write_edge(printer: Printer, block: Block, passed: Sequence[SSAValue]) -> None:
     printer.print_block_name(block)
-    write(printer, *(("(", passed, " : ", [each.type for each in passed], ")") if passed else ()))
+    if passed:
+        write(printer, "(", passed, " : ", [value.type for value in passed], ")")
 
 
 @irdl_op_definition

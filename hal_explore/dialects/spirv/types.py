@@ -72,7 +72,7 @@ class AnyArrayType(Data[Array], TypeAttribute):
             printer,
             "<" if length is None else f"<{length} x ",
             element,
-            f", stride={stride}" * bool(stride),
+            f", stride={stride}" if stride else "",
             ">",
         )
 
@@ -100,8 +100,8 @@ def _member(parser: AttrParser) -> Member:
 
     type = parser.parse_type()
     notes = parser.parse_optional_comma_separated_list(parser.Delimiter.SQUARE, note) or []
-    offset = next((each for each in notes if isinstance(each, int)), None)
-    return Member(type, offset, tuple(each for each in notes if isinstance(each, str)))
+    offset = next((entry for entry in notes if isinstance(entry, int)), None)
+    return Member(type, offset, tuple(entry for entry in notes if isinstance(entry, str)))
 
 
 @irdl_attr_definition
@@ -132,7 +132,7 @@ class StructType(Data[Struct], TypeAttribute):
         if members is not None:
             write(printer, ", (" if label else "(")
             printer.print_list(members, write_member)
-            write(printer, ")", *(f", {each}" for each in decorations))
+            write(printer, ")", *(f", {decoration}" for decoration in decorations))
         write(printer, ">")
 
 

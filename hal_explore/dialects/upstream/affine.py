@@ -1,8 +1,8 @@
 """`affine.apply`, `min` and `max` over any map, and the evaluation of affine expressions."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import reduce
-from typing import Any, Self, TypeVar
+from typing import Self
 
 from xdsl.dialects.builtin import AffineMapAttr, IndexType
 from xdsl.ir.affine import (
@@ -18,6 +18,7 @@ from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.traits import Pure
 
+from hal_explore.abi.encoding import Number
 from hal_explore.dialects.origin import error_at
 from hal_explore.dialects.syntax import (
     INDEX,
@@ -28,12 +29,10 @@ from hal_explore.dialects.syntax import (
     write,
 )
 
-_Number = TypeVar("_Number")
-
 
 def evaluate(
-    expr: AffineExpr, dims: Sequence[_Number], symbols: Sequence[_Number] = ()
-) -> _Number | int:
+    expr: AffineExpr, dims: Sequence[Number], symbols: Sequence[Number] = ()
+) -> Number | int:
     """An expression's value, for any numbers whose `//` and `%` round down as Python's do.
 
     xDSL's own `eval` would negate them for `ceildiv`, and ours may build IR or stand for ranges.
@@ -47,8 +46,8 @@ def evaluate(
             return symbols[expr.position]
         case _:
             assert isinstance(expr, AffineBinaryOpExpr)
-    lhs: Any = evaluate(expr.lhs, dims, symbols)
-    rhs: Any = evaluate(expr.rhs, dims, symbols)
+    lhs = evaluate(expr.lhs, dims, symbols)
+    rhs = evaluate(expr.rhs, dims, symbols)
     match expr.kind:
         case AffineBinaryOpKind.Add:
             return lhs + rhs
@@ -107,14 +106,19 @@ class MapOp(IRDLOperation):
             write(printer, "[", self.arguments[dims:], "]")
         printer.print_op_attributes(self.attributes)
 
-    def values(self, operands: Sequence[_Number]) -> list[_Number | int]:
+    def values(self, operands: Sequence[Number]) -> list[Number | int]:
         map = self.map.data
         return [
             evaluate(e, operands[: map.num_dims], operands[map.num_dims :]) for e in map.results
         ]
 
-    def pick(self, values: Iterable[Any], least: Any = min, greatest: Any = max) -> Any:
-        """The op's result, given its map's."""
+    def pick(
+        self,
+        values: Iterable[Number],
+        least: Callable[[Number, Number], Number] = min,
+        greatest: Callable[[Number, Number], Number] = max,
+    ) -> Number:
+        """The op's result, from the results of its map."""
         return reduce(greatest if self.name == "affine.max" else least, values)
 
     def verify_(self) -> None:

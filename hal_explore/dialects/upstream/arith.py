@@ -49,7 +49,7 @@ def scalar_of(type: Attribute) -> Attribute:
 
 
 def shaped_like(type: Attribute, element: Attribute) -> Attribute:
-    """`element`, in the vector or tensor that `type` is, if it is one."""
+    """`type` with another element type. For a scalar, that is just `element`."""
     if isinstance(type, VectorType):
         return VectorType(element, type.shape, type.scalable_dims)
     if isinstance(type, TensorType):
@@ -139,7 +139,9 @@ class SelectOp(IRDLOperation):
         write(printer, " ", self.operands)
         printer.print_op_attributes(self.attributes)
         shaped = isinstance(self.condition.type, ShapedType)
-        write(printer, " : ", [self.condition.type] * shaped + [self.result.type])
+        write(
+            printer, " : ", [self.condition.type, self.result.type] if shaped else self.result.type
+        )
 
     def verify_(self) -> None:
         if self.condition.type not in (i1, shaped_like(self.result.type, i1)):

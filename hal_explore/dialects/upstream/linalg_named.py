@@ -2,11 +2,10 @@
 
 from dataclasses import dataclass
 
-from xdsl.dialects.builtin import DenseIntOrFPElementsAttr
 from xdsl.ir import Operation
 from xdsl.ir.affine import AffineDimExpr, AffineExpr, AffineMap
 
-from hal_explore.dialects.dense import dense_array
+from hal_explore.dialects.dense import dense_array, is_dense
 from hal_explore.dialects.origin import error_at
 from hal_explore.dialects.shapes import shape_of
 
@@ -33,7 +32,7 @@ class Named:
         if terms[-1] == "*":
             identity = AffineMap.identity(len(shape_of(op.operands[-1].type)))
             scalar = AffineMap(identity.num_dims, 0, ())
-            return [identity if shape_of(each.type) else scalar for each in op.operands]
+            return [identity if shape_of(operand.type) else scalar for operand in op.operands]
         if self.windowed:
             terms[1] = "".join(c.upper() if c in _SPATIAL else c for c in terms[1])
         loops = list(dict.fromkeys(terms[-1] + terms[1] + "".join(terms)))
@@ -50,9 +49,9 @@ def _steps(op: Operation, key: str, count: int) -> list[int]:
     given = op.get_attr_or_prop(key)
     if given is None or not count:
         return [1] * count
-    if not isinstance(given, DenseIntOrFPElementsAttr) or shape_of(given.get_type()) != (count,):
+    if not is_dense(given) or shape_of(given.get_type()) != (count,):
         raise error_at(op, f"{key} must be a dense list of {count} integers")
-    return [int(step) for step in dense_array(given)]  # pyright: ignore[reportUnknownArgumentType]
+    return [int(step) for step in dense_array(given)]
 
 
 _CONTRACTIONS = {
@@ -145,8 +144,10 @@ _POOLED = {
 
 
 def _pool(axes: str, kind: str) -> Named:
-    window = "".join(each for each in axes if each in _SPATIAL)
-    return Named(f"{axes},{window},{axes}", _BINARY["add" if kind == "sum" else kind], True)
+    window = "".join(axis for axis in axes if axis in _SPATIAL)
+    return Named(
+        f"{axes},{window},{axes}", _BINARY["add" if kind == "sum" else kind], windowed=True
+    )
 
 
 NAMED = {
@@ -156,9 +157,12 @@ NAMED = {
         ("copy", Named("*,*", "copy")),
         *ELEMENTWISE.items(),
         *((name, Named(terms, "multiply")) for name, terms in _CONTRACTIONS.items()),
-        *((name, Named(terms, "multiply", True)) for name, terms in _CONVOLUTIONS.items()),
+        *((name, Named(terms, "multiply", windowed=True)) for name, terms in _CONVOLUTIONS.items()),
         *(
-            (f"{name}_q", Named(",,,".join(_CONVOLUTIONS[name].rsplit(",", 1)), "multiply", True))
+            (
+                f"{name}_q",
+                Named(",,,".join(_CONVOLUTIONS[name].rsplit(",", 1)), "multiply", windowed=True),
+            )
             for name in _QUANTIZED
         ),
         *(

@@ -1,8 +1,9 @@
 """Memref ops in today's syntax and in older ones, which put their settings in `{...}`."""
 
-from typing import Any, Self, cast
+from typing import Self, cast
 
 from xdsl.dialects.builtin import (
+    AnyDenseElement,
     DenseIntOrFPElementsAttr,
     DenseResourceAttr,
     IndexType,
@@ -15,6 +16,7 @@ from xdsl.dialects.builtin import (
     VectorType,
     i64,
 )
+from xdsl.dialects.memref import GetGlobalOp
 from xdsl.ir import Attribute, Operation
 from xdsl.irdl import (
     AttrSizedOperandSegments,
@@ -73,7 +75,8 @@ class Access(IRDLOperation):
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
-        is_store, is_vector = issubclass(cls, StoreOp), cls.name.startswith("vector.")
+        is_store = issubclass(cls, StoreOp)
+        is_vector = cls.name.startswith("vector.")
         names = [parser.parse_unresolved_operand()]
         if is_store:
             parser.parse_punctuation(",")
@@ -90,7 +93,9 @@ class Access(IRDLOperation):
         if is_vector:
             parser.parse_punctuation(",")
         moved = parser.parse_type() if is_vector else memref.element_type
-        operands = parser.resolve_operands(names, [moved] * is_store + [memref], parser.pos)
+        operands = parser.resolve_operands(
+            names, [moved, memref] if is_store else [memref], parser.pos
+        )
         return cls.create(
             operands=[*operands, *indices],
             result_types=[] if is_store else [moved],
@@ -101,19 +106,15 @@ class Access(IRDLOperation):
     def print(self, printer: Printer) -> None:
         assert isinstance(self, LoadOp | StoreOp)
         is_vector = self.name.startswith("vector.")
-        write(
-            printer,
-            " ",
-            [self.value] * isinstance(self, StoreOp) + [self.memref],
-            "[",
-            self.indices,
-            "]",
-        )
+        operands = [self.value, self.memref] if isinstance(self, StoreOp) else [self.memref]
+        write(printer, " ", operands, "[", self.indices, "]")
         for hint, value in self.properties.items():
             text = str(value).partition(" :")[0]
             printer.print_string(f" {hint} = {text}" if is_vector else f" {hint}({text})")
         printer.print_op_attributes(self.attributes)
-        write(printer, " : ", [self.memref.type] + [self.value.type] * is_vector)
+        write(printer, " : ", self.memref.type)
+        if is_vector:
+            write(printer, ", ", self.value.type)
 
     def verify_(self) -> None:
         assert isinstance(self, LoadOp | StoreOp)
@@ -175,13 +176,9 @@ class AllocOp(IRDLOperation):
         )
 
     def print(self, printer: Printer) -> None:
-        write(
-            printer,
-            "(",
-            self.dynamic_sizes,
-            ")",
-            *(("[", self.symbols, "]") if self.symbols else ()),
-        )
+        write(printer, "(", self.dynamic_sizes, ")")
+        if self.symbols:
+            write(printer, "[", self.symbols, "]")
         _print_alignment_and_attributes(self, printer)
         write(printer, " : ", self.memref.type)
 
@@ -223,7 +220,9 @@ class GlobalOp(IRDLOperation):
             case "uninitialized":
                 return UnitAttr()
             case "dense":
-                return parser.parse_dense_int_or_fp_elements_attr(tensor)  # pyright: ignore
+                return parser.parse_dense_int_or_fp_elements_attr(
+                    cast("TensorType[AnyDenseElement]", tensor)
+                )
             case _:
                 with parser.in_angle_brackets():
                     handle = parser.expect(
@@ -234,14 +233,9 @@ class GlobalOp(IRDLOperation):
     def print(self, printer: Printer) -> None:
         if self.sym_visibility:
             write(printer, " ", self.sym_visibility)
-        write(
-            printer,
-            " constant" * bool(self.constant),
-            " ",
-            SymbolRefAttr(self.sym_name),
-            " : ",
-            self.type,
-        )
+        if self.constant:
+            write(printer, " constant")
+        write(printer, " ", SymbolRefAttr(self.sym_name), " : ", self.type)
         match self.initial_value:
             case DenseIntOrFPElementsAttr() as dense:
                 printer.print_string(f" = {dense_text(dense)}")  # pyright: ignore[reportUnknownArgumentType]
@@ -249,19 +243,17 @@ class GlobalOp(IRDLOperation):
                 printer.print_string(" = ")
                 resource.print_without_type(printer)
             case other:
-                printer.print_string(" = uninitialized" * bool(other))
+                printer.print_string(" = uninitialized" if other else "")
         _print_alignment_and_attributes(self, printer)
 
 
 MAX_CONSTANT_BYTES = 1 << 26
 
 
-def table_bytes(function: Any, use: Any) -> bytes:
+def table_bytes(function: Operation, use: GetGlobalOp) -> bytes:
     """The contents of the constant that a `memref.get_global` names."""
-    table, type = (
-        global_named(function, use.name_.root_reference.data),
-        stored_type(use.memref.type),
-    )
+    table = global_named(function, use.name_.root_reference.data)
+    type = stored_type(use.memref.type)
     assert table is not None
     assert type is not None
     values = dense_array(table.initial_value)  # pyright: ignore[reportArgumentType]
@@ -323,7 +315,7 @@ class AssumeAlignmentOp(IRDLOperation):
         type = _parse_memref_type(parser)
         return cls.create(
             operands=[parser.resolve_operand(name, type)],
-            result_types=[type] * has_result,
+            result_types=[type] if has_result else [],
             properties={"alignment": alignment},
             attributes=attributes,
         )

@@ -55,7 +55,7 @@ class TilingOp(IRDLOperation):
 
     def verify_(self) -> None:
         assert isinstance(self, PackOp | UnpackOp)
-        plain, tiled = (len(shape_of(each.type)) for each in (self.source, self.dest))
+        plain, tiled = (len(shape_of(operand.type)) for operand in (self.source, self.dest))
         if isinstance(self, UnpackOp):
             plain, tiled = tiled, plain
         positions, order = self.tiled_axes, self.outer_axes(plain)

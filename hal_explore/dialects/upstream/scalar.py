@@ -1,6 +1,6 @@
 """`arith` and `math` ops that xDSL lacks, and the `complex` dialect."""
 
-from typing import Any, ClassVar
+from typing import ClassVar, Self
 
 from xdsl.dialects import arith
 from xdsl.dialects.builtin import AnyFloat, ArrayAttr, ComplexType, FloatAttr, i1
@@ -78,7 +78,7 @@ class OneTypeOp(_ScalarOp):
         return (self.outputs if self.name == "complex.create" else self.inputs)[0].type
 
     @classmethod
-    def parse(cls, parser: Parser) -> Any:
+    def parse(cls, parser: Parser) -> Self:
         names = parser.parse_comma_separated_list(
             parser.Delimiter.NONE, parser.parse_unresolved_operand
         )
@@ -178,7 +178,7 @@ class ComplexConstantOp(_PureOp):
     assembly_format = "$value attr-dict `:` type($result)"
 
     def verify_(self) -> None:
-        if [each.type for each in self.value] != [part_of(self.result.type)] * 2:
+        if [part.type for part in self.value] != [part_of(self.result.type)] * 2:
             raise error_at(self, f"a constant of {self.result.type} is a list of its two parts")
 
 

@@ -82,7 +82,7 @@ class PadOp(IRDLOperation):
     def verify_(self) -> None:
         block, rank = self.body.block, len(shape_of(self.source.type))
         ranks = (self.static_low, self.static_high, block.args, shape_of(self.result.type))
-        if any(len(each) != rank for each in ranks):
+        if any(len(per_axis) != rank for per_axis in ranks):
             raise error_at(self, f"low, high, the body's arguments and the result need rank {rank}")
         _verify_yield(self, block)
 
@@ -207,9 +207,12 @@ class IndexedOp(IRDLOperation):
         )
 
     def print(self, printer: Printer) -> None:
-        write(printer, " ", self.source, *(" into ", self.whole) * isinstance(self, ScatterOp))
+        write(printer, " ", self.source)
+        if isinstance(self, ScatterOp):
+            write(printer, " into ", self.whole)
         write(printer, "[", self.indices, f"] {self.KEYWORD}([", integers_in(self.dims), "])")
-        write(printer, " unique" * bool(self.unique))
+        if self.unique:
+            write(printer, " unique")
         printer.print_op_attributes(self.attributes)
         write(printer, " : (", self.operand_types, ") -> ", self.result.type)
 

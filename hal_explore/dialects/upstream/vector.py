@@ -9,7 +9,6 @@ from xdsl.dialects.builtin import (
     DenseArrayBase,
     IndexType,
     IntegerAttr,
-    TensorType,
     VectorType,
     i1,
     i64,
@@ -36,7 +35,7 @@ from xdsl.traits import Pure
 
 from hal_explore.dialects.opaque import UNKNOWN_TYPE
 from hal_explore.dialects.origin import error_at
-from hal_explore.dialects.shapes import element_of, shape_of
+from hal_explore.dialects.shapes import element_of, is_tensor, shape_of
 from hal_explore.dialects.slices import integers_in
 from hal_explore.dialects.syntax import parse_colon_type, parse_indices, write
 
@@ -117,30 +116,24 @@ class TransferOp(IRDLOperation):
         second = parser.parse_type()
         types = [first, second if writes else element_of(first), UNKNOWN_TYPE][: max(len(names), 2)]
         a, b, *mask = parser.resolve_operands(names, types, parser.pos)
-        is_tensor = isinstance(second, TensorType)
+        written = [second] if is_tensor(second) else []
         return cls.build(
             operands=[a, b, indices, mask] if writes else [a, indices, b, mask],
             properties={key: attributes.pop(key, None) for key in ("in_bounds", "permutation_map")},
             attributes=attributes,
-            result_types=[[second] * is_tensor if writes else second],
+            result_types=[written if writes else second],
         )
 
     def print(self, printer: Printer) -> None:
         assert isinstance(self, TransferReadOp | TransferWriteOp)
-        mask = [self.mask] if self.mask else []
         if isinstance(self, TransferReadOp):
-            before, after, types = (
-                [self.base],
-                [self.padding, *mask],
-                [self.base.type, self.vector.type],
-            )
+            write(printer, " ", self.base, "[", self.indices, "], ", self.padding)
+            types = [self.base.type, self.vector.type]
         else:
-            before, after, types = (
-                [self.vector, self.base],
-                mask,
-                [self.vector.type, self.base.type],
-            )
-        write(printer, " ", before, "[", self.indices, "]", ", " * bool(after), after)
+            write(printer, " ", [self.vector, self.base], "[", self.indices, "]")
+            types = [self.vector.type, self.base.type]
+        if self.mask:
+            write(printer, ", ", self.mask)
         shown = {
             key: value for key, value in self.properties.items() if key != "operandSegmentSizes"
         }

@@ -107,10 +107,12 @@ def _windows_math(module: llvm.ModuleRef) -> dict[str, int | None]:
     A search of the process may come first to the obsolete `msvcrt`, whose results differ.
     """
     library = ctypes.cdll.ucrtbase
+    functions = cast(Iterable[llvm.ValueRef], module.functions)
+    called = [cast(str, function.name) for function in functions if function.is_declaration]
     return {
-        function.name: ctypes.cast(library[function.name], ctypes.c_void_p).value
-        for function in cast(Iterable[llvm.ValueRef], module.functions)
-        if function.is_declaration and hasattr(library, function.name)
+        name: ctypes.cast(library[name], ctypes.c_void_p).value
+        for name in called
+        if hasattr(library, name)
     }
 
 
