@@ -78,8 +78,10 @@ class Diff:
         )
         yield from (Row(i, i, False) for i in range(head))
         a, b = (
-            _squeezed("\n".join(x[head : len(x) - tail])).split("\n")[: len(x) - tail - head]
-            for x in (old, new)
+            _squeezed("\n".join(lines[head : len(lines) - tail])).split("\n")[
+                : len(lines) - tail - head
+            ]
+            for lines in (old, new)
         )
         blocks = [] if len(a) * len(b) > _MOST_CELLS else Indel.opcodes(a, b).as_matching_blocks()
         names: dict[str, str] = {}
@@ -94,7 +96,9 @@ class Diff:
             i, j = start_a + size, start_b + size
         # The same text may now mean other values, up to the end of the region that changed.
         is_in_reach = any(name != now for name, now in names.items())
-        depth = min((_indent(x) for x in old[head : len(old) - tail] if "%" in x), default=0)
+        depth = min(
+            (_indent(line) for line in old[head : len(old) - tail] if "%" in line), default=0
+        )
         for row in (Row(len(old) - k, len(new) - k, False) for k in range(tail, 0, -1)):
             if is_in_reach and (line := old[row.old or 0]).lstrip().startswith("}"):
                 is_in_reach = _indent(line) >= depth
@@ -120,8 +124,8 @@ class Diff:
     def marked(self, row: Row) -> tuple[list[tuple[str, bool]], list[tuple[str, bool]]]:
         """The two lines in pieces, each with whether it differs."""
         lines = [
-            "" if n is None else x[n][:_LONGEST_LINE]
-            for n, x in ((row.old, self.old), (row.new, self.new))
+            "" if n is None else side[n][:_LONGEST_LINE]
+            for n, side in ((row.old, self.old), (row.new, self.new))
         ]
         if row.old is None or row.new is None or not row.is_changed:
             return [(lines[0], False)], [(lines[1], False)]

@@ -118,10 +118,18 @@ class Stages:
             root = self.dumps[earlier].root
             if root.kind == part.kind == "executable" and root.name != part.name:
                 continue
-            found = [Version(earlier, x) for x in self.root(earlier).walk() if x.is_same(part)]
+            found = [
+                Version(earlier, inner)
+                for inner in self.root(earlier).walk()
+                if inner.is_same(part)
+            ]
             found = [version for version in found if self._may_be_in(version, variant)]
             if part.kind == "module":  # An executable and its kernel may have one name.
-                alike = [x for x in found if _has_executables(x.part) == _has_executables(part)]
+                alike = [
+                    version
+                    for version in found
+                    if _has_executables(version.part) == _has_executables(part)
+                ]
                 found = alike or found
             if is_unplaced and (root.kind == "variant" or self.variants.is_contested(earlier)):
                 later += found
@@ -149,7 +157,8 @@ class Stages:
         """
         later = self._dumps_of(namesakes[0].part, namesakes[0].dump, stop)
         different = {
-            self.dumps[x.dump].content: x for x in reversed([*islice(later, _DUMPS_TRIED)])
+            self.dumps[version.dump].content: version
+            for version in reversed([*islice(later, _DUMPS_TRIED)])
         }
         recent = sorted(different.values(), key=lambda version: -version.dump)
         candidates = [*recent[: _TWINS_TRIED * len(namesakes)], *namesakes]

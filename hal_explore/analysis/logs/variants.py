@@ -48,7 +48,7 @@ class Variants:
         first = next(n for n in self._outer if self._dumps[n].root.kind == "variant")
         earlier = reversed(self._outer[: bisect_left(self._outer, first)])
         return next(
-            (n for n in earlier if any(x.kind == "variant" for x in self._root(n).walk())), 0
+            (n for n in earlier if any(part.kind == "variant" for part in self._root(n).walk())), 0
         )
 
     @cached_property

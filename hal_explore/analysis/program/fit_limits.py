@@ -110,7 +110,9 @@ def _subgroup_size(
 ) -> Iterator[Requirement]:
     """Check an export's own subgroup size, or the target's if the code uses subgroup or matrix ops."""
     given = (entry.export.op.get_attr_or_prop("subgroup_size") for entry in entries)
-    choices = [[size] for size in sorted({x.value.data for x in given if isa(x, IntegerAttr)})]
+    choices = [
+        [size] for size in sorted({attr.value.data for attr in given if isa(attr, IntegerAttr)})
+    ]
     keys = {feature.key for feature in environment.required_features(variant)}
     if not choices and keys & {"subgroup.ops", "coopmatrix.ops"}:
         choices = [environment.subgroup_sizes(variant)]
@@ -171,7 +173,10 @@ def _count_for(
     block = export.op.count.blocks.first
     if block is None and workload is not None:
         work = [*workload, *map(Interval.of, (1, 1, 1))]
-        return [(x + (size - 1)) // size for x, size in zip(work, export.op.size, strict=False)]
+        return [
+            (extent + (size - 1)) // size
+            for extent, size in zip(work, export.op.size, strict=False)
+        ]
     if block is None or not isinstance(block.last_op, ReturnOp) or len(block.last_op.operands) != 3:
         return None, None, None
     arguments = (argument for argument in block.args if argument.type == INDEX)
@@ -208,14 +213,18 @@ def _storage_range(entries: Sequence[Entry], limit: int | None) -> Requirement:
 def _offset_alignment(entries: Sequence[Entry], demanded: int) -> Requirement:
     """Check the alignment that the subspans declare, and the offsets that the host program binds."""
     subject = "offset alignment"
-    promised = math.gcd(*(x.alignment or 0 for entry in entries for x in entry.export.subspans))
+    promised = math.gcd(
+        *(subspan.alignment or 0 for entry in entries for subspan in entry.export.subspans)
+    )
     if promised % demanded:
         problem = (
             f"its bindings are aligned to {promised} bytes, "
             f"but the device's offset alignment is {demanded}"
         )
         return Requirement(subject, promised, demanded, problem)
-    placed = [(x.offset, site) for entry in entries for site in entry.sites for x in site.bindings]
+    placed = [
+        (bound.offset, site) for entry in entries for site in entry.sites for bound in site.bindings
+    ]
     actual = math.gcd(*(offset.exact or 0 for offset, _ in placed))
     for offset, site in placed:
         if (offset.exact or 0) % demanded:
@@ -235,7 +244,9 @@ def _offset_alignment(entries: Sequence[Entry], demanded: int) -> Requirement:
 
 def _has_known_offsets(entry: Entry) -> bool:
     subspans = entry.export.subspans
-    if not entry.export.layout.bindings or (subspans and all(x.alignment for x in subspans)):
+    if not entry.export.layout.bindings or (
+        subspans and all(subspan.alignment for subspan in subspans)
+    ):
         return True
     offsets = [bound.offset.exact for site in entry.sites for bound in site.bindings]
     return bool(offsets) and None not in offsets
