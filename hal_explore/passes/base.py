@@ -22,7 +22,7 @@ class KernelPass(ModulePass):
     """A pass over each exported function, and each other public one that uses the interface."""
 
     SWEEPS: ClassVar[bool] = True
-    """Whether it also erases all that nothing uses."""
+    """Whether dead ops are erased after the pass."""
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for function in kernel_functions(op):

@@ -28,7 +28,7 @@ def retype(function: Function, convert: Callable[[Attribute], Attribute]) -> Non
 
 
 def ops_in(root: Operation) -> list[Operation]:
-    """All the ops nested in one, each before those nested in it.
+    """All the ops nested in `root`, in pre-order.
 
     It is a list, so it is safe to rewrite while iterating, and faster than the generators of `walk`.
     """
@@ -55,7 +55,7 @@ def replace(op: Operation, results: Sequence[Term | SSAValue] = ()) -> None:
 
 
 def wrap_result(b: Builder, op: Operation, wrap: Callable[[Term], Term]) -> None:
-    """Give the users of an op's one result what `wrap` builds from it."""
+    """Replace the existing uses of an op's only result with `wrap(result)`."""
     (result,) = op.results
     assert op.next_op is not None
     uses = list(result.uses)

@@ -1,4 +1,7 @@
-"""Measures tensors, memrefs, slices and loops, building what is only known at run time."""
+"""Shapes of tensors, memrefs, slices and loop nests.
+
+An extent is an `int` if it is static. Otherwise these functions insert the ops that compute it.
+"""
 
 import math
 from collections.abc import Sequence
@@ -51,7 +54,7 @@ def row_major_strides(extents: Sequence[Extent]) -> list[Extent]:
 
 
 def unravelled(b: Builder, position: Extent, extents: Sequence[Extent]) -> list[Extent]:
-    """The indices of the element at a place in row-major order."""
+    """The indices of the element at a position in row-major order."""
     indices: list[Extent] = []
     for extent in reversed(extents):
         divisor = b.maximum(extent, 1)
@@ -61,7 +64,7 @@ def unravelled(b: Builder, position: Extent, extents: Sequence[Extent]) -> list[
 
 
 def groups_of(op: ExpandOp | CollapseOp) -> list[list[int]]:
-    """Which dimensions of the larger rank make each of the smaller."""
+    """For each dimension of the collapsed shape, the dimensions of the expanded shape in it."""
     return [[axis.value.data for axis in group] for group in op.reassociation]
 
 
@@ -80,7 +83,7 @@ def kept_axes(op: Operation) -> list[int]:
 
 
 def indices_in_whole(b: Builder, op: Operation, at: Sequence[Extent]) -> list[Extent]:
-    """Where an element of an op's slice is in what it is a slice of."""
+    """Convert indices in an op's slice to indices in the whole tensor."""
     offsets, _, strides = map(b.extents, slice_of(op)[0])
     for axis, index in zip(kept_axes(op), at, strict=True):
         offsets[axis] = offsets[axis] + index * strides[axis]
@@ -90,7 +93,7 @@ def indices_in_whole(b: Builder, op: Operation, at: Sequence[Extent]) -> list[Ex
 def indices_in_slice(
     b: Builder, op: Operation, at: Sequence[Extent]
 ) -> tuple[Condition, list[Extent]]:
-    """Whether an op's slice has an element of what it is a slice of, and where it has it."""
+    """Whether the whole tensor's element `at` is in the op's slice, and its indices in the slice."""
     inner: list[Extent] = []
     tests: list[Condition] = []
     for index, offset, size, stride in zip(at, *map(b.extents, slice_of(op)[0]), strict=True):
@@ -144,7 +147,7 @@ def padding_of(b: Builder, op: tensor.PadOp) -> tuple[list[Extent], list[Extent]
 
 
 def loop_extents(b: Builder, op: StructuredOp) -> list[Extent]:
-    """How often each loop runs, from an operand that it indexes directly; a static one if any."""
+    """The trip count of each loop, from an operand that it indexes directly. Static ones win."""
     maps = op.maps
     found: dict[int, Extent] = {}
     for operand, map in zip(op.operands, maps, strict=True):
@@ -159,13 +162,13 @@ def loop_extents(b: Builder, op: StructuredOp) -> list[Extent]:
 
 
 def loops_of(map: AffineMap) -> list[int] | None:
-    """The loop behind each index, if each is a loop of its own."""
+    """The loop that is each of the map's results, or None unless they are distinct plain loops."""
     loops = [expr.position for expr in map.results if isinstance(expr, AffineDimExpr)]
     return loops if len(set(loops)) == len(map.results) else None
 
 
 def loops_in(map: AffineMap) -> set[int]:
-    """All that its indices depend on."""
+    """The loops that the map's results depend on."""
     return {loop for expr in map.results for loop in expr.used_dims()}
 
 

@@ -1,7 +1,6 @@
 """Builds tensors, memrefs and `linalg.generic`s."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
 
 from xdsl.dialects.builtin import (
     AffineMapAttr,
@@ -56,20 +55,27 @@ def store(b: Builder, value: Term, target: SSAValue, indices: Sequence[Extent]) 
 
 
 def _tile_access(
-    kind: type[kernel.TileAccess],
     b: Builder,
-    where: tuple[SSAValue, Sequence[Extent], Sequence[Sequence[Extent]], Sequence[Extent]],
-    stored: Sequence[SSAValue],
-    loaded: Sequence[Attribute],
+    kind: type[kernel.TileAccess],
+    memory: SSAValue,
+    indices: Sequence[Extent],
+    steps: Sequence[Sequence[Extent]],
+    valid: Sequence[Extent],
+    *,
+    stored: Sequence[SSAValue] = (),
+    result_types: Sequence[Attribute] = (),
 ) -> kernel.TileAccess:
-    source, indices = where[0], [b.value(index) for index in where[1]]
-    steps, valid = mixed(step for row in where[2] for step in row), mixed(where[3])
+    at = [b.value(index) for index in indices]
+    flat_steps = mixed(step for row in steps for step in row)
+    counts = mixed(valid)
     properties = {
-        "static_steps": integer_array(static_of(steps)),
-        "static_valid": integer_array(static_of(valid)),
+        "static_steps": integer_array(static_of(flat_steps)),
+        "static_valid": integer_array(static_of(counts)),
     }
-    operands = [*stored, source, indices, dynamic_of(steps), dynamic_of(valid)]
-    return b.insert(segmented(kind, operands=operands, properties=properties, result_types=loaded))
+    operands = [*stored, memory, at, dynamic_of(flat_steps), dynamic_of(counts)]
+    return b.insert(
+        segmented(kind, operands=operands, properties=properties, result_types=result_types)
+    )
 
 
 def load_tile(
@@ -80,9 +86,13 @@ def load_tile(
     valid: Sequence[Extent],
     type: Attribute,
 ) -> Term:
-    return b.term(
-        _tile_access(kernel.LoadOp, b, (source, indices, steps, valid), [], [type]).results[0]
-    )
+    """Load a vector.
+
+    For each of its dimensions, `steps` says how far each index moves from one element to the next,
+    and `valid` how many elements are in bounds.
+    """
+    op = _tile_access(b, kernel.LoadOp, source, indices, steps, valid, result_types=[type])
+    return b.term(op.results[0])
 
 
 def store_tile(
@@ -93,13 +103,14 @@ def store_tile(
     steps: Sequence[Sequence[Extent]],
     valid: Sequence[Extent],
 ) -> None:
-    _tile_access(kernel.StoreOp, b, (target, indices, steps, valid), [value.value], [])
+    """Store the valid elements of a vector. See `load_tile`."""
+    _tile_access(b, kernel.StoreOp, target, indices, steps, valid, stored=[value.value])
 
 
 def flat_workgroup(b: Builder) -> tuple[Extent, Extent]:
-    """This workgroup's number and the count, over all three dimensions."""
-    number: Any = 0
-    count: Any = 1
+    """This workgroup's linear id, and the number of workgroups in all three dimensions."""
+    number: Extent = 0
+    count: Extent = 1
     for axis in (2, 1, 0):
         id, along = (
             b.op(f"hal.interface.workgroup.{q}", dimension=index_attr(axis))
@@ -161,7 +172,7 @@ def copy(
 def tabulate(
     b: Builder, target: SSAValue, element: Callable[[list[Term]], Term]
 ) -> linalg.GenericOp:
-    """Set each element from its indices."""
+    """A generic that sets each element of `target` to `element(indices)`."""
     loops = range(rank_of(target))
     identity = AffineMap.identity(len(loops))
     return generic(

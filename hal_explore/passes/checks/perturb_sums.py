@@ -52,7 +52,7 @@ class PerturbSums(KernelPass):
         output = [b.term(0, i32), *(b.convert(loop_index(b, loop), i32) for loop in parallel)]
 
         def random(stream: int) -> Term:
-            """The same for all the terms of one sum, so that they add up."""
+            """Noise that is the same for all the terms of one sum, so that their errors add up."""
             return b.convert(noise(b, output, stream, self.trial), type)
 
         totals = op.body.block.args[len(op.inputs) :]

@@ -1,6 +1,5 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from xdsl.dialects import tensor as stock_tensor
 from xdsl.dialects.builtin import UnitAttr
@@ -32,13 +31,14 @@ class ReportFaults(KernelPass):
     name = "kernel-report-faults"
 
     is_first: bool = False
-    """Whether all the allocations are still the author's."""
+    """Whether this run comes before bufferization, so that every allocation is to be watched."""
 
     def rewrite(self, function: Function, b: Builder) -> None:
         checks: list[kernel.CheckOp] = []
         for op in ops_in(function):
             if isinstance(op, kernel.CheckOp):
-                checks += [op] * (kernel.BOUNDS in op.attributes)
+                if kernel.BOUNDS in op.attributes:
+                    checks.append(op)
             elif not op.name.startswith("arith."):
                 report_unwritten(b.before(op), op)
                 _report_bounds(b, op, checks)
@@ -48,7 +48,10 @@ class ReportFaults(KernelPass):
 
 
 def _report_bounds(b: Builder, op: Operation, checks: Sequence[kernel.CheckOp]) -> None:
-    """`op` follows the checks, but theirs may have been erased as unused, or be further on."""
+    """Turn checks into reports. `op` is the next op, which need not be the one they guard.
+
+    That one may have been erased as unused, or may come later.
+    """
     of_elements = [check for check in checks if kernel.ELEMENT in check.attributes]
     skipping = [check for check in of_elements if check.location == op.location]
     for check in checks:
@@ -78,10 +81,10 @@ def _report_bounds(b: Builder, op: Operation, checks: Sequence[kernel.CheckOp]) 
 
 
 def _bytes(b: Builder, op: Operation) -> kernel.Bytes | None:
-    """From the first element that the op asks for to the last."""
+    """The bytes from the first element that the op accesses to the last."""
     if isinstance(op, _ELEMENT_ACCESSES):
         whole = op.tensor if isinstance(op, stock_tensor.ExtractOp) else op.memref
-        first: list[Any] = b.extents(op.indices)
+        first: list[Extent] = b.extents(op.indices)
         shape = shape_of((op.results or op.operands)[0].type)
         sizes, strides = [*[1] * len(first), *shape][len(shape) :], [1] * len(first)
     elif isinstance(op, _SLICES):
@@ -100,7 +103,7 @@ def _bytes(b: Builder, op: Operation) -> kernel.Bytes | None:
     return kernel.Bytes(binding, start * bits // 8 + b.extent(subspan.byte_offset or 0), length)
 
 
-def _position(b: Builder, value: SSAValue, at: Sequence[Extent]) -> tuple[SSAValue, Any]:
+def _position(b: Builder, value: SSAValue, at: Sequence[Extent]) -> tuple[SSAValue, Extent]:
     """The subspan or allocation that a value is a view of, and an element's place in it."""
     op = value.owner
     if isinstance(op, memref.CastOp | memref.AssumeAlignmentOp):

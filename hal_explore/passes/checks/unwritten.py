@@ -8,7 +8,6 @@ any gap is among them.
 import itertools
 import math
 from collections.abc import Sequence
-from typing import Any
 
 from xdsl.dialects import tensor as stock_tensor
 from xdsl.dialects.builtin import i1
@@ -66,11 +65,11 @@ def _reads_all(op: Operation, operand: int) -> bool:
     return operand == 0 and isinstance(op, _READ_ALL_OF_FIRST)
 
 
-def _count(b: Builder, value: SSAValue) -> Any:
+def _count(b: Builder, value: SSAValue) -> Extent:
     return math.prod(extents_of(b, value))
 
 
-def _unwritten_count(b: Builder, value: SSAValue) -> Any:
+def _unwritten_count(b: Builder, value: SSAValue) -> Extent | None:
     """At least this many of a tensor's elements come from a `tensor.empty`. None if none can."""
     match op := value.owner:
         case tensor.EmptyOp():
@@ -91,7 +90,7 @@ def _unwritten_count(b: Builder, value: SSAValue) -> Any:
 
 
 def _first_gap(b: Builder, value: SSAValue) -> tuple[Condition, Extent]:
-    """Whether an element at an edge is unwritten, and the place of one that is."""
+    """Whether any element next to an insert is unwritten, and the linear index of one that is."""
     while isinstance(value.owner, _RESHAPES):
         value = value.owner.operands[0]
     extents = extents_of(b, value)
@@ -100,17 +99,16 @@ def _first_gap(b: Builder, value: SSAValue) -> tuple[Condition, Extent]:
         [index for index in indices if is_inside(b, [index], [extent]) is not False]
         for indices, extent in zip(edges, extents, strict=True)
     ]
-    has_gap, first = False, 0
+    has_gap: Condition = False
+    first: Extent = 0
     for at in itertools.islice(itertools.product(*edges), _MOST_ELEMENTS_TESTED):
         is_gap = b.all([is_inside(b, at, extents), _is_unwritten(b, value, at)])
-        has_gap, first = (
-            b.any([has_gap, is_gap]),
-            b.select(is_gap, linear_index(at, extents), first),
-        )
+        has_gap = b.any([has_gap, is_gap])
+        first = b.select(is_gap, linear_index(at, extents), first)
     return has_gap, first
 
 
-def _edges(b: Builder, value: SSAValue, axis: int) -> list[Any]:
+def _edges(b: Builder, value: SSAValue, axis: int) -> list[Extent]:
     """The indices along an axis at which a run of unwritten elements may start."""
     match op := value.owner:
         case stock_tensor.InsertSliceOp():
@@ -140,7 +138,7 @@ def _edges(b: Builder, value: SSAValue, axis: int) -> list[Any]:
 
 
 def _is_unwritten(b: Builder, value: SSAValue, at: Sequence[Extent]) -> Condition:
-    """Of an element that is inside the tensor."""
+    """Whether the element `at`, which must be in bounds, comes from a `tensor.empty`."""
     match op := value.owner:
         case tensor.EmptyOp():
             return True

@@ -1,8 +1,17 @@
-"""For a checked run: stamps the shadows of `abi/shadow.py` at each access, and reports what they show."""
+"""For a checked run: instruments each load and store to find races and uninitialized reads.
+
+Each binding gets *shadows* (`abi/shadow.py`): arrays with one stamp for each granule of its memory.
+One records which workgroup read the granule, and one which workgroup wrote it, and at which line.
+An access first compares the stamps with its own workgroup, and then leaves its own stamp. A vector
+access tests a whole row at once, and goes element by element only if some lane looks wrong.
+
+An allocation's shadow says only whether each element has been written. Last, each `kernel.report`
+becomes a counter in a table, with the details of its first occurrence.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import cast
 
 from xdsl.dialects.builtin import MemRefType, StringAttr, UnitAttr, VectorType, i1, i32, i64
 from xdsl.ir import Attribute, Operation, SSAValue
@@ -42,7 +51,7 @@ class Site:
 class Watched:
     sites: Sequence[Site]
     shadows: Sequence[tuple[int, bool]]
-    """Each one's flat index, and whether it is of writers. They are bound last, after the table."""
+    """For each shadow, its binding's flat index and whether it records writes. They are bound last."""
 
 
 def watch_accesses(export: ExportOp, shapes: Sequence[shadow.Shape]) -> Watched:
@@ -55,8 +64,8 @@ class _Row:
     """Evenly spaced elements. Without lanes it is one element."""
 
     b: Builder
-    at: Any
-    step: Any = 0
+    at: Extent
+    step: Extent = 0
     valid: Extent = 1
     lanes: int = 0
 
@@ -76,25 +85,27 @@ class _Row:
         type = VectorType(value.type, [self.lanes])
         return self.b.op("vector.broadcast", value, type=type) if self.lanes else value
 
-    def look_into(self, suspect: Term, examine: Callable[["_Row"], None]) -> None:
+    def examine_if(self, suspect: Condition, examine: Callable[["_Row"], None]) -> None:
         """Examine each element, if any is suspect."""
         b = self.b
         if not self.lanes:
             return examine(self)
+        assert isinstance(suspect, Term)  # Comparisons of vectors are never folded.
         inside = b.op("vector.create_mask", b.term(self.valid), type=suspect.type)
         found = b.op("vector.reduction", suspect & inside, type=i1, kind=combining_kind("or"))
 
-        def each(lane: Any, _: Sequence[Term]) -> Sequence[Term]:
+        def examine_lane(lane: Extent, _: Sequence[Term]) -> Sequence[Term]:
             return examine(_Row(b, self.at + lane * self.step)) or ()
 
-        b.branch(found, lambda: b.loop((0, self.valid, 1), each))
+        b.branch(found, lambda: b.loop((0, self.valid, 1), examine_lane))
         return None
 
 
 class _Watcher:
     def __init__(self, export: ExportOp, shapes: Sequence[shadow.Shape]) -> None:
         assert export.function is not None
-        self.export, self.function = export, export.function
+        self.export = export
+        self.function = export.function
         self.granules = [shape.granule for shape in shapes]
         self.groups = [shape.group for shape in shapes]
         self.layout = export.layout.layout
@@ -124,10 +135,10 @@ class _Watcher:
         b.before(next(op for op in ops if op.name != "arith.constant"))
         # The table grows with each site, so no size is claimed for it.
         self.table = self._subspan(0, 0, 0, i64)
-        self.workgroup: Any = b.term(flat_workgroup(b)[0])
-        self.me = b.convert(self.workgroup + 1, i32)
+        self.workgroup = b.term(flat_workgroup(b)[0])
+        self.own_stamp = b.convert(self.workgroup + 1, i32)
         only = b.convert(load(b, self.table, [shadow.ONLY_WORKGROUP]), i32)
-        is_due = b.any([b.compare("eq", only, 0), b.compare("eq", only, self.me)])
+        is_due = b.any([b.compare("eq", only, 0), b.compare("eq", only, self.own_stamp)])
         leave = kernel.CheckOp.create(
             operands=[b.value(is_due)], properties={"message": StringAttr("")}
         )
@@ -139,7 +150,7 @@ class _Watcher:
                 self._watch(op)
         for op in ops_in(self.function):
             if isinstance(op, kernel.ReportOp):
-                self._write_down(op)
+                self._lower_report(op)
         sweep(self.function)
         added = tuple(Binding(self.set, ordinal) for ordinal in range(len(self.shadows) + 1))
         sets = (*self.layout.sets, DescriptorSet(self.set, added))
@@ -158,7 +169,7 @@ class _Watcher:
     def _add_shadows(self, op: Operation) -> None:
         assert op.next_op is not None
         b, memory = self.b.before(op.next_op), op.results[0]
-        count: Any = extents_of(b, memory)[0]
+        count = extents_of(b, memory)[0]
         if not isinstance(op, SubspanOp):
             self.memories[memory, True] = alloc(b, [count], i32)
             return
@@ -176,25 +187,25 @@ class _Watcher:
             granules = (stored_bits(op.memref.type) or 8) // self.granules[self.bindings[op]]
 
             def visit(row: _Row) -> None:
-                def part(number: Any, _: Sequence[Term]) -> Sequence[Term]:
+                def part(number: Extent, _: Sequence[Term]) -> Sequence[Term]:
                     at, step = row.at * granules + number, row.step * granules
                     return self._watch_binding(op, replace(row, at=at, step=step)) or ()
 
                 b.loop((0, granules, 1), part)
 
-            self._each_row(op, visit)
+            self._for_rows(op, visit)
         elif (op.memref, True) in self.memories:
-            self._each_row(op, lambda row: self._watch_allocation(op, row))
+            self._for_rows(op, lambda row: self._watch_allocation(op, row))
 
-    def _each_row(self, op: _Access, visit: Callable[[_Row], None]) -> None:
+    def _for_rows(self, op: _Access, visit: Callable[[_Row], None]) -> None:
         b = self.b
         if not isinstance(op, kernel.TileAccess):
             return visit(_Row(b, b.extent(op.indices[0])))
         steps, valid = [b.extent(step) for (step,) in op.mixed_steps], b.extents(op.mixed_valid)
         lanes = shape_of((op.results or op.operands)[0].type)[-1]
 
-        def rows(axis: int, at: Any) -> Sequence[Term]:
-            step: Any = steps[axis]
+        def rows(axis: int, at: Extent) -> Sequence[Term]:
+            step = steps[axis]
             if axis == len(steps) - 1:
                 return (
                     visit(_Row(b, at) if step == 0 else _Row(b, at, step, valid[-1], lanes)) or ()
@@ -208,7 +219,8 @@ class _Watcher:
     def _watch_allocation(self, op: _Access, row: _Row) -> None:
         b, written = self.b, self.memories[op.memref, True]
         if not op.results:
-            is_clearing = op.location is op.memref.owner.location  # pyright: ignore
+            # The zero fill that bufferization adds has the location of its allocation.
+            is_clearing = op.location is cast(Operation, op.memref.owner).location
             return row.stamp(written, row.spread(b.term(int(not is_clearing), i32)))
 
         def examine(one: _Row) -> None:
@@ -217,10 +229,13 @@ class _Watcher:
             message = "this reads an element of an allocation that nothing has written"
             b.report(b.compare("ne", one.stamps(written), 0), "uninitialized-read", message, where)
 
-        return row.look_into(b.compare("eq", row.stamps(written), 0), examine)
+        return row.examine_if(b.compare("eq", row.stamps(written), 0), examine)
 
-    def _is_another(self, row: _Row, stamps: Term) -> Term:
-        return self.b.compare("ne", stamps, 0) & self.b.compare("ne", stamps, row.spread(self.me))
+    def _is_another(self, row: _Row, stamps: Term) -> Condition:
+        """Whether each stamp is that of another workgroup."""
+        return self.b.compare("ne", stamps, 0) & self.b.compare(
+            "ne", stamps, row.spread(self.own_stamp)
+        )
 
     def _watch_binding(self, op: _Access, row: _Row) -> None:
         b, subspan = self.b, op.memref.owner
@@ -233,15 +248,17 @@ class _Watcher:
         )
         if writers:
             suspects.append(self._is_another(row, row.stamps(writers) >> shadow.SITE_BITS))
-            row.look_into(b.any(suspects), lambda one: self._report_races(op, one))  # pyright: ignore
+            row.examine_if(b.any(suspects), lambda one: self._report_races(op, one))
         if op.results:
             assert readers is not None
             old = row.stamps(readers)
-            new = b.select(self._is_another(row, old), old | shadow.SEVERAL, row.spread(self.me))
+            new = b.select(
+                self._is_another(row, old), old | shadow.SEVERAL, row.spread(self.own_stamp)
+            )
             return row.stamp(readers, new)
         assert writers is not None
         mine = row.spread(
-            self.me << shadow.SITE_BITS
+            self.own_stamp << shadow.SITE_BITS
             | [*self._stores(op)].index(line_of(op)) % (1 << shadow.SITE_BITS)
         )
         row.stamp(writers, b.select(suspects[-1], mine | shadow.SEVERAL, mine))
@@ -258,7 +275,7 @@ class _Watcher:
         return {line_of(access): access for access in own if not access.results}
 
     def _bytes(self, op: _Access, row: _Row) -> kernel.Bytes:
-        subspan: Any = op.memref.owner
+        subspan = cast(SubspanOp, op.memref.owner)
         bits, granule = stored_bits(op.memref.type) or 8, self.granules[self.bindings[op]]
         start = row.at // (bits // granule) * bits // 8 + self.b.extent(subspan.byte_offset or 0)
         return kernel.Bytes(self.bindings[op], start, bytes_for(1, bits))
@@ -267,7 +284,7 @@ class _Watcher:
         """A race is reported at its write."""
         b, where = self.b, self._bytes(op, one)
 
-        def report(is_race: Condition, message: str, other: Term) -> None:
+        def report(is_race: Condition, message: str, other: Extent) -> None:
             b.report(b.term(is_race, i1) ^ -1, "race", message, where, b.convert(other, INDEX))
 
         stamp = one.stamps(self.memories[op.memref, True])
@@ -278,7 +295,7 @@ class _Watcher:
             if readers := self.memories.get((op.memref, False)):
                 reader = one.stamps(readers)
                 first = reader & ~shadow.SEVERAL
-                other = b.select(b.compare("eq", first, self.me), 0, first)
+                other = b.select(b.compare("eq", first, self.own_stamp), 0, first)
                 report(
                     self._is_another(one, reader),
                     "this writes what workgroup {workgroup} reads",
@@ -292,22 +309,22 @@ class _Watcher:
             report(b.all([was_written, is_site]), message, writer)
         b.location = op.location
 
-    def _write_down(self, op: kernel.ReportOp) -> None:
+    def _lower_report(self, op: kernel.ReportOp) -> None:
         b = self.b.before(op)
         site = Site(op.kind.data, op.message.data, line_of(op), int_of(op.binding))
         if site not in self.sites:
             self.sites.append(site)
         row = shadow.row_start(self.sites.index(site))
 
-        def first_time() -> Sequence[Term]:
+        def save_details() -> Sequence[Term]:
             for column, value in enumerate((self.workgroup, *op.values), shadow.Column.WORKGROUP):
                 store(b, b.convert(value, i64), self.table, [row + column])
             return ()
 
-        def each_time() -> Sequence[Term]:
+        def count_finding() -> Sequence[Term]:
             count = load(b, self.table, [row])
             store(b, count + 1, self.table, [row])
-            return b.branch(b.compare("eq", count, 0), first_time)
+            return b.branch(b.compare("eq", count, 0), save_details)
 
-        b.branch(b.term(op.condition), tuple, each_time)
+        b.branch(b.term(op.condition), tuple, count_finding)
         erase(op)

@@ -1,12 +1,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import cast
 
 from xdsl.context import Context
 from xdsl.dialects import arith
 from xdsl.dialects import tensor as stock_tensor
 from xdsl.dialects.builtin import ModuleOp, i32
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import Attribute, Operation, SSAValue, TypedAttribute
 from xdsl.passes import ModulePass
 
 from hal_explore.dialects import util
@@ -75,7 +75,10 @@ def _convert(b: Builder, op: Operation) -> None:
     replace(op, results)
 
 
-def _constant(b: Builder, op: Any, value: Any) -> SSAValue:
+def _constant(
+    b: Builder, op: arith.ConstantOp | util.DynamicShapeConstantOp, value: Attribute
+) -> SSAValue:
+    type = cast(TypedAttribute, value).get_type()
     device = b.op(buffer.SharedDeviceOp.name, type=DeviceType())
     owner = b.op(buffer.DeviceAllocatorOp.name, device, type=ALLOCATOR).value
     data = allocator.ConstantOp.build(
@@ -87,9 +90,7 @@ def _constant(b: Builder, op: Any, value: Any) -> SSAValue:
         },
         result_types=[[BUFFER]],
     )
-    return dense_view(
-        b, b.insert(data).made[0], shape_of(value.type), buffer_view.element_code(op, value.type)
-    )
+    return dense_view(b, b.insert(data).made[0], shape_of(type), buffer_view.element_code(op, type))
 
 
 def _cast(b: Builder, op: buffer_view.TensorCastOp) -> SSAValue:

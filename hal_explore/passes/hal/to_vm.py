@@ -1,6 +1,6 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import cast
 
 from xdsl.context import Context
 from xdsl.dialects import arith, func
@@ -22,7 +22,7 @@ from xdsl.passes import ModulePass
 from xdsl.traits import Pure
 
 from hal_explore.dialects import util, vm
-from hal_explore.dialects.builder import Builder, Term
+from hal_explore.dialects.builder import Builder, Extent, Term
 from hal_explore.dialects.hal import allocator, buffer, buffer_view
 from hal_explore.dialects.hal.executable import Function, is_public
 from hal_explore.dialects.hal.folding import expand
@@ -202,7 +202,7 @@ class _Converter:
         return call.results
 
     def _words(
-        self, op: buffer.LoadOp | buffer.StoreOp, type: Any
+        self, op: buffer.LoadOp | buffer.StoreOp, type: Attribute
     ) -> tuple[IntegerType, list[tuple[int, int]]]:
         """An integer as wide as `type`, and the offset and length of each word that the runtime moves."""
         if (
@@ -217,7 +217,7 @@ class _Converter:
 
     def _load(self, b: Builder, op: buffer.LoadOp) -> Term:
         whole, words = self._words(op, type := op.result.type)
-        bits: Any = 0
+        bits: Extent = 0
         for start, length in words:
             arguments = {
                 "source_buffer": op.buffer,
@@ -256,7 +256,7 @@ class _Converter:
             )
 
     def _respell(self, b: Builder, op: Operation, was_index: bool) -> None:
-        """Mend the ops that the new types have made wrong, and those that the VM has its own of."""
+        """Rewrite an op that is invalid with the new types, or that has a `vm` equivalent."""
         match op:
             case arith.ConstantOp(value=IntegerAttr() as literal) if op.result.type in (i32, i64):
                 replace(op, [self._constant(b, op, literal.value.data)])
@@ -293,7 +293,7 @@ class _Converter:
                 pass
 
     def _constant(self, b: Builder, op: arith.ConstantOp, number: int) -> SSAValue:
-        type: Any = op.result.type
+        type = cast(IntegerType, op.result.type)
         if not -(1 << type.bitwidth - 1) <= number < 1 << type.bitwidth - 1:
             raise error_at(
                 op,
@@ -301,7 +301,8 @@ class _Converter:
                 "use hal-to-vm{index_bits=64}",
             )
         properties: dict[str, Attribute] = {"number": IntegerAttr(number, type)}
-        properties |= {"typed": UnitAttr()} if self.index == i32 else {}
+        if self.index == i32:
+            properties["typed"] = UnitAttr()
         constant = OPS[f"vm.const.{type}{'' if number else '.zero'}"].create(
             properties=properties, result_types=[type]
         )

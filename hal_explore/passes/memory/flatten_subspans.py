@@ -2,11 +2,11 @@ import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import cast
 
 from xdsl.dialects import memref as stock_memref
 from xdsl.dialects.builtin import MemRefType, TensorType
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import Attribute, Operation, SSAValue
 
 from hal_explore.dialects import kernel
 from hal_explore.dialects.builder import Builder, Extent, mixed
@@ -50,11 +50,13 @@ class FlattenSubspans(KernelPass):
 
 @dataclass(frozen=True)
 class _View:
+    """A memref as a strided window on a flat one."""
+
     flat: SSAValue
     offset: Extent
     strides: Sequence[Extent]
 
-    def distance(self, indices: Sequence[Extent]) -> Any:
+    def distance(self, indices: Sequence[Extent]) -> Extent:
         return sum(index * stride for index, stride in zip(indices, self.strides, strict=True))
 
 
@@ -92,7 +94,7 @@ def _view(b: Builder, op: Operation, views: dict[SSAValue, _View], function: Fun
 def _merged(
     b: Builder, op: stock_memref.CollapseShapeOp, source: _View, group: list[int]
 ) -> Extent:
-    """The stride of several dimensions taken as one."""
+    """The stride of the dimension that a group collapses to. The group must be contiguous."""
     extents = extents_of(b, op.src)
     axes = [axis for axis in group if extents[axis] != 1] or group
     for outer, inner in itertools.pairwise(axes):
@@ -107,8 +109,8 @@ def _merged(
 def _root(b: Builder, op: Operation, count: Extent, function: Function) -> SSAValue:
     element = element_of(op.results[0].type)
     if isinstance(op, memref.AllocOp):
-        flat: Any = alloc(b, [count], element)
-        flat.owner.attributes |= op.attributes
+        flat = alloc(b, [count], element)
+        cast(Operation, flat.owner).attributes |= op.attributes
         return flat
     size = mixed([count])
     type = MemRefType(element, static_of(size))
@@ -120,7 +122,7 @@ def _root(b: Builder, op: Operation, count: Extent, function: Function) -> SSAVa
 
 
 def _flatten_global(
-    use: stock_memref.GetGlobalOp, type: MemRefType[Any], function: Function
+    use: stock_memref.GetGlobalOp, type: MemRefType[Attribute], function: Function
 ) -> None:
     table = memref.global_named(function, use.name_.root_reference.data)
     if (
@@ -132,10 +134,8 @@ def _flatten_global(
     if not table.constant or not is_dense(table.initial_value):
         raise cannot_run(use, "of a global that is not a dense constant")
     values = stored_values(table.initial_value)
-    table.type, table.initial_value = (
-        type,
-        dense_attr(TensorType(type.element_type, shape_of(type)), values),
-    )
+    table.type = type
+    table.initial_value = dense_attr(TensorType(type.element_type, shape_of(type)), values)
 
 
 def _access(
@@ -149,10 +149,8 @@ def _access(
     if isinstance(op, memref.StoreOp):
         store(b, b.term(op.value), view.flat, at)
         return erase(op)
-    steps, valid = (
-        [[view.distance(b.extents(tile_steps))] for tile_steps in op.mixed_steps],
-        b.extents(op.mixed_valid),
-    )
+    steps = [[view.distance(b.extents(row))] for row in op.mixed_steps]
+    valid = b.extents(op.mixed_valid)
     if isinstance(op, kernel.LoadOp):
         return replace(op, [load_tile(b, view.flat, at, steps, valid, op.result.type)])
     assert isinstance(op, kernel.StoreOp)

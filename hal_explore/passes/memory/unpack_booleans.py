@@ -1,11 +1,12 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import cast
 
 from xdsl.dialects import tensor
 from xdsl.dialects.builtin import TensorType, i1, i8
 from xdsl.ir import Attribute, Operation, SSAValue
+from xdsl.irdl import IRDLOperation
 
 from hal_explore.abi.encoding import bytes_for, linear_index
 from hal_explore.dialects import dispatch
@@ -47,17 +48,24 @@ def _is_packed(type: Attribute) -> bool:
 
 
 def _as_bytes(b: Builder, subspan: SubspanOp) -> None:
-    """A store of a part reads all the bytes first, since it may share some with the rest."""
-    old: Any = subspan.result.type
+    """Retype a packed subspan as bytes, and unpack or pack at each of its loads and stores.
+
+    A store of a slice loads the whole first, since the slice may share bytes with the rest.
+    """
+    old = subspan.result.type
+    if not isinstance(old, dispatch.DispatchTensorType):
+        raise cannot_run(subspan, "of packed i1 that is not a dispatch tensor")
     extents = b.before(subspan).extents(subspan.extents)
     size = bytes_for(math.prod(extents), 1)
     every = Slice([0], mixed([size]), [1])
-    type, dims = TensorType(i8, static_of(every.sizes)), dynamic_of(every.sizes)
-    data = b.insert(subspan.retyped(old.new([old.access, type]), dims)).result
+    byte_tensor = TensorType(i8, static_of(every.sizes))
+    dims = dynamic_of(every.sizes)
+    data = b.insert(subspan.retyped(old.new([old.access, byte_tensor]), dims)).result
 
     def transfer(name: str, *stored: SSAValue) -> Operation:
-        kind: Any = OPS[f"{old.name}.{name}"]
-        operands, results = [*stored, data, dims, *every.operands], [] if stored else [type]
+        kind = cast("type[IRDLOperation]", OPS[f"{old.name}.{name}"])
+        operands = [*stored, data, dims, *every.operands]
+        results = [] if stored else [byte_tensor]
         return b.insert(
             kind.build(operands=operands, properties=every.properties, result_types=results)
         )
@@ -76,8 +84,9 @@ def _as_bytes(b: Builder, subspan: SubspanOp) -> None:
         if isinstance(op, dispatch.LoadOp) or not is_whole:
             bits = _unpacked(b, transfer("load").results[0], extents)
             if not is_whole:
-                kind: Any = tensor.ExtractSliceOp if op.results else tensor.InsertSliceOp
-                operands = [*[part] * (not op.results), bits, *slice.operands]
+                kind = tensor.ExtractSliceOp if op.results else tensor.InsertSliceOp
+                tensors = [bits] if op.results else [part, bits]
+                operands = [*tensors, *slice.operands]
                 types = [(part if op.results else bits).type]
                 bits = b.insert(
                     kind.build(operands=operands, properties=slice.properties, result_types=types)
@@ -86,20 +95,20 @@ def _as_bytes(b: Builder, subspan: SubspanOp) -> None:
             bits = part
         if not op.results:
             transfer("store", _packed(b, bits, extents, size))
-        replace(op, [bits] * len(op.results))
+        replace(op, [bits] if op.results else [])
     erase(subspan)
 
 
 def _unpacked(b: Builder, data: SSAValue, extents: Sequence[Extent]) -> SSAValue:
     def element(at: list[Term]) -> Term:
-        position: Any = b.term(linear_index(at, extents))
+        position = b.term(linear_index(at, extents))
         return b.convert(load(b, data, [position // 8]) >> b.convert(position % 8, i8), i1)
 
     return tabulate(b, empty(b, extents, i1), element).results[0]
 
 
 def _packed(b: Builder, bits: SSAValue, extents: Sequence[Extent], size: Extent) -> SSAValue:
-    count: Any = math.prod(extents)
+    count = math.prod(extents)
 
     def element(at: list[Term]) -> Term:
         byte = b.term(0, i8)

@@ -1,6 +1,6 @@
 from dataclasses import dataclass
 from functools import cache
-from typing import Any, cast
+from typing import cast
 
 import numpy as np
 from xdsl.dialects import arith
@@ -101,15 +101,15 @@ def computes(op: Operation) -> bool:
 
 
 def _as_bits(type: Attribute) -> Attribute:
-    element: Any = element_of(type)
+    element = cast(AnyFloat, element_of(type))
     bits = IntegerType(element.bitwidth)
     return MemRefType(bits, shape_of(type)) if is_memref(type) else shaped_like(type, bits)
 
 
-def _literal_bits(literal: Any) -> Attribute:
-    if not isinstance(literal, FloatAttr):
+def _literal_bits(literal: Attribute) -> Attribute:
+    if is_dense(literal):
         return dense_attr(_as_bits(literal.type), stored_values(literal))
-    scalar = cast(Any, literal)
+    scalar = cast(FloatAttr, literal)
     data = float_array(scalar.value.data, scalar.type).tobytes()
     return IntegerAttr(int.from_bytes(data, "little"), scalar.type.bitwidth)
 
@@ -139,10 +139,10 @@ class _Format:
     largest: int
     """The bits of the largest finite value."""
     overflow: int
-    """The bits of what is larger than that."""
+    """The bits that a larger value rounds to."""
     nan: int
     has_one_zero: bool
-    """Whether the bits of -0 are NaN's instead."""
+    """Whether the type has no -0, and uses those bits for NaN."""
 
     @property
     def sign(self) -> int:

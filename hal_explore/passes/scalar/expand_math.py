@@ -70,20 +70,20 @@ def polynomial(x: Term, coefficients: Sequence[float]) -> Term:
 
 
 def _at_most(b: Builder, x: Term, limit: float) -> Term:
-    """NaN stays NaN."""
-    return b.select(b.compare("ogt", x, limit), limit, x)
+    """The lesser of `x` and `limit`. NaN stays NaN."""
+    return b.term(b.select(b.compare("ogt", x, limit), limit, x))
 
 
 def _nearest_integer(b: Builder, x: Term) -> Term:
-    """From the sum's bits: Vulkan drivers would fold `x + c - c` to `x`."""
+    """Round to an i32, which is read from a sum's bits: Vulkan drivers would fold `x + c - c` to `x`."""
     return b.cast("bitcast", x + _ROUNDER, i32) - 0x4B400000
 
 
 def _exp(b: Builder, x: Term) -> Term:
-    x = _at_most(b, b.select(b.compare("olt", x, -104.0), -104.0, x), 89.0)
+    x = _at_most(b, b.term(b.select(b.compare("olt", x, -104.0), -104.0, x)), 89.0)
     n = _nearest_integer(b, x * (1 / math.log(2)))
     whole = b.convert(n, f32)
-    r = x - whole * _LN2_HIGH - whole * _LN2_LOW
+    r = b.term(x - whole * _LN2_HIGH - whole * _LN2_LOW)
     power = polynomial(r, _EXP) * (r * r) + r + 1.0
     # 2 ** n in two factors, since it may itself overflow or be subnormal.
     half = b.integer("shrsi", n, 1)
@@ -101,14 +101,14 @@ def _log(b: Builder, x: Term) -> Term:
     result = polynomial(f, _LOG) * (f * f) + whole * _LN2_LOW + f + whole * _LN2_HIGH
     result = b.select(b.compare("oeq", x, math.inf), x, result)
     result = b.select(b.compare("oeq", x, 0.0), -math.inf, result)
-    return b.select(b.compare("ult", x, 0.0), math.nan, result)
+    return b.term(b.select(b.compare("ult", x, 0.0), math.nan, result))
 
 
 def _tanh(b: Builder, x: Term) -> Term:
     """From exp(2x) - 1, which is kept apart from its 1 so that small values keep their digits."""
     size = _at_most(b, b.op("math.absf", x), 10.0)
     n = _nearest_integer(b, size * (2 / math.log(2)))
-    r = (size + size) - b.convert(n, f32) * math.log(2)
+    r = b.term((size + size) - b.convert(n, f32) * math.log(2))
     scale = b.cast("bitcast", (n + _BIAS) << _MANTISSA_BITS, f32)
     grown = (polynomial(r, _EXP) * (r * r) + r) * scale + (scale - 1.0)
     return b.op("math.copysign", grown / (grown + 2.0), x)

@@ -1,13 +1,13 @@
 import math
+import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from xdsl.dialects.builtin import f32, f64, i1, i32
 from xdsl.ir import Operation
 
 from hal_explore.abi.element_type import float_info
-from hal_explore.dialects.builder import Builder, Term
+from hal_explore.dialects.builder import Builder, Condition, Extent, Operand, Term
 from hal_explore.dialects.dense import numpy_type
 from hal_explore.dialects.hal.executable import Function
 from hal_explore.dialects.opaque import is_opaque
@@ -27,7 +27,7 @@ class ExpandScalars(KernelPass):
         for op in ops_in(function):
             if op.name in _RULES and not is_opaque(op):
                 made = _RULES[op.name](b.before(op), op, [*map(b.term, op.operands)])
-                replace(op, b.results_for(op, [made] if isinstance(made, Term) else made))
+                replace(op, b.results_for(op, [made] if isinstance(made, Term | int) else made))
 
 
 def _size(b: Builder, x: Term) -> Term:
@@ -35,8 +35,9 @@ def _size(b: Builder, x: Term) -> Term:
     return b.op("math.absf", x if element_of(x.type) == f64 else b.convert(x, f32))
 
 
-def _is_small(b: Builder, x: Term) -> Term:
-    dtype: Any = numpy_type(element_of(x.type))
+def _is_small(b: Builder, x: Term) -> Condition:
+    dtype = numpy_type(element_of(x.type))
+    assert dtype is not None
     return b.compare("olt", _size(b, x), float(float_info(dtype).smallest_normal))
 
 
@@ -71,10 +72,12 @@ def _erfc(b: Builder, given: Term) -> Term:
     return b.convert(b.select(b.compare("ogt", x, start), far, near), element_of(given.type))
 
 
-def by_squaring(b: Builder, base: Any, count: Term, one: Any, times: Callable[..., Any]) -> Any:
+def by_squaring(
+    b: Builder, base: Term, count: Term, one: Term, times: Callable[[Term, Term], Term]
+) -> Term:
     """`base` to an unsigned power."""
 
-    def step(_: Any, state: Sequence[Term]) -> list[Term]:
+    def step(_: Extent, state: Sequence[Term]) -> list[Term]:
         total, square, rest = state
         odd = b.convert(rest, i1)
         return [b.select(odd, times(total, square), total), times(square, square), rest >> 1]
@@ -85,13 +88,13 @@ def by_squaring(b: Builder, base: Any, count: Term, one: Any, times: Callable[..
 def _integer_power(b: Builder, x: Term, y: Term) -> Term:
     if element_of(x.type) == i1:
         return x | (y ^ -1)
-    power = by_squaring(b, x, y, b.term(1, x.type), Term.__mul__)
+    power = by_squaring(b, x, y, b.term(1, x.type), operator.mul)
     # To a negative power only 1 and -1 are whole, and the low bit of the power gives their sign.
     vanishes = b.all([b.compare("slt", y, 0), b.compare("ne", x, 1), b.compare("ne", x, -1)])
     return b.term(b.select(vanishes, 0, power), x.type)
 
 
-_Rule = Callable[[Builder, Operation, Sequence[Term]], Term | Sequence[Any]]
+_Rule = Callable[[Builder, Operation, Sequence[Term]], Extent | Sequence[Operand]]
 _RULES: dict[str, _Rule] = {
     "arith.convertf": lambda b, op, x: b.convert(x[0], element_of(op.results[0].type)),
     "arith.flush_denormals": lambda b, _, x: b.select(

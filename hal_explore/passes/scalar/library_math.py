@@ -6,7 +6,6 @@ SPIR-V's own functions lack f64, and Vulkan lets those for f32 be thousands of u
 import math
 from collections.abc import Callable, Sequence
 from fractions import Fraction
-from typing import Any
 
 from xdsl.dialects.builtin import IntegerType, f32, f64, i32, i64
 from xdsl.ir import Attribute
@@ -34,17 +33,19 @@ def _parts(number: Fraction, bits: int, count: int) -> list[float]:
 
 
 class Library:
-    """Each function builds its ops."""
+    """Each public method inserts the ops that compute one function, for one float type."""
 
     def __init__(self, b: Builder, type: Attribute) -> None:
-        self.b, self.type, self.is_double = b, type, type == f64
+        self.b = b
+        self.type = type
+        self.is_double = type == f64
         self.mantissa, self.bias = (52, 1023) if self.is_double else (23, 127)
         self.integer: IntegerType = i64 if self.is_double else i32
 
     def bits(self, x: Term) -> Term:
         return self.b.cast("bitcast", x, self.integer)
 
-    def from_bits(self, bits: Term) -> Term:
+    def from_bits(self, bits: Extent) -> Term:
         return self.b.cast("bitcast", bits, self.type)
 
     def abs(self, x: Term) -> Term:
@@ -60,17 +61,18 @@ class Library:
         )
 
     def where(self, x: Term, test: str, limit: Operand, then: Operand, otherwise: Operand) -> Term:
-        return self.b.select(self.b.compare(test, x, limit), then, otherwise, self.type)
+        b = self.b
+        return b.term(b.select(b.compare(test, x, limit), then, otherwise, self.type), self.type)
 
     def exactly(self, name: str, x: Operand, y: Operand) -> Term:
-        """An op whose rounding matters, so that no compiler may merge it with its neighbours."""
+        """An op without fast-math flags, since its rounding matters and it must not be fused."""
         return self.b.op(f"arith.{name}f", x, y)
 
     def _series(self, x: Term, term: Callable[[int], float], single: int, double: int) -> Term:
         return polynomial(x, [term(n) for n in range(double if self.is_double else single)])
 
     def _scale(self, x: Term, exponent: Term) -> Term:
-        """In two factors, since 2 ** exponent may itself overflow or be subnormal."""
+        """x * 2 ** exponent, in two factors, since 2 ** exponent may itself overflow or be subnormal."""
         n = self.b.convert(self.b.convert(exponent, i32), self.integer)
         half = self.b.integer("shrsi", n, 1)
         for power in (half, n - half):
@@ -288,7 +290,7 @@ class Library:
         above, below = (
             self.bits(operand) >> self.mantissa & 2 * self.bias + 1 for operand in (rest, divisor)
         )
-        places: Any = b.integer("maxsi", above - below, 0)
+        places = b.integer("maxsi", above - below, 0)
 
         def step(_: Extent, state: Sequence[Term]) -> Sequence[Term]:
             left, part = state
@@ -300,7 +302,7 @@ class Library:
         start = self.from_bits(self.bits(divisor) + (places << self.mantissa))
         left, _ = b.loop((0, b.convert(places, INDEX) + 1, 1), step, [rest, start])
         is_defined = b.all([b.compare("ogt", divisor, 0.0), b.compare("olt", rest, math.inf)])
-        return b.select(is_defined, self.copysign(left, x), math.nan)
+        return b.term(b.select(is_defined, self.copysign(left, x), math.nan))
 
 
 def power_in_f64(b: Builder, x: Term, y: Term) -> Term:

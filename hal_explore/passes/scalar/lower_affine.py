@@ -17,9 +17,9 @@ class LowerAffine(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         builders: dict[object, Builder] = {}
-        for inner in ops_in(op):
-            if isinstance(inner, MapOp) and inner.parent:
-                b = builders.setdefault(inner.parent, Builder(inner.parent)).before(inner)
-                values = inner.values([b.term(argument) for argument in inner.arguments])
-                result = inner.pick(values, b.minimum, b.maximum)
-                replace(inner, [b.value(result)])
+        for nested in ops_in(op):
+            if isinstance(nested, MapOp) and nested.parent:
+                b = builders.setdefault(nested.parent, Builder(nested.parent)).before(nested)
+                values = nested.values([b.term(argument) for argument in nested.arguments])
+                result = nested.pick(values, b.minimum, b.maximum)
+                replace(nested, [b.value(result)])

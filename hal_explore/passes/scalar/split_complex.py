@@ -1,13 +1,21 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
-from xdsl.dialects.builtin import DYNAMIC_INDEX, IntegerType, MemRefType, TensorType, VectorType, i1
+from xdsl.dialects.builtin import (
+    DYNAMIC_INDEX,
+    AnyFloat,
+    IntegerType,
+    MemRefType,
+    TensorType,
+    VectorType,
+    i1,
+)
 from xdsl.ir import Attribute, Operation
 
-from hal_explore.dialects.builder import Builder, Term
+from hal_explore.dialects.builder import Builder, Condition, Operand, Term
 from hal_explore.dialects.dense import dense_array, dense_attr, is_dense
 from hal_explore.dialects.hal.executable import Function
 from hal_explore.dialects.hal.interface import SubspanOp
@@ -122,14 +130,15 @@ class _Formulas:
 
     def _bitcast(self, op: Operation, x: _Complex | Term) -> _Complex | Term:
         b, target = self._b, op.results[0].type
-        part: Any = x.re.type if isinstance(x, _Complex) else element_of(target)
-        other: Any = target if isinstance(x, _Complex) else x.type
+        part = cast(AnyFloat, x.re.type if isinstance(x, _Complex) else element_of(target))
+        other = target if isinstance(x, _Complex) else x.type
         if getattr(other, "bitwidth", 0) != 2 * part.bitwidth:
             raise cannot_run(op, "between these types")
-        half, whole = IntegerType(part.bitwidth), IntegerType(other.bitwidth)
+        half, whole = IntegerType(part.bitwidth), IntegerType(2 * part.bitwidth)
         if isinstance(x, _Complex):
             low, high = (
-                b.convert(b.cast("bitcast", component, half), whole, True) for component in x
+                b.convert(b.cast("bitcast", component, half), whole, unsigned=True)
+                for component in x
             )
             return b.cast("bitcast", low | high << part.bitwidth, target)
         bits = b.cast("bitcast", x, whole)
@@ -142,12 +151,17 @@ class _Formulas:
     def _minus(self, x: Term) -> Term:
         return self._b.op("arith.negf", x)
 
-    def _where(self, test: Term, then: Sequence[Any], otherwise: Sequence[Any]) -> _Complex:
+    def _where(
+        self, test: Condition, then: Sequence[Operand], otherwise: Sequence[Operand]
+    ) -> _Complex:
         return _Complex(
-            *(self._b.select(test, *pair) for pair in zip(then, otherwise, strict=True))
+            *(
+                self._b.term(self._b.select(test, *pair))
+                for pair in zip(then, otherwise, strict=True)
+            )
         )
 
-    def _is_zero(self, z: _Complex) -> Term:
+    def _is_zero(self, z: _Complex) -> Condition:
         return self._b.compare("oeq", z.re, 0.0) & self._b.compare("oeq", z.im, 0.0)
 
     def _product(self, x: Term, y: Term) -> Term:
@@ -164,7 +178,8 @@ class _Formulas:
         return z.im
 
     def eq(self, z: _Complex, w: _Complex) -> Term:
-        return self._b.compare("oeq", z.re, w.re) & self._b.compare("oeq", z.im, w.im)
+        b = self._b
+        return b.term(b.compare("oeq", z.re, w.re) & b.compare("oeq", z.im, w.im))
 
     def neq(self, z: _Complex, w: _Complex) -> Term:
         return self.eq(z, w) ^ -1
@@ -179,13 +194,12 @@ class _Formulas:
         return _Complex(z.re + w.re, z.im + w.im)
 
     def sub(self, z: _Complex, w: _Complex) -> _Complex:
-        return _Complex(z.re - w.re, z.im - w.im)
+        return _Complex(self._b.term(z.re - w.re), self._b.term(z.im - w.im))
 
     def mul(self, z: _Complex, w: _Complex) -> _Complex:
         times = self._product
-        return _Complex(
-            times(z.re, w.re) - times(z.im, w.im), times(z.re, w.im) + times(z.im, w.re)
-        )
+        real = self._b.term(times(z.re, w.re) - times(z.im, w.im))
+        return _Complex(real, times(z.re, w.im) + times(z.im, w.re))
 
     def div(self, z: _Complex, w: _Complex) -> _Complex:
         """Smith's method, whose intermediate values do not overflow."""
@@ -197,11 +211,13 @@ class _Formulas:
         return _Complex((x + y * ratio) / scale, (y - x * ratio) / scale)
 
     def abs(self, z: _Complex) -> Term:
-        b, (x, y) = self._b, (self._real("absf", component) for component in z)
+        b = self._b
+        x, y = (self._real("absf", component) for component in z)
         large, small = b.op("arith.maximumf", x, y), b.op("arith.minimumf", x, y)
         ratio = b.select(b.compare("oeq", large, 0.0), 0.0, small / large)
         is_infinite = b.compare("oeq", x, math.inf) | b.compare("oeq", y, math.inf)
-        return b.select(is_infinite, math.inf, large * self._real("sqrt", ratio * ratio + 1.0))
+        size = large * self._real("sqrt", ratio * ratio + 1.0)
+        return b.term(b.select(is_infinite, math.inf, size))
 
     def angle(self, z: _Complex) -> Term:
         return self._real("atan2", z.im, z.re)
@@ -220,7 +236,7 @@ class _Formulas:
     def expm1(self, z: _Complex) -> _Complex:
         half = self._real("sin", z.im * 0.5)
         real = self._real("expm1", z.re) * self._real("cos", z.im) - half * half * 2.0
-        return _Complex(real, self._imaginary_part_of_exp(z))
+        return _Complex(self._b.term(real), self._imaginary_part_of_exp(z))
 
     def log(self, z: _Complex) -> _Complex:
         return _Complex(self._real("log", self.abs(z)), self.angle(z))
@@ -264,11 +280,9 @@ class _Formulas:
 
     def tanh(self, z: _Complex) -> _Complex:
         """By the addition formula, which stays finite for a large real part."""
-        x, y, secant = (
-            self._real("tanh", z.re),
-            self._real("tan", z.im),
-            1.0 / self._real("cosh", z.re),
-        )
+        x = self._real("tanh", z.re)
+        y = self._real("tan", z.im)
+        secant = 1.0 / self._real("cosh", z.re)
         scale = (x * y) * (x * y) + 1.0
         return _Complex(x * (y * y + 1.0) / scale, y * (secant * secant) / scale)
 

@@ -1,11 +1,19 @@
+"""Tiles a kernel over workgroups.
+
+`shared_loops.py` finds the parallel loops that all the generics have in common, and `tiling.py`
+picks tile sizes for the heaviest generic, the *root*. The kernel is then rebuilt as one loop over
+tiles: each load, generic and store is narrowed to the tile's window. Workgroup w of n takes tiles
+w, w + n, and so on. If no loop is shared, the whole body is the only tile.
+"""
+
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import cast
 
 from xdsl.dialects import tensor as stock_tensor
 from xdsl.dialects.builtin import TensorType, UnitAttr
-from xdsl.ir import Block, Region, SSAValue
+from xdsl.ir import Block, OpResult, Region, SSAValue
 from xdsl.ir.affine import AffineDimExpr, AffineMap
 
 from hal_explore.abi.machine import Machine
@@ -33,7 +41,9 @@ from hal_explore.passes.schedule import tiling as schedule
 from hal_explore.passes.schedule.shared_loops import SharedLoop, shared_loops
 from hal_explore.passes.structured import copy, empty, flat_workgroup, generic
 
-_MAX_WORKGROUPS_PER_WORKER, _BLOCK = 64, 8
+_MAX_WORKGROUPS_PER_WORKER = 64
+_BLOCK = 8
+"""On a GPU, neighbouring invocations take a square of tiles with this side."""
 Window = tuple[Extent, Extent]
 """An offset and a size."""
 
@@ -110,7 +120,7 @@ def _set_count(export: executable.ExportOp, count: int) -> None:
 
 
 class _Tiling:
-    """Builds the ops again on one tile."""
+    """Chooses the tile sizes, and rebuilds the kernel's ops on one tile."""
 
     def __init__(
         self,
@@ -140,7 +150,7 @@ class _Tiling:
             schedule.tile_sizes(self.root, estimates[self.root], own, self.plan, machine).values()
         )
         self.wholes = [self.extents[self.root][root_loop] for root_loop in own]
-        self.counts: list[Any] = [
+        self.counts: list[Extent] = [
             (n + (size - 1)) // size for n, size in zip(self.wholes, self.sizes, strict=True)
         ]
         # Invocations that run together take a square of tiles, whose rows and columns they then share.
@@ -148,14 +158,16 @@ class _Tiling:
         is_square = (
             machine.is_gpu and len(in_plane) == 2 and all(isinstance(n, int) for n in self.counts)
         )
-        self.blocks = {axis: math.gcd(self.counts[axis], _BLOCK) for axis in in_plane if is_square}
+        self.blocks = {
+            axis: math.gcd(cast(int, self.counts[axis]), _BLOCK) for axis in in_plane if is_square
+        }
         self.tiles: dict[SSAValue, SSAValue] = {}
         self.windows: dict[linalg.GenericOp, list[Window]] = {}
 
-    def build(self, tile: Any, stores: Sequence[dispatch.StoreOp]) -> None:
+    def build(self, tile: Extent, stores: Sequence[dispatch.StoreOp]) -> None:
         b = self.b
         self.windows = {op: [(0, extent) for extent in self.extents[op]] for op in self.generics}
-        within: dict[int, Any] = {}
+        within: dict[int, Extent] = {}
         for axis, side in self.blocks.items():
             within[axis], tile = tile % side, tile // side
         for axis in reversed(range(len(self.loops))):
@@ -176,11 +188,10 @@ class _Tiling:
             self.tiles |= zip(op.results, self._generic(op).results, strict=True)
         for store in stores:
             b.location = store.location
-            producer: Any = store.value
-            map = producer.op.maps[len(producer.op.inputs) + producer.index]
-            slice = self._narrowed(
-                store, self._windows_of(producer, map, self.windows[producer.op])
-            )
+            result = cast(OpResult, store.value)
+            producer = cast(linalg.GenericOp, result.op)
+            map = producer.maps[len(producer.inputs) + result.index]
+            slice = self._narrowed(store, self._windows_of(result, map, self.windows[producer]))
             operands = [self.tiles[store.value], store.subspan, store.dims, *slice.operands]
             b.insert(segmented(type(store), operands=operands, properties=slice.properties))
             erase(store)

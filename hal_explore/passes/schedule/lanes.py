@@ -14,7 +14,7 @@ from hal_explore.dialects.upstream.affine import coefficients
 from hal_explore.dialects.upstream.arith import allows
 
 Steps = dict[SSAValue, int | None]
-"""Each value that changes along a loop: by a fixed step for an index, else by None."""
+"""The values that vary along a loop, each with its stride if it is a linear index, else None."""
 
 
 def is_load(op: Operation) -> bool:
@@ -72,7 +72,7 @@ def _step_of(op: Operation, steps: Steps) -> int | None:
 
 
 def rounds(combiner: Operation) -> bool:
-    """Whether its result depends on the order of the terms."""
+    """Whether a reduction with this op depends on the order of the terms."""
     return isinstance(combiner, arith.AddfOp | arith.MulfOp)
 
 

@@ -1,9 +1,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from xdsl.dialects.builtin import i8, i16, i32
-from xdsl.ir import SSAValue
+from xdsl.ir import Attribute, SSAValue
 from xdsl.ir.affine import AffineDimExpr, AffineMap
 
 from hal_explore.dialects import kernel
@@ -21,7 +20,7 @@ from hal_explore.passes.extents import (
 from hal_explore.passes.schedule import tiling as schedule
 from hal_explore.passes.structured import empty, generic
 
-_SIGNS: dict[Any, bool] = {
+_SIGNS: dict[tuple[str, Attribute], bool] = {
     ("arith.extsi", i8): False,
     ("arith.extsi", i16): False,
     ("arith.extui", i8): True,
@@ -56,10 +55,10 @@ def _signs_of(op: linalg.GenericOp) -> list[bool] | None:
         and [*op.yielded] == [*total.results]
         and start.type == i32
     )
-    signs: Any = (
-        [_SIGNS.get((x.name, x.operands[0].type)) for x in widenings] if is_contraction else [None]
-    )  # pyright: ignore
-    return None if None in signs else signs
+    if not is_contraction:
+        return None
+    keys = [(widening.name, widening.operands[0].type) for widening in widenings]
+    return [_SIGNS[key] for key in keys] if all(key in _SIGNS for key in keys) else None
 
 
 def _pair(b: Builder, op: linalg.GenericOp, signs: Sequence[bool]) -> None:
@@ -90,7 +89,7 @@ def _pair(b: Builder, op: linalg.GenericOp, signs: Sequence[bool]) -> None:
 
 def _paired(b: Builder, source: SSAValue, axis: int, is_unsigned: bool) -> SSAValue:
     def word(x: Sequence[Term]) -> list[Term]:
-        low, high = (b.convert(element, i32, is_unsigned) for element in x[:2])
+        low, high = (b.convert(element, i32, unsigned=is_unsigned) for element in x[:2])
         return [low & 0xFFFF | high << 16]
 
     extents = [n // 2 if i == axis else n for i, n in enumerate(extents_of(b, source))]

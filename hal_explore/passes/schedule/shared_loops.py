@@ -11,7 +11,7 @@ from hal_explore.dialects.upstream.affine import coefficients, evaluate
 from hal_explore.passes.extents import loops_of
 
 SharedLoop = dict[linalg.GenericOp, int]
-"""For each op that has the loop, its number there."""
+"""One loop of the fused kernel: its position among each generic's own loops."""
 
 
 def shared_loops(

@@ -61,13 +61,15 @@ class SplitPhases(KernelPass):
             else:
                 is_due = b.all([is_due, b.compare("eq", x, 0)])
             b.branch(is_due, lambda op=op: (b.place(op), ())[1])
-            ancestor_in(loop.parent, op).attributes[kernel.PHASES] = UnitAttr()  # pyright: ignore
+            branch = ancestor_in(loop.parent, op)
+            assert branch is not None
+            branch.attributes[kernel.PHASES] = UnitAttr()
         erase(loop)
         function.attributes[kernel.PHASES] = index_attr(len(generics))
 
 
 def _can_repeat(op: Operation) -> bool:
-    """Whether it is a phase, or every workgroup of every phase may run it and get the same."""
+    """Whether the op can be a phase, or is safe for every workgroup of every phase to repeat."""
     if isinstance(op, linalg.GenericOp | kernel.CheckOp):
         return not any(isinstance(inner, memref.AllocOp) for inner in ops_in(op))
     return not op.regions and (

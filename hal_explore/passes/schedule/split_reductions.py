@@ -1,7 +1,13 @@
+"""Splits a reduction in two: a partial result for each chunk, and then a reduction of those.
+
+There are two reasons to. A very long sum rounds less in chunks of about its square root. And on a
+GPU, a reduction to few outputs leaves most invocations idle unless each chunk gets its own.
+"""
+
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeVar
 
 from xdsl.dialects.builtin import UnitAttr, i8
 from xdsl.ir import Operation, Region, SSAValue
@@ -31,12 +37,20 @@ _WHOLE_VECTORS = 64
 _MOST_OUTPUTS = 1 << 14
 _BUSY = 1 << 20
 """This many sums at once keep a GPU's memory busy."""
-_LINE, _SHORTEST_SUM, _LEAST_WORK = 32, 8, 1 << 15
+_LINE = 32
+"""Neighbouring elements that a GPU fetches together."""
+_SHORTEST_SUM = 8
+_LEAST_WORK = 1 << 15
 _MOST_KEPT = 1 << 23
-"""Elements that phases may have to hand on, and that fused tiles would not have stored."""
+"""Splitting unfuses a kernel. This many intermediate elements may then go through memory."""
+
+
+_Item = TypeVar("_Item")
 
 
 class _Cut(NamedTuple):
+    """Cuts `loop` into `chunks` of `size` iterations. Any remainder is reduced on its own."""
+
     loop: int
     chunks: int
     size: int
@@ -67,14 +81,15 @@ class SplitReductions(KernelPass):
         )
         is_small = sum(abs(math.prod(shape_of(tensor.type))) for tensor in handed_on) <= _MOST_KEPT
         while pending:
-            extents: Any = loop_extents(b.before(op := pending.pop()), op)
-            if not all(isinstance(extent, int) and extent for extent in extents) or not _can_split(
-                op
-            ):
+            op = pending.pop()
+            loops = loop_extents(b.before(op), op)
+            extents = [extent for extent in loops if isinstance(extent, int) and extent]
+            if len(extents) < len(loops) or not _can_split(op):
                 continue
             cut = _for_many_invocations(op, extents) if self.has_phases and is_small else None
             if cut := cut or _for_a_long_sum(op, extents):
-                function.attributes |= {kernel.UNFUSED: UnitAttr()} if self.has_phases else {}
+                if self.has_phases:
+                    function.attributes[kernel.UNFUSED] = UnitAttr()
                 pending += _split(b, op, extents, cut)
 
 
@@ -92,12 +107,13 @@ def _for_a_long_sum(op: linalg.GenericOp, extents: Sequence[int]) -> _Cut | None
         return None
     loop = max(op.reductions, key=extents.__getitem__)
     size = max(math.isqrt(length) * extents[loop] // length, 1)
-    size -= size % _WHOLE_VECTORS * (size > _WHOLE_VECTORS)
+    if size > _WHOLE_VECTORS:
+        size -= size % _WHOLE_VECTORS
     return _Cut(loop, extents[loop] // size, size)
 
 
 def _for_many_invocations(op: linalg.GenericOp, extents: Sequence[int]) -> _Cut | None:
-    """For an op that reads each element of some input once, which only the memory's speed limits."""
+    """A cut that fills a GPU, for a memory-bound op: one that reads each element of an input once."""
     used = (
         [loop for expr in map.results for loop in expr.used_dims()]
         for map in op.maps[: len(op.inputs)]
@@ -112,23 +128,23 @@ def _for_many_invocations(op: linalg.GenericOp, extents: Sequence[int]) -> _Cut 
         streamed[-1] in op.reductions and extents[streamed[-1]] >= _LINE * _SHORTEST_SUM
     )
     loop = streamed[-1] if is_interleaved else max(op.reductions, key=extents.__getitem__)
-    wanted = max(_BUSY * length // math.prod(extents), _LINE * is_interleaved)
+    wanted = max(_BUSY * length // math.prod(extents), _LINE if is_interleaved else 0)
     chunks = 1 << max(min(wanted, extents[loop] // _SHORTEST_SUM), 1).bit_length() - 1
-    return (
-        _Cut(loop, chunks, extents[loop] // chunks, is_interleaved)
-        if chunks > 1 and length >= 4 * _LINE * (1 + (streamed[-1] in op.reductions))
-        else None
-    )
+    shortest = (8 if streamed[-1] in op.reductions else 4) * _LINE
+    if chunks == 1 or length < shortest:
+        return None
+    return _Cut(loop, chunks, extents[loop] // chunks, is_interleaved=is_interleaved)
 
 
 def _split(
     b: Builder, op: linalg.GenericOp, extents: Sequence[int], cut: _Cut
 ) -> list[linalg.GenericOp]:
-    """The ops that it gives may be split again."""
-    (loop, chunks, size, is_interleaved), combiners = cut, reordered_combiners_of(op) or []
+    """Replace the op, and return those of the new ops that may be split again."""
+    loop, chunks, size, is_interleaved = cut
+    combiners = reordered_combiners_of(op) or []
     own, chunk = AffineDimExpr(loop), AffineDimExpr(len(extents))
 
-    def with_chunks(others: Sequence[Any], added: Any) -> list[Any]:
+    def with_chunks(others: Sequence[_Item], added: _Item) -> list[_Item]:
         return [*others, added] if is_interleaved else [added, *others]
 
     starts: list[SSAValue] = []
@@ -141,14 +157,15 @@ def _split(
     index = own * chunks + chunk if is_interleaved else chunk * size + own
     written = [with_chunks(map.results, chunk) for map in op.maps[len(op.inputs) :]]
     first = _over_part(b, op, loop, index, size, starts, written)
-    parts, totals = [first] * (size < extents[loop] and size > 1), list(op.outputs)
+    parts = [first] if 1 < size < extents[loop] else []
+    totals = list(op.outputs)
     if rest := extents[loop] - chunks * size:
         written = [map.results for map in op.maps[len(op.inputs) :]]
         parts.append(_over_part(b, op, loop, own + chunks * size, rest, op.outputs, written))
         totals = list(parts[-1].results)
     for number, (partial, combiner) in enumerate(zip(first.results, combiners, strict=True)):
         rank = rank_of(partial)
-        axis = (rank - 1) * is_interleaved
+        axis = rank - 1 if is_interleaved else 0
         maps = [AffineMap.identity(rank), map_of(rank, [x for x in range(rank) if x != axis])]
 
         def combine(elements: Sequence[Term], like: Operation = combiner) -> list[Term]:
@@ -172,7 +189,7 @@ def _over_part(
     """The op with one loop cut to `size`, and `index` in its place. An unused operand gives that extent."""
     count, inputs = len(op.iterator_types), len(op.inputs)
     dims = [index if dim == loop else AffineDimExpr(dim) for dim in range(count)]
-    rank = count + (count in index.used_dims())
+    rank = count + 1 if count in index.used_dims() else count
     maps = [
         *(map.replace_dims_and_symbols(dims, (), rank, 0) for map in op.maps[:inputs]),
         map_of(rank, [loop]),

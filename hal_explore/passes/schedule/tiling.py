@@ -1,6 +1,9 @@
-"""The scheduler: from a generic's maps and a machine's numbers to vector and workgroup tiles.
+"""The scheduler: from a generic's indexing maps and a machine's numbers to vector and tile sizes.
 
-It sees no name and no particular shape.
+`plan` picks the loop to vectorize: the one whose memory accesses cost least, counting gathers and
+the lanes wasted on padding. It may also unroll a second loop, whose iterations share loads.
+`tile_sizes` starts from the whole iteration space, and halves loops until a tile fits in the cache
+and there are enough tiles for the workers. Neither looks at an op's name or a particular shape.
 """
 
 import math
@@ -20,16 +23,20 @@ from hal_explore.passes.scalar.expand_math import EXPANSIONS
 from hal_explore.passes.schedule.lanes import is_load, reordered_combiners_of, rounds, steps_along
 
 _TYPICAL_EXTENT = 1024
-"""What an extent counts as when nothing bounds it."""
+"""The estimate for a dynamic extent that nothing bounds."""
 _GATHER_COST, _SCATTER_COST = 8, 16
-"""In contiguous vector accesses."""
+"""The costs of a gather and a scatter, where a contiguous vector access costs 1."""
 _REUSE_WORTH_PACKING = 16
 _WORK_WORTH_SHARING = 1 << 15
-"""Operations under which a workgroup costs more to hand out than to run."""
+"""With fewer operations than this, a workgroup costs more to schedule than to run."""
 _TILES_PER_WORKER = 4
-_MOST_TURNED, _LONG_SUM, _MOST_ROWS, _MOST_DEPTH = 16, 256, 16, 8
+_MOST_TRANSPOSED_ROWS = 16
+_LONG_SUM = 256
+"""On a GPU, a reduction with this many terms is unrolled."""
+_MOST_ROWS = 16
+_MOST_DEPTH = 8
 MOST_TERMS = 1 << 15
-"""Of one running sum. With more, each term would be too small beside the total to keep its digits."""
+"""The most terms in one running sum. Later terms would lose their digits beside the total."""
 _BLOCK_BITS = 12
 """A long sum has blocks of 2**12 terms, until there would be more than 2**12 of them."""
 
@@ -43,7 +50,7 @@ class Plan:
     unrolled: int | None = None
     rows: int = 1
     depth: int = 1
-    """Steps of the innermost reduction that are written out, so that their loads can be made together."""
+    """How often the innermost reduction loop is unrolled, so that its loads can overlap."""
 
     @property
     def steps(self) -> dict[int, int]:
@@ -60,7 +67,7 @@ def estimate(b: Builder, extents: Sequence[Extent]) -> list[int]:
 
 
 def sums_in_blocks(b: Builder, op: linalg.GenericOp, extents: Sequence[Extent]) -> bool:
-    """Whether it may have too many terms for one running sum, and may be reordered."""
+    """Whether a reduction may have too many terms for one running sum, and may be reordered."""
     terms = math.prod(b.range(extents[loop]).high for loop in op.reductions)
     return terms > MOST_TERMS and any(map(rounds, reordered_combiners_of(op) or ()))
 
@@ -100,9 +107,9 @@ def reusable_inputs(op: linalg.GenericOp, extents: Sequence[int], loop: int) -> 
 
 
 def plan(
-    op: linalg.GenericOp, extents: Sequence[int], machine: Machine, is_whole: bool = False
+    op: linalg.GenericOp, extents: Sequence[int], machine: Machine, *, is_whole: bool = False
 ) -> Plan:
-    """`is_whole` says that the extents are of all the work, and not of one tile."""
+    """Choose how to vectorize a generic. `is_whole` says that the extents are not of one tile."""
     may_pack = is_whole and not machine.is_gpu
     if not keeps_outputs_in_registers(op):
         return Plan()
@@ -113,25 +120,26 @@ def plan(
             free = reusable_inputs(op, extents, loop) if may_pack else []
             if (cost := _memory_cost(op, loop, free)) is not None:
                 padded = -(-extents[loop] // native) * native
-                costs[loop] = (cost + 2 + 0.5 * (loop in op.reductions)) * padded / extents[loop]
+                arithmetic = 2.5 if loop in op.reductions else 2
+                costs[loop] = (cost + arithmetic) * padded / extents[loop]
     if not costs:
         return Plan()
     across = min(costs, key=costs.__getitem__)
     wanted = 1 << (extents[across] - 1).bit_length()
     if not op.reductions:
         lanes = min(native, wanted)
-        if (turned := _loop_to_turn(op, extents, across)) is not None:
+        if (transposed := _loop_to_transpose(op, extents, across)) is not None:
             return Plan(
                 across,
                 lanes,
-                turned,
-                min(lanes, _MOST_TURNED, 1 << (extents[turned] - 1).bit_length()),
+                transposed,
+                min(lanes, _MOST_TRANSPOSED_ROWS, 1 << (extents[transposed] - 1).bit_length()),
             )
-        # A long chain of ops needs another beside it to keep the units busy.
+        # Two vectors at once hide the latency of a long polynomial.
         is_long = not machine.is_gpu and any(inner.name in EXPANSIONS for inner in op.body.ops)
         return Plan(across, min(native * (2 if is_long else 1), wanted))
     if machine.is_gpu:
-        return _plan_sums_on_gpu(op, extents, machine, across, native, is_whole)
+        return _plan_sums_on_gpu(op, extents, machine, across, native, is_whole=is_whole)
     # Several independent sums hide the latency of each.
     vectors = min(machine.registers // 8, max(wanted // native, 1))
     while vectors > 1 and -extents[across] % (vectors * native) > extents[across] // 8:
@@ -156,10 +164,15 @@ def _plan_sums_on_gpu(
     machine: Machine,
     across: int,
     native: int,
+    *,
     is_whole: bool,
 ) -> Plan:
-    """A larger tile loads less for each sum, but leaves fewer invocations to hide the loads' latency."""
-    wanted, unrolled = 1 << (extents[across] - 1).bit_length(), _loop_to_unroll(op, extents, across)
+    """Plan a reduction on a GPU.
+
+    A larger tile loads less for each sum, but leaves fewer invocations to hide the loads' latency.
+    """
+    wanted = 1 << (extents[across] - 1).bit_length()
+    unrolled = _loop_to_unroll(op, extents, across)
     if unrolled is None or across in op.reductions:
         return Plan(across, min(native, wanted))
     sums = math.prod(n for loop, n in enumerate(extents) if loop not in op.reductions)
@@ -172,8 +185,11 @@ def _plan_sums_on_gpu(
     return Plan(across, lanes, unrolled if rows > 1 else None, rows, depth)
 
 
-def _loop_to_turn(op: linalg.GenericOp, extents: Sequence[int], across: int) -> int | None:
-    """A loop along which an operand is contiguous that is not so across. A block of it is transposed."""
+def _loop_to_transpose(op: linalg.GenericOp, extents: Sequence[int], across: int) -> int | None:
+    """For an operand that is strided along `across`, a loop along which it is contiguous.
+
+    A block of the two loops can then be loaded by rows and transposed.
+    """
     for operand, map in zip(op.operands, op.maps, strict=True):
         shape = shape_of(operand.type)
         for loop in () if _is_contiguous(shape, _steps_of(map, across)) else range(len(extents)):
@@ -260,7 +276,7 @@ def tile_sizes(
     strided = chosen.across is not None and _memory_cost(op, chosen.across, packed)
 
     def footprint() -> int:
-        """Bytes that the tile comes back to: its outputs, or everything if it does not stream."""
+        """The bytes that one tile must keep in the cache. Streamed inputs do not count."""
         streamed = (
             range(len(op.inputs))
             if packed or (chosen.across not in op.reductions and op.reductions)

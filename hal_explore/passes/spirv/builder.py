@@ -1,13 +1,15 @@
 """Builds the ops of one `spirv.module`."""
 
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Generator, Hashable, Sequence
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import TypeVar, cast
 
 from xdsl.dialects.builtin import (
+    AnyFloat,
     ArrayAttr,
     FloatAttr,
     IntegerAttr,
+    IntegerType,
     LocationAttr,
     StringAttr,
     SymbolRefAttr,
@@ -21,12 +23,18 @@ from hal_explore.dialects.registry import OPS
 from hal_explore.dialects.semantics import signed
 from hal_explore.dialects.shapes import integer_bits
 from hal_explore.dialects.spirv import memory, structure
-from hal_explore.dialects.spirv.instructions import Form
-from hal_explore.dialects.spirv.types import PointerType, pointer_to
+from hal_explore.dialects.spirv.instructions import Form, Instruction
+from hal_explore.dialects.spirv.types import AnyArrayType, PointerType, StructType, pointer_to
 
 _Op = TypeVar("_Op", bound=Operation)
 Number = SSAValue | int
 _IDENTITIES = {"IAdd": 0, "ISub": 0, "IMul": 1, "ShiftLeftLogical": 0, "ShiftRightLogical": 0}
+
+
+def array_element(wrapper: StructType) -> Attribute:
+    """The element type of the array that is a struct's only member."""
+    assert wrapper.data.members
+    return cast(AnyArrayType, wrapper.data.members[0].type).data.element
 
 
 class SpirvBuilder:
@@ -34,14 +42,14 @@ class SpirvBuilder:
         self.location = location
         self.entry = self.block = Block()
         self.globals: dict[str, memory.GlobalVariableOp] = {}
-        self._hoisted: dict[Any, SSAValue] = {}
+        self._hoisted: dict[Hashable, SSAValue] = {}
 
     def insert(self, op: _Op) -> _Op:
         op.location = self.location
         self.block.add_op(op)
         return op
 
-    def hoist(self, key: Any, make: Callable[[], Operation]) -> SSAValue:
+    def hoist(self, key: Hashable, make: Callable[[], Operation]) -> SSAValue:
         """An op with no operands, made once and first in the function."""
         if key not in self._hoisted:
             (op := make()).location = self.location
@@ -52,19 +60,18 @@ class SpirvBuilder:
             self._hoisted[key] = op.results[0]
         return self._hoisted[key]
 
-    def literal(self, value: Any) -> SSAValue:
+    def literal(self, value: IntegerAttr | FloatAttr) -> SSAValue:
         def make() -> Operation:
             return memory.ConstantOp.create(properties={"value": value}, result_types=[value.type])
 
         return self.hoist((value.type, repr(value.value.data)), make)
 
-    def value(self, number: Number, type: Any = i32) -> SSAValue:
+    def value(self, number: Number, type: Attribute = i32) -> SSAValue:
         if isinstance(number, SSAValue):
             return number
-        bits = integer_bits(type)
-        return self.literal(
-            IntegerAttr(signed(number, bits), type) if bits else FloatAttr(float(number), type)
-        )
+        if bits := integer_bits(type):
+            return self.literal(IntegerAttr(signed(number, bits), cast(IntegerType, type)))
+        return self.literal(FloatAttr(float(number), cast(AnyFloat, type)))
 
     def op(
         self, name: str, *operands: Number, type: Attribute | None = None, **properties: Attribute
@@ -77,7 +84,7 @@ class SpirvBuilder:
             and _IDENTITIES[name] == operands[-1]
         ):
             return first
-        kind: Any = OPS[f"spirv.{name}"]
+        kind = cast("type[Instruction]", OPS[f"spirv.{name}"])
         like = next(
             (operand.type for operand in reversed(operands) if isinstance(operand, SSAValue)), i32
         )
@@ -99,10 +106,10 @@ class SpirvBuilder:
 
         def make() -> Operation:
             properties: dict[str, Attribute] = {"sym_name": StringAttr(name), "pointer": type}
-            properties |= (
-                {"slot": ArrayAttr(IntegerAttr(ordinal, i32) for ordinal in slot)} if slot else {}
-            )
-            properties |= {"built_in": StringAttr(built_in)} if built_in else {}
+            if slot:
+                properties["slot"] = ArrayAttr(IntegerAttr(ordinal, i32) for ordinal in slot)
+            if built_in:
+                properties["built_in"] = StringAttr(built_in)
             self.globals[name] = memory.GlobalVariableOp.create(
                 properties=properties, location=self.location
             )
@@ -119,8 +126,8 @@ class SpirvBuilder:
 
     def element(self, base: SSAValue, index: Number) -> SSAValue:
         """The address of an element of the array that a struct wraps."""
-        pointer: Any = base.type
-        element = pointer.data.pointee.data.members[0].type.data.element
+        pointer = cast(PointerType, base.type)
+        element = array_element(cast(StructType, pointer.data.pointee))
         operands = [base, self.value(0), self.value(index)]
         return self.insert(
             memory.AccessChainOp.create(
@@ -128,16 +135,18 @@ class SpirvBuilder:
             )
         ).result
 
-    def _access(self, pointer: SSAValue, is_volatile: bool = False) -> dict[str, Attribute]:
-        type: Any = pointer.type
+    def _access(self, pointer: SSAValue, *, is_volatile: bool = False) -> dict[str, Attribute]:
+        type = cast(PointerType, pointer.type)
         if type.data.storage == "PhysicalStorageBuffer":
-            alignment = IntegerAttr(type.data.pointee.bitwidth // 8, i32)
+            alignment = IntegerAttr(
+                cast(IntegerType | AnyFloat, type.data.pointee).bitwidth // 8, i32
+            )
             return {"access": ArrayAttr([StringAttr("Aligned"), alignment])}
         return {"access": ArrayAttr([StringAttr("Volatile")])} if is_volatile else {}
 
-    def load(self, pointer: SSAValue, is_volatile: bool = False) -> SSAValue:
-        type: Any = pointer.type
-        properties = self._access(pointer, is_volatile)
+    def load(self, pointer: SSAValue, *, is_volatile: bool = False) -> SSAValue:
+        type = cast(PointerType, pointer.type)
+        properties = self._access(pointer, is_volatile=is_volatile)
         return self.insert(
             memory.LoadOp.create(
                 operands=[pointer], result_types=[type.data.pointee], properties=properties
@@ -179,7 +188,10 @@ class SpirvBuilder:
         )
 
     def _construct(
-        self, kind: Any, blocks: Sequence[Block], results: Sequence[SSAValue]
+        self,
+        kind: type[Operation],
+        blocks: Sequence[Block],
+        results: Sequence[SSAValue],
     ) -> Sequence[SSAValue]:
         with self.inside(blocks[-1]):
             self.insert(structure.MergeOp(*results))
@@ -211,13 +223,8 @@ class SpirvBuilder:
         advance: Callable[[Sequence[SSAValue]], Sequence[SSAValue]],
     ) -> Sequence[SSAValue]:
         """As `scf.while`: `test` gives a condition, and values for `advance` or for the results."""
-        entry, header, body, latch, merge = (
-            Block(),
-            Block(arg_types=[value.type for value in start]),
-            Block(),
-            Block(),
-            Block(),
-        )
+        header = Block(arg_types=[value.type for value in start])
+        entry, body, latch, merge = Block(), Block(), Block(), Block()
         with self.inside(entry):
             self.jump(header, start)
         with self.inside(header):

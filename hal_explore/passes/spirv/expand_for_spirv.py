@@ -1,11 +1,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from xdsl.dialects.builtin import f32, i32, i64
 from xdsl.ir import Operation
 
-from hal_explore.dialects.builder import Builder, Term
+from hal_explore.dialects.builder import Builder, Extent, Operand, Term
 from hal_explore.dialects.hal.executable import Function
 from hal_explore.dialects.semantics import DIVISIONS
 from hal_explore.dialects.shapes import integer_bits
@@ -37,7 +36,7 @@ class ExpandForSpirv(KernelPass):
 
     def _on_floats(
         self, b: Builder, op: Operation, name: str, x: Term, *others: Term
-    ) -> Sequence[Any] | None:
+    ) -> Sequence[Operand] | None:
         library = Library(b, x.type)
         if name in ("powf", "fpowi"):
             if x.type == f32 and self.has_f64:
@@ -65,42 +64,40 @@ class ExpandForSpirv(KernelPass):
 
 
 def _extreme(library: Library, name: str, x: Term, y: Term) -> Term:
-    b, is_max = library.b, name.startswith("max")
+    is_max = name.startswith("max")
     picked = library.where(x, "ogt" if is_max else "olt", y, x, y)
     if "num" in name:
         return library.where(y, "une", y, x, picked)
     tied = library.from_bits(
-        b.integer("andi" if is_max else "ori", library.bits(x), library.bits(y))
+        library.bits(x) & library.bits(y) if is_max else library.bits(x) | library.bits(y)
     )
     return library.where(x, "une", x, x, library.where(x, "oeq", y, tied, picked))
 
 
 def _on_integers(
     b: Builder, op: Operation, name: str, x: Term, *others: Term
-) -> Sequence[Any] | None:
+) -> Sequence[Operand] | None:
     bits = integer_bits(x.type) or 64
     if op.name in DIVISIONS:
         return _divide(b, name, x, *others)
     if name in ("ctpop", "ctlz", "cttz"):
-        return [
-            b.convert(
-                _count_bits(b, name, b.convert(x, i64 if bits > 32 else i32, True), bits),
-                x.type,
-                True,
-            )
-        ]
+        wide = b.convert(x, i64 if bits > 32 else i32, unsigned=True)
+        return [b.convert(_count_bits(b, name, wide, bits), x.type, unsigned=True)]
     match name:
         case "absi":
             return [b.select(b.compare("slt", x, 0), 0 - x, x)]
         case "addui_extended":
             return [total := x + others[0], b.compare("ult", total, x)]
         case "mului_extended" | "mulsi_extended":
-            return [x * others[0], _high_half(b, x, others[0], bits, name == "mulsi_extended")]
+            return [
+                x * others[0],
+                _high_half(b, x, others[0], bits, is_signed=name == "mulsi_extended"),
+            ]
         case _:
             return None
 
 
-def _divide(b: Builder, name: str, x: Term, y: Term) -> Sequence[Any] | None:
+def _divide(b: Builder, name: str, x: Term, y: Term) -> Sequence[Operand] | None:
     """A check has ruled out zero, but not in lanes that are masked off, and INT_MIN / -1 may trap."""
     is_plain = b.range(y).low > 0 and b.range(x).low >= 0
     if is_plain and name in ("divui", "remui"):
@@ -120,8 +117,10 @@ def _divide(b: Builder, name: str, x: Term, y: Term) -> Sequence[Any] | None:
     return [b.select(adjusts, quotient + (1 if rounds_up else -1), quotient)]
 
 
-def _count_bits(b: Builder, name: str, x: Any, bits: int) -> Term:
-    width = integer_bits(x.type) or 64
+def _count_bits(b: Builder, name: str, value: Term, bits: int) -> Extent:
+    """`ctlz` and `cttz` are reduced to a population count, which adds bits in parallel."""
+    x: Extent = value
+    width = integer_bits(value.type) or 64
     if name == "ctlz":
         for step in range(width.bit_length() - 1):
             x |= x >> (1 << step)
@@ -133,14 +132,14 @@ def _count_bits(b: Builder, name: str, x: Any, bits: int) -> Term:
     return bits - x if name == "ctlz" else x
 
 
-def _high_half(b: Builder, x: Term, y: Term, bits: int, is_signed: bool) -> Term:
+def _high_half(b: Builder, x: Term, y: Term, bits: int, *, is_signed: bool) -> Extent:
     if bits <= 32:
         wide = i32 if bits <= 16 else i64
-        product = b.convert(x, wide, not is_signed) * b.convert(y, wide, not is_signed)
-        return b.convert(product >> bits, x.type)
+        wide_x, wide_y = (b.convert(factor, wide, unsigned=not is_signed) for factor in (x, y))
+        return b.convert(wide_x * wide_y >> bits, x.type)
     if bits < 64:
-        x64, y64 = (b.convert(factor, i64, not is_signed) for factor in (x, y))
-        above = _high_half(b, x64, y64, 64, is_signed)
+        x64, y64 = (b.convert(factor, i64, unsigned=not is_signed) for factor in (x, y))
+        above = _high_half(b, x64, y64, 64, is_signed=is_signed)
         return b.convert(above << 64 - bits | x64 * y64 >> bits, x.type)
     half = bits // 2
     (x0, x1), (y0, y1) = ((factor & (1 << half) - 1, factor >> half) for factor in (x, y))

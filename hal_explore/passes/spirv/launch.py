@@ -1,7 +1,11 @@
-"""A shader's side of the launch record: its workgroup, its memory, and the reporting of failures."""
+"""A shader's side of the launch record (`abi/shader_launch.py`).
+
+The record is a buffer of words that the host fills for each dispatch. From it an invocation learns
+its workgroup and where its bindings and scratch memory lie. The first invocation to fail a check
+writes the check's number and values back to it.
+"""
 
 from collections.abc import Collection, Sequence
-from typing import Any
 
 from xdsl.dialects.builtin import DYNAMIC_INDEX, MemRefType, VectorType, i8, i32, i64
 from xdsl.ir import Attribute, Operation, SSAValue
@@ -40,7 +44,8 @@ class Launch:
         capabilities: Collection[str],
         allocations: int,
     ) -> None:
-        self.b, self.layout = b, layout
+        self.b = b
+        self.layout = layout
         self.capabilities = set(capabilities).difference(_NARROW_ARITHMETIC)
         self.checks: list[Check] = []
         self.tables = bytearray()
@@ -67,8 +72,8 @@ class Launch:
         converted = convert_memref(MemRefType(element, [count]), storage, self.capabilities)
         return converted.pointer, converted.array.element
 
-    def word(self, position: int, is_volatile: bool = False) -> SSAValue:
-        return self.b.load(self.b.element(self._record, position), is_volatile)
+    def word(self, position: int, *, is_volatile: bool = False) -> SSAValue:
+        return self.b.load(self.b.element(self._record, position), is_volatile=is_volatile)
 
     def push_constant(self, ordinal: int) -> SSAValue:
         type, _ = self._array(i32, "PushConstant", self.layout.constants)
@@ -127,9 +132,9 @@ class Launch:
         return self.b.op("IMul", self._invocation, self.hidden(0))
 
     def subspan(
-        self, op: SubspanOp, offset: Number, uses_addresses: bool, is_misaligned: bool
+        self, op: SubspanOp, offset: Number, *, uses_addresses: bool, is_misaligned: bool
     ) -> Memory:
-        """A descriptor's offset is aligned, so the rest of the way is added to each index."""
+        """A subspan's memory. Descriptors start at aligned offsets, so indices add the remainder."""
         b, element = self.b, element_of(op.result.type)
         part = i8 if is_misaligned and (stored_bits(element) or 0) > 8 else stored_as(element)
         type, unit = self._array(
@@ -149,33 +154,32 @@ class Launch:
             wide, _ = self._array(VectorType(unit, [4]), "StorageBuffer")
             return b.element(b.variable(f"{name}x4", wide, op.slot), index)
 
-        bits, byte = (
-            stored_bits(part) or 8,
-            b.op("IAdd", self._own_word(op, BindingWord.SHIFT), offset),
-        )
+        bits = stored_bits(part) or 8
+        byte = b.op("IAdd", self._own_word(op, BindingWord.SHIFT), offset)
         first = (
             b.op("IMul", byte, 8 // bits)
             if bits < 8
             else b.op("ShiftRightLogical", byte, (bits // 8).bit_length() - 1)
         )
-        return Memory(b, element, bits, unit, first, address, True, quad)
+        return Memory(b, element, bits, unit, first, address, is_shared=True, quad=quad)
 
-    def private(self, type: Any) -> Memory:
-        b, part = self.b, stored_as(type.element_type)
+    def private(self, type: Attribute) -> Memory:
+        b, element = self.b, element_of(type)
+        part = stored_as(element)
         pointer, unit = self._array(part, "Function", *shape_of(type))
         base = b.local(pointer)
         return Memory(
             b,
-            type.element_type,
+            element,
             stored_bits(part) or 8,
             unit,
             0,
             lambda index: b.element(base, index),
-            False,
+            is_shared=False,
         )
 
-    def scratch(self, element: Attribute, number: int, is_shared: bool) -> Memory:
-        """Unless they share it, the invocations' words are interleaved, so neighbours stay close."""
+    def scratch(self, element: Attribute, number: int, *, is_shared: bool) -> Memory:
+        """An allocation in the scratch buffer. Private ones are interleaved, so accesses coalesce."""
         b = self.b
         base = b.variable(
             "scratch", self._array(i32, "StorageBuffer")[0], own_slots(self.layout)[1]
@@ -190,7 +194,9 @@ class Launch:
                 b.op("IAdd", b.op("IMul", b.op("IAdd", start, index), batch), self._invocation),
             )
 
-        return Memory(b, element, min(stored_bits(element) or 8, 32), i32, 0, address, is_shared)
+        return Memory(
+            b, element, min(stored_bits(element) or 8, 32), i32, 0, address, is_shared=is_shared
+        )
 
     def table(self, element: Attribute, data: bytes) -> Memory:
         b, start = self.b, self._first_table + len(self.tables) // 4
@@ -203,5 +209,5 @@ class Launch:
             i32,
             0,
             lambda index: b.element(self._record, b.op("IAdd", index, start)),
-            False,
+            is_shared=False,
         )

@@ -11,7 +11,7 @@ from hal_explore.dialects.ranges import Ranges, most_trips
 MOST_ITERATIONS = 1 << 28
 """A loop that may run more than this counts as unbounded."""
 UNBOUNDED_FUEL = 1 << 22
-"""For all the iterations that nothing bounds. Burning it takes a GPU about a second."""
+"""The iterations allowed to all unbounded loops together. They take a GPU about a second."""
 
 
 class Iterations(NamedTuple):
@@ -32,13 +32,11 @@ def iterations_in(op: Operation, ranges: Ranges) -> Iterations:
     inner = [
         iterations_in(nested, ranges) for block in blocks for nested in block.ops if nested.regions
     ]
-    bounded, has_unbounded = (
-        sum(count.bounded for count in inner),
-        any(count.has_unbounded for count in inner),
-    )
+    bounded = sum(count.bounded for count in inner)
+    has_unbounded = any(count.has_unbounded for count in inner)
     if not isinstance(op, scf.ForOp | scf.WhileOp):
         return Iterations(bounded, has_unbounded)
     trips = most_trips(op, ranges) if isinstance(op, scf.ForOp) else math.inf
     if trips > MOST_ITERATIONS:
-        return Iterations(bounded, True)
+        return Iterations(bounded, has_unbounded=True)
     return Iterations(int(trips) * (bounded + 1), has_unbounded)

@@ -1,8 +1,11 @@
-"""Loads and stores of a memref's elements, whatever the elements of the array behind it are."""
+"""Loads and stores of a memref's elements, where the SPIR-V array behind it has another type.
+
+A device may lack 8- or 16-bit storage, and an element may be misaligned. So an element is cut into
+parts, and each part is shifted and masked into its unit: atomically, if others may write that unit.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 from xdsl.dialects.builtin import IntegerType, VectorType, f64, i1, i32, i64
 from xdsl.ir import Attribute, SSAValue
@@ -24,14 +27,14 @@ class Memory:
     unit: Attribute
     first_part: Number
     address: Callable[[SSAValue], SSAValue]
-    """Of the unit with a given index."""
+    """Builds a pointer to the unit with a given index."""
     is_shared: bool
     """Whether another invocation may write the rest of a unit."""
     quad: Callable[[SSAValue], SSAValue] | None = None
     """As `address`, with four units as one."""
 
     def quad_number(self, index: SSAValue) -> SSAValue:
-        """Of the four elements among which this one is."""
+        """The index of the group of four elements that holds this one."""
         return self.b.op("ShiftRightLogical", self._positions(index)[0], 2)
 
     @property
@@ -101,7 +104,8 @@ class Memory:
             self._store_part(position, b.op("ShiftRightLogical", words[word], shift))
 
 
-def held_as(element: Any) -> Attribute:
+def held_as(element: Attribute) -> Attribute:
+    """The type in which a shader computes with this element: integers have 32 or 64 bits."""
     bits = integer_bits(element)
     return element if bits in (None, 1) else i64 if (bits or 0) > 32 else i32
 

@@ -1,8 +1,13 @@
-"""Finds the loads and stores that a shader can make four at a time."""
+"""Finds the loads and stores that a shader can make four at a time, as one *quad*.
+
+Each index is normalized to a linear sum of values plus a constant. Within a run of accesses that
+may be reordered, four form a quad if only their constants differ, by 0 to 3, and the first index is
+provably a multiple of four.
+"""
 
 import math
 from collections.abc import Hashable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from xdsl.dialects import scf
 from xdsl.ir import Block, BlockArgument, Operation, SSAValue
@@ -17,12 +22,12 @@ _DEEPEST = 100
 
 
 class Lane(NamedTuple):
-    quad: tuple[Any, ...]
+    quad: tuple[_Access, ...]
     """The four accesses, by address."""
     is_due: bool
-    """Whether it is the first of four loads, or the last of four stores."""
+    """Whether the quad is accessed here: at the first of four loads, or the last of four stores."""
     base: Hashable
-    """The same for those accesses of a run whose addresses are constants apart."""
+    """A key shared by the accesses of a run whose addresses differ by constants."""
     distance: int
     """From the base, in quads."""
 
@@ -31,7 +36,7 @@ class Quads:
     def __init__(self, ranges: Ranges) -> None:
         self._ranges = ranges
         self._sums: dict[SSAValue, tuple[frozenset[tuple[SSAValue, int]], int]] = {}
-        self._firsts: dict[Any, SSAValue] = {}
+        self._firsts: dict[Hashable, SSAValue] = {}
 
     def _sum(self, value: SSAValue, depth: int = 0) -> tuple[frozenset[tuple[SSAValue, int]], int]:
         """The value as terms, each with its factor, and a constant."""
@@ -39,8 +44,9 @@ class Quads:
             op, known = value.owner, self._ranges.exact(value)
             name = op.name if isinstance(op, Operation) and depth < _DEEPEST else ""
             terms, constant = ({value: 1}, 0) if known is None else ({}, known)
+            operands = op.operands if isinstance(op, Operation) else ()
             if known is None and name in ("arith.addi", "arith.muli"):
-                (a, x), (b, y) = (self._sum(operand, depth + 1) for operand in op.operands)  # pyright: ignore
+                (a, x), (b, y) = (self._sum(operand, depth + 1) for operand in operands)
                 if name == "arith.addi":
                     terms, constant = dict(a), x + y
                     terms |= {term: factor + terms.get(term, 0) for term, factor in b}
@@ -49,14 +55,14 @@ class Quads:
                 elif not a:
                     terms, constant = {term: factor * x for term, factor in b}, x * y
             elif known is None and name in ("arith.subi", "arith.minsi"):
-                # Each step of an unrolled loop works these out anew.
-                same = name, *(self._sum(operand, depth + 1) for operand in op.operands)  # pyright: ignore
+                # Each step of an unrolled loop repeats these, so equal ones count as one term.
+                same = name, *(self._sum(operand, depth + 1) for operand in operands)
                 terms = {self._firsts.setdefault(same, value): 1}
             self._sums[value] = frozenset(terms.items()), constant
         return self._sums[value]
 
     def _divisor(self, value: SSAValue) -> int:
-        """Something that it is always a multiple of."""
+        """A number that always divides the value."""
         terms, constant = self._sum(value)
         return math.gcd(constant, *(factor * self._of_counter(term) for term, factor in terms))
 
@@ -76,13 +82,15 @@ class Quads:
         found: dict[Operation, Lane] = {}
         for run in _runs(block):
             places = [(op.memref, *self._sum(op.indices[0])) for op in run]
-            at, order = dict(zip(places, run, strict=True)), {op: n for n, op in enumerate(run)}
+            at = dict(zip(places, run, strict=True))
+            order = {op: n for n, op in enumerate(run)}
             # Two stores to one place, or to places that may be one, must keep their order.
             if not run[0].results and (len(at) < len(run) or len({x[:2] for x in places}) > 1):
                 continue
             for (source, terms, start), op in at.items():
-                quad: Any = tuple(at.get((source, terms, start + lane)) for lane in range(4))
-                if all(quad) and _has_words(source) and self._divisor(op.indices[0]) % 4 == 0:
+                neighbours = [(source, terms, start + lane) for lane in range(4)]
+                quad = tuple(at[place] for place in neighbours if place in at)
+                if len(quad) == 4 and _has_words(source) and self._divisor(op.indices[0]) % 4 == 0:
                     due = (min if op.results else max)(quad, key=order.__getitem__)
                     found |= {
                         access: Lane(quad, access is due, (run[0], source, terms), start // 4)
@@ -110,4 +118,5 @@ def _runs(block: Block) -> Iterator[Sequence[_Access]]:
             run = []
         if is_access:
             run.append(op)
-    yield from [run] * bool(run)
+    if run:
+        yield run

@@ -1,7 +1,6 @@
 """The capabilities and extensions that a shader's ops use, and no others."""
 
 from collections.abc import Collection
-from typing import Any
 
 from xdsl.dialects.builtin import f32, f64
 from xdsl.ir import Attribute, Operation
@@ -9,8 +8,9 @@ from xdsl.ir import Attribute, Operation
 from hal_explore.dialects.origin import error_at
 from hal_explore.dialects.spirv.conversion import capability_for
 from hal_explore.dialects.spirv.environment import Requirements
-from hal_explore.dialects.spirv.types import PointerType
+from hal_explore.dialects.spirv.types import PointerType, StructType
 from hal_explore.passes.editing import ops_in
+from hal_explore.passes.spirv.builder import array_element
 
 _VERSION = 1, 3
 _EXTENSIONS = {
@@ -21,13 +21,13 @@ _EXTENSIONS = {
 }
 
 
-def _needed_by(type: Any) -> list[str | None]:
+def _needed_by(type: Attribute) -> list[str | None]:
     if not isinstance(type, PointerType):
         # Narrower values exist only on their way to or from memory, which their pointers account for.
         return [capability_for(type)] if getattr(type, "bitwidth", 0) == 64 else []
-    element: Any = type.data.pointee
-    if members := getattr(getattr(element, "data", None), "members", None):
-        element = members[0].type.data.element
+    element = type.data.pointee
+    if isinstance(element, StructType):
+        element = array_element(element)
     is_physical = type.data.storage == "PhysicalStorageBuffer"
     return [
         capability_for(element, type.data.storage),
@@ -41,7 +41,7 @@ def requirements_of(
     special_float_widths: Collection[int],
     subnormal_widths: Collection[int],
 ) -> tuple[Requirements, list[tuple[str, int]]]:
-    """Also the execution modes that go with them."""
+    """A shader's requirements, and the execution modes that go with them."""
     first_users: dict[Attribute, Operation] = {}
     for op in ops_in(main):
         for result in op.results:

@@ -5,6 +5,7 @@ if its range needs them, so that most kernels need no integer capability at all.
 """
 
 from collections.abc import Sequence
+from typing import cast
 
 from xdsl.dialects import arith
 from xdsl.dialects.builtin import FloatAttr, IntegerType, i1, i32, i64
@@ -66,7 +67,8 @@ def fits_word(range: Interval) -> bool:
 def _may_scale_by_2_to_31(name: str, operand: int, constant: int, type: Attribute) -> bool:
     """NVIDIA's driver 580 multiplies a sign-extended word by -2^31 in place of 2^31.
 
-    It merges factors first, so all are hidden from it but those of indices, which must stay fast.
+    It also merges constant factors, so all of them are hidden from it, except in index arithmetic,
+    which must stay fast.
     """
     is_shift = name == "shli" and operand == 1 and 0 <= constant < 32
     if not is_shift and name != "muli":
@@ -77,7 +79,9 @@ def _may_scale_by_2_to_31(name: str, operand: int, constant: int, type: Attribut
 
 class Scalars:
     def __init__(self, launch: Launch, ranges: Ranges) -> None:
-        self.b, self.launch, self.ranges = launch.b, launch, ranges
+        self.b = launch.b
+        self.launch = launch
+        self.ranges = ranges
         self.values: dict[SSAValue, SSAValue] = {}
 
     def width(self, *values: SSAValue) -> IntegerType:
@@ -102,7 +106,7 @@ class Scalars:
         return held if is_plain else self.b.op("BitwiseAnd", held, (1 << bits) - 1)
 
     def define(self, result: SSAValue, made: SSAValue) -> None:
-        """`made` has the result in its low bits, or is the result sign-extended."""
+        """Record `made` as the value of `result`, sign-extending it from the result's width."""
         b, bits, width = self.b, integer_bits(result.type) or 64, integer_bits(made.type) or 0
         if bits == 1 and width > 1:
             made = b.op("INotEqual", b.op("BitwiseAnd", made, 1), 0)
@@ -144,7 +148,9 @@ class Scalars:
     def _binary(
         self, op: Operation, name: str, result: SSAValue, x: SSAValue, y: SSAValue
     ) -> SSAValue:
-        b, bits, a, c = self.b, integer_bits(result.type) or 64, self.ranges[x], self.ranges[y]
+        b = self.b
+        bits = integer_bits(result.type) or 64
+        a, c = self.ranges[x], self.ranges[y]
         if bits == 1 and name in _BOOLEAN_OPS:
             return b.op(_BOOLEAN_OPS[name], self.get(x), self.get(y))
         if name.startswith(("min", "max")):
@@ -176,7 +182,7 @@ class Scalars:
         b = self.b
         match name:
             case "constant" if isinstance(op, arith.ConstantOp) and isinstance(op.value, FloatAttr):
-                return b.literal(op.properties["value"])
+                return b.literal(cast(FloatAttr, op.properties["value"]))
             case "select":
                 type = self.type_of(result)
                 return b.op(

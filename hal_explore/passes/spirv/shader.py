@@ -5,14 +5,14 @@ arithmetic to `scalars.py`, loops and branches to `control_flow.py` and accesses
 reads workgroup ids and the places of bindings from the launch record, through `launch.py`.
 """
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Hashable, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from xdsl.dialects import func, scf
 from xdsl.dialects import memref as stock_memref
 from xdsl.dialects.builtin import (
     DYNAMIC_INDEX,
+    IntegerAttr,
     VectorType,
     f32,
     i32,
@@ -56,7 +56,7 @@ class Converted:
     source: Function
     checks: Sequence[kernel.Check]
     allocations: Sequence[memref.AllocOp]
-    """Those in the scratch buffer."""
+    """The allocations that live in the scratch buffer."""
     tables: bytes
     written: Collection[Slot]
     subspans: Sequence[SubspanOp]
@@ -79,27 +79,25 @@ def grid(export: ExportOp, count: Sequence[Interval | int]) -> Known:
 
 
 def phases_of(function: Function) -> int:
-    """How many `kernel-split-phases` made, if it made any."""
-    count: Any = function.attributes.get(kernel.PHASES)
-    return count.value.data if count else 0
+    """The number of phases that `kernel-split-phases` made, or 0."""
+    count = function.attributes.get(kernel.PHASES)
+    return count.value.data if isinstance(count, IntegerAttr) else 0
 
 
 def convert_export(
-    export: ExportOp, function: Function, options: ShaderOptions, uses_addresses: bool
+    export: ExportOp, function: Function, options: ShaderOptions, *, uses_addresses: bool
 ) -> Converted:
-    return _Converter(export, function, options, uses_addresses).run()
+    return _Converter(export, function, options, uses_addresses=uses_addresses).run()
 
 
 class _Converter:
     def __init__(
-        self, export: ExportOp, function: Function, options: ShaderOptions, uses_addresses: bool
+        self, export: ExportOp, function: Function, options: ShaderOptions, *, uses_addresses: bool
     ) -> None:
-        self.export, self.function, self.options, self.uses_addresses = (
-            export,
-            function,
-            options,
-            uses_addresses,
-        )
+        self.export = export
+        self.function = function
+        self.options = options
+        self.uses_addresses = uses_addresses
         self.is_scheduled = kernel.SCHEDULED in function.attributes
         self.phases = phases_of(function)
         any_count = Interval(1, MAX_WORKGROUPS)
@@ -118,8 +116,9 @@ class _Converter:
         )
         self.scalars = Scalars(self.launch, self.ranges)
         self.memories: dict[SSAValue, Memory] = {}
-        self.quads, self.lanes = Quads(self.ranges), dict[Operation, Lane]()
-        self.anchors: dict[Any, tuple[SSAValue, int]] = {}
+        self.quads = Quads(self.ranges)
+        self.lanes: dict[Operation, Lane] = {}
+        self.anchors: dict[Hashable, tuple[SSAValue, int]] = {}
         self.control_flow = ControlFlow(self.scalars, self._block)
         self.depth = -1
 
@@ -173,7 +172,7 @@ class _Converter:
         match op:
             case _ if op.name.startswith(("arith.", "math.")):
                 s.convert(op)
-            case _ if op in self.lanes:
+            case memref.LoadOp() | memref.StoreOp() if op in self.lanes:
                 self._four_at_once(op, self.lanes[op])
             case memref.LoadOp():
                 s.define(op.value, self.memories[op.memref].load(s.get(op.indices[0], i32)))
@@ -198,7 +197,7 @@ class _Converter:
             case _:
                 self._interface(op)
 
-    def _four_at_once(self, op: Any, lane: Lane) -> None:
+    def _four_at_once(self, op: memref.LoadOp | memref.StoreOp, lane: Lane) -> None:
         b, s, type = self.b, self.scalars, held_as(op.value.type)
         if not lane.is_due:
             return
@@ -249,13 +248,18 @@ class _Converter:
                     # a loop's last step. It masks those that differ.
                     offset = b.op("IAdd", launch.varying_zero(), offset)
                 self.memories[op.result] = launch.subspan(
-                    op, offset, self.uses_addresses, self.options.misaligned
+                    op,
+                    offset,
+                    uses_addresses=self.uses_addresses,
+                    is_misaligned=self.options.misaligned,
                 )
             case memref.AllocOp() if op not in self.allocations:
                 self.memories[op.memref] = launch.private(op.memref.type)
             case memref.AllocOp():
                 self.memories[op.memref] = launch.scratch(
-                    element_of(op.memref.type), self.allocations.index(op), bool(self.phases)
+                    element_of(op.memref.type),
+                    self.allocations.index(op),
+                    is_shared=bool(self.phases),
                 )
             case stock_memref.GetGlobalOp():
                 self.memories[op.memref] = launch.table(
@@ -265,7 +269,7 @@ class _Converter:
                 raise cannot_run(op)
 
     def _check_inside(self, op: SubspanOp) -> None:
-        """The host has checked a subspan whose place is fixed."""
+        """Check that a subspan lies inside its binding. The host does that for a static one."""
         b, s, (count,) = self.b, self.scalars, shape_of(op.result.type)
         if count != DYNAMIC_INDEX and self.ranges.exact(op.byte_offset or 0) is not None:
             return

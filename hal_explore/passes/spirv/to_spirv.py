@@ -26,4 +26,4 @@ def to_shader(export: ExportOp, options: ShaderOptions) -> Converted:
     assert export.function is not None
     can_use_addresses = _FOR_ADDRESSES.issubset(options.capabilities)
     by_address = uses_addresses(export.parent_op()) and can_use_addresses
-    return convert_export(export, export.function, options, by_address)
+    return convert_export(export, export.function, options, uses_addresses=by_address)

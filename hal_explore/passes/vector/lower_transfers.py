@@ -1,6 +1,5 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from xdsl.dialects.builtin import VectorType, i1
 from xdsl.ir.affine import AffineDimExpr, AffineMap
@@ -68,8 +67,9 @@ def _transfer(b: Builder, op: vector.TransferReadOp | vector.TransferWriteOp) ->
     if map.num_dims != len(at) or len(steps) != len(shape) or len(set(moved)) != len(moved):
         raise cannot_run(op, f"with the map {map}")
     promised = [bool(flag) for flag in op.in_bounds or ()] + [False] * len(shape)
-    valid: list[Any] = list(shape)
-    # What must lie inside: one element of a dimension that stays, all of one marked in bounds.
+    valid: list[Extent] = list(shape)
+    # How many elements must be in bounds along each axis: one if the vector does not move along it,
+    # all if it is marked `in_bounds`, and otherwise none, since those lanes are masked.
     needed = [1] * len(at)
     for dimension, step in enumerate(steps):
         if 1 in step:

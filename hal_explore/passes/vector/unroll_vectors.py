@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 from xdsl.dialects import arith, scf
 from xdsl.dialects import vector as stock_vector
-from xdsl.ir import Attribute, Operation, SSAValue
+from xdsl.ir import Attribute, BlockArgument, Operation, SSAValue
 
 from hal_explore.dialects import kernel
-from hal_explore.dialects.builder import Builder, Condition, Extent
+from hal_explore.dialects.builder import Builder, Condition, Extent, Operand
 from hal_explore.dialects.dense import dense_array, is_dense
 from hal_explore.dialects.hal.executable import Function
 from hal_explore.dialects.opaque import cannot_run
@@ -31,7 +31,7 @@ from hal_explore.passes.extents import load
 from hal_explore.passes.structured import store
 
 Lanes = NDArray[Any]
-"""A value for each element of a vector, in its shape."""
+"""An array of `SSAValue`s in a vector's shape. NumPy's types cannot say what an object array holds."""
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,8 @@ class UnrollVectors(KernelPass):
     name = "kernel-unroll-vectors"
 
     def rewrite(self, function: Function, b: Builder) -> None:
-        unroller, gone = _Unroller(b), list[Operation]()
+        unroller = _Unroller(b)
+        gone: list[Operation] = []
         for op in ops_in(function):
             if any(is_vector(value.type) for value in (*op.operands, *op.results)):
                 unroller.unroll(op)
@@ -52,7 +53,7 @@ class UnrollVectors(KernelPass):
             argument.block.erase_arg(argument, safe_erase=False)
 
 
-def _lanes(values: Sequence[Any], shape: Sequence[int]) -> Lanes:
+def _lanes(values: Sequence[SSAValue], shape: Sequence[int]) -> Lanes:
     return np.fromiter(values, object).reshape(shape)
 
 
@@ -64,7 +65,7 @@ class _Unroller:
     def __init__(self, b: Builder) -> None:
         self.b = b
         self.known: dict[SSAValue, Lanes] = {}
-        self.old_arguments: list[Any] = []
+        self.old_arguments: list[BlockArgument] = []
 
     def of(self, value: SSAValue) -> Lanes:
         return self.known[value] if is_vector(value.type) else _lanes([value], ())
@@ -133,7 +134,7 @@ class _Unroller:
             )
             self.old_arguments += old
 
-    def _values(self, op: Operation) -> Sequence[Any]:
+    def _values(self, op: Operation) -> Sequence[Operand]:
         b, shape = self.b, shape_of(op.results[0].type)
         match op:
             case arith.ConstantOp() if is_dense(op.value):
@@ -164,7 +165,7 @@ class _Unroller:
 
     def _reduce(
         self, op: vector.ReductionOp | vector.MultiReductionOp, values: Sequence[SSAValue]
-    ) -> Any:
+    ) -> SSAValue:
         kind, is_float = op.kind.data.value, not integer_bits(values[0].type)
         if (name := combiner_of_kind(kind, is_float)) is None:
             raise cannot_run(op, f"of kind {kind} on {values[0].type}")
@@ -175,10 +176,10 @@ class _Unroller:
             self.b.compare("sgt", count, at) for at, count in zip(index, counts, strict=True)
         )
 
-    def _place(self, op: kernel.TileAccess, index: Sequence[int], clamps: bool) -> Extent:
-        """An element that is not valid is loaded from where the last valid one is."""
+    def _place(self, op: kernel.TileAccess, index: Sequence[int], *, clamps: bool) -> Extent:
+        """A lane's index in memory. With `clamps`, an invalid lane takes the last valid one's."""
         b = self.b
-        place: Any = b.extent(op.indices[0])
+        place = b.extent(op.indices[0])
         for at, (step,), valid in zip(
             index, op.mixed_steps, b.extents(op.mixed_valid), strict=True
         ):

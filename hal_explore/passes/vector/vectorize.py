@@ -1,7 +1,15 @@
+"""Lowers each `linalg.generic` on memrefs to loops over vectors.
+
+The scheduler's `Plan` names up to two loops that become the vector's dimensions. The parallel loops
+go outside, and the reduction loops inside them carry the outputs as loop values. In the body, a
+value that is equal in all lanes stays a scalar, and so does a linear index, which stands for its
+first lane. At the end of a loop that the vector does not divide, only some lanes are valid.
+"""
+
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import cast
 
 from xdsl.dialects import arith
 from xdsl.dialects.builtin import VectorType, i1
@@ -57,17 +65,19 @@ class Vectorize(KernelPass, Machine):
 
 class _Nest:
     def __init__(self, b: Builder, op: linalg.GenericOp, machine: Machine) -> None:
-        self.b, self.op, self.maps = b, op, op.maps
+        self.b = b
+        self.op = op
+        self.maps = op.maps
         self.extents = loop_extents(b, op)
         self.plan = schedule.plan(
-            op, schedule.estimate(b, self.extents), machine, kernel.SPREAD in op.attributes
+            op, schedule.estimate(b, self.extents), machine, is_whole=kernel.SPREAD in op.attributes
         )
         self.steps = self.plan.steps
         self.varying: dict[int, Steps] = {loop: steps_along(op, loop) or {} for loop in self.steps}
         self.outputs = range(len(op.inputs), len(op.operands))
         self.counters: list[Extent] = [0] * len(self.extents)
         self.valid: dict[int, Extent] = {}
-        """How much of the vector is inside each of its loops."""
+        """For each of the vector's loops, how many lanes are in bounds at the current step."""
         self.combiners = (combiners_of(op) or []) if self.plan.across in op.reductions else []
         self.blocks: dict[int, tuple[Extent, Extent]] = {}
         """For each loop of a sum in blocks, where this block starts and how long it is."""
@@ -112,14 +122,14 @@ class _Nest:
         return self.plan.depth if is_deep else 1
 
     def _spread(self, loops: Sequence[int], inner: Inner) -> None:
-        """One loop over all the steps of several, which the workgroups take turns at."""
+        """Collapse several loops into one, and share its iterations among the workgroups."""
         steps = [self.steps.get(loop, 1) for loop in loops]
-        counts: list[Any] = [
+        counts: list[Extent] = [
             (self.extents[loop] + (step - 1)) // step
             for loop, step in zip(loops, steps, strict=True)
         ]
 
-        def body(number: Any, _: Sequence[Term]) -> Sequence[Term]:
+        def body(number: Extent, _: Sequence[Term]) -> Sequence[Term]:
             for loop, step, at in zip(
                 loops, steps, unravelled(self.b, number, counts), strict=True
             ):
@@ -146,7 +156,7 @@ class _Nest:
         first, extent = self.blocks.get(loop, (0, self.extents[loop]))
         step, depth = self.steps.get(loop, 1), self._depth(loop)
 
-        def body(counter: Any, values: Sequence[Term]) -> Sequence[Term]:
+        def body(counter: Extent, values: Sequence[Term]) -> Sequence[Term]:
             for offset in range(depth):
                 self._enter(loop, first + counter + offset)
                 values = self._loops(loops[1:], inner, values)
@@ -272,11 +282,12 @@ class _Nest:
                 replace(index, [b.value(self.counters[index.dim.value.data])])
         elif is_load(op):
             source, *indices = op.operands
-            strides: Any = [[self._step(index, loop) for index in indices] for loop in self.steps]
-            at, type = (
-                b.extents(values.get(index, index) for index in indices),
-                self._type(op.results[0].type),
-            )
+            # The plan vectorizes only loops along which each index of a load is linear.
+            strides = [
+                [cast(int, self._step(index, loop)) for index in indices] for loop in self.steps
+            ]
+            at = b.extents(values.get(index, index) for index in indices)
+            type = self._type(op.results[0].type)
             values[op.results[0]] = load_tile(
                 b, source, at, strides, self._valid(list(self.steps)), type
             ).value
