@@ -52,7 +52,8 @@ class Buffers:
     def view(self, op: Operation) -> SSAValue:
         """A memref for an op's slice: a subview, unless the slice is the whole."""
         slice, whole, _ = slice_of(op)
-        source, kept = self.memrefs[whole], kept_axes(op)
+        source = self.memrefs[whole]
+        kept = kept_axes(op)
         shape = static_of(slice.sizes)
         is_whole = not any(slice.offsets) and set(slice.strides) <= {1} and len(kept) == len(shape)
         if is_whole and self.b.extents(slice.sizes) == extents_of(self.b, source):
@@ -90,7 +91,8 @@ def _strided(
     whole = shape_of(source)
     strides: list[int | None] = []
     for axis in kept:
-        step, inner = steps[axis], whole[axis + 1 :]
+        step = steps[axis]
+        inner = whole[axis + 1 :]
         if isinstance(step, int) and DYNAMIC_INDEX not in inner:
             strides.append(step * math.prod(inner))
         else:

@@ -139,10 +139,8 @@ def collapsed_shape(b: Builder, op: CollapseOp) -> list[Extent]:
 
 
 def padding_of(b: Builder, op: tensor.PadOp) -> tuple[list[Extent], list[Extent]]:
-    low, high = (
-        merge(integers_in(op.static_low), op.low),
-        merge(integers_in(op.static_high), op.high),
-    )
+    low = merge(integers_in(op.static_low), op.low)
+    high = merge(integers_in(op.static_high), op.high)
     return b.extents(low), b.extents(high)
 
 

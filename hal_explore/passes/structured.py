@@ -116,7 +116,8 @@ def flat_workgroup(b: Builder) -> tuple[Extent, Extent]:
             b.op(f"hal.interface.workgroup.{q}", dimension=index_attr(axis))
             for q in ("id", "count")
         )
-        number, count = number * along + id, count * along
+        number = number * along + id
+        count = count * along
     # No launch comes near this bound. It lets later passes see that the number is not negative.
     return b.integer("minui", number, MAX_TOTAL_WORKGROUPS), count
 

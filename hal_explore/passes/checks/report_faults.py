@@ -1,3 +1,10 @@
+"""For a checked run: turns the guards' checks of bounds into findings.
+
+The checks of an op come just before it. Each becomes a `kernel.report` of the bytes that the op
+would touch. An access to one element or vector then runs under an `scf.if`, so that the kernel goes
+on and later faults are found too.
+"""
+
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -86,7 +93,8 @@ def _bytes(b: Builder, op: Operation) -> kernel.Bytes | None:
         whole = op.tensor if isinstance(op, stock_tensor.ExtractOp) else op.memref
         first: list[Extent] = b.extents(op.indices)
         shape = shape_of((op.results or op.operands)[0].type)
-        sizes, strides = [*[1] * len(first), *shape][len(shape) :], [1] * len(first)
+        sizes = [*[1] * len(first), *shape][len(shape) :]
+        strides = [1] * len(first)
     elif isinstance(op, _SLICES):
         slice, whole, _ = slice_of(op)
         first, sizes, strides = map(b.extents, slice)

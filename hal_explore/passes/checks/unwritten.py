@@ -157,7 +157,8 @@ def _is_unwritten(b: Builder, value: SSAValue, at: Sequence[Extent]) -> Conditio
             in_source = is_inside(b, inner, extents_of(b, op.source))
             return b.all([in_source, _is_unwritten(b, op.source, inner)])
         case _ if isinstance(op, _RESHAPES):
-            source, position = op.operands[0], linear_index(at, extents_of(b, value))
+            source = op.operands[0]
+            position = linear_index(at, extents_of(b, value))
             return _is_unwritten(b, source, unravelled(b, position, extents_of(b, source)))
         case _:
             return False

@@ -131,7 +131,8 @@ class _Watcher:
         self.sites: list[Site] = []
 
     def run(self) -> Watched:
-        b, ops = self.b, ops_in(self.function)
+        b = self.b
+        ops = ops_in(self.function)
         b.before(next(op for op in ops if op.name != "arith.constant"))
         # The table grows with each site, so no size is claimed for it.
         self.table = self._subspan(0, 0, 0, i64)
@@ -168,13 +169,15 @@ class _Watcher:
 
     def _add_shadows(self, op: Operation) -> None:
         assert op.next_op is not None
-        b, memory = self.b.before(op.next_op), op.results[0]
+        b = self.b.before(op.next_op)
+        memory = op.results[0]
         count = extents_of(b, memory)[0]
         if not isinstance(op, SubspanOp):
             self.memories[memory, True] = alloc(b, [count], i32)
             return
         index = self.layout.flat_index(*op.slot)
-        granule, offset = self.granules[index], b.extent(op.byte_offset or 0)
+        granule = self.granules[index]
+        offset = b.extent(op.byte_offset or 0)
         for number, (binding, writes) in enumerate(self.shadows, 1):
             if binding == index:
                 start = offset * 8 // granule * shadow.STAMP_BYTES
@@ -188,7 +191,8 @@ class _Watcher:
 
             def visit(row: _Row) -> None:
                 def part(number: Extent, _: Sequence[Term]) -> Sequence[Term]:
-                    at, step = row.at * granules + number, row.step * granules
+                    at = row.at * granules + number
+                    step = row.step * granules
                     return self._watch_binding(op, replace(row, at=at, step=step)) or ()
 
                 b.loop((0, granules, 1), part)
@@ -201,7 +205,8 @@ class _Watcher:
         b = self.b
         if not isinstance(op, kernel.TileAccess):
             return visit(_Row(b, b.extent(op.indices[0])))
-        steps, valid = [b.extent(step) for (step,) in op.mixed_steps], b.extents(op.mixed_valid)
+        steps = [b.extent(step) for (step,) in op.mixed_steps]
+        valid = b.extents(op.mixed_valid)
         lanes = shape_of((op.results or op.operands)[0].type)[-1]
 
         def rows(axis: int, at: Extent) -> Sequence[Term]:
@@ -217,7 +222,8 @@ class _Watcher:
         return None
 
     def _watch_allocation(self, op: _Access, row: _Row) -> None:
-        b, written = self.b, self.memories[op.memref, True]
+        b = self.b
+        written = self.memories[op.memref, True]
         if not op.results:
             # The zero fill that bufferization adds has the location of its allocation.
             is_clearing = op.location is cast(Operation, op.memref.owner).location
@@ -238,7 +244,8 @@ class _Watcher:
         )
 
     def _watch_binding(self, op: _Access, row: _Row) -> None:
-        b, subspan = self.b, op.memref.owner
+        b = self.b
+        subspan = op.memref.owner
         assert isinstance(subspan, SubspanOp)
         readers, writers = (
             self.memories.get((op.memref, of_writers)) for of_writers in (False, True)
@@ -276,13 +283,15 @@ class _Watcher:
 
     def _bytes(self, op: _Access, row: _Row) -> kernel.Bytes:
         subspan = cast(SubspanOp, op.memref.owner)
-        bits, granule = stored_bits(op.memref.type) or 8, self.granules[self.bindings[op]]
+        bits = stored_bits(op.memref.type) or 8
+        granule = self.granules[self.bindings[op]]
         start = row.at // (bits // granule) * bits // 8 + self.b.extent(subspan.byte_offset or 0)
         return kernel.Bytes(self.bindings[op], start, bytes_for(1, bits))
 
     def _report_races(self, op: _Access, one: _Row) -> None:
         """A race is reported at its write."""
-        b, where = self.b, self._bytes(op, one)
+        b = self.b
+        where = self._bytes(op, one)
 
         def report(is_race: Condition, message: str, other: Extent) -> None:
             b.report(b.term(is_race, i1) ^ -1, "race", message, where, b.convert(other, INDEX))

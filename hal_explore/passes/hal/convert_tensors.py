@@ -94,7 +94,9 @@ def _constant(
 
 
 def _cast(b: Builder, op: buffer_view.TensorCastOp) -> SSAValue:
-    data, tensor, from_tensor = op.source, op.tensor, is_tensor(op.source.type)
+    data = op.source
+    tensor = op.tensor
+    from_tensor = is_tensor(op.source.type)
     if from_tensor or data.type == BUFFER_VIEW:
         if not from_tensor:
             require_dense(b, b.op("hal.buffer_view.encoding_type", data, type=i32).value)

@@ -51,7 +51,8 @@ def _materialize(variant: VariantOp) -> None:
             raise error_at(
                 variant, f"no device query tells whether a device has the capability {name}"
             )
-    masks, target = bits_of(environment.required_features(variant)), variant.target
+    masks = bits_of(environment.required_features(variant))
+    target = variant.target
     listed = ArrayAttr(
         [target.backend, *(StringAttr(f"{key}={mask}") for key, mask in masks.items())]
     )
@@ -109,7 +110,8 @@ def _test(block: Block, device: SSAValue, result: SSAValue, masks: Mapping[str, 
                 operands=[device], result_types=[i1, i32], properties=properties
             )
         )
-        query.ok.name_hint, query.value.name_hint = "ok", "value"
+        query.ok.name_hint = "ok"
+        query.value.name_hint = "value"
         wanted = add(arith.ConstantOp(IntegerAttr(mask, i32)))
         has_all = add(arith.CmpiOp(add(arith.AndIOp(query.value, wanted)), wanted, "eq"))
         result = add(arith.AndIOp(result, add(arith.AndIOp(query.ok, has_all))))

@@ -1,3 +1,9 @@
+"""Converts host functions to the `vm` dialect.
+
+Tensors first become buffer views, and affine maps become arithmetic. Then types are converted to
+the VM's, and each HAL op becomes a `vm.call` of the runtime function that it imports.
+"""
+
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import cast
@@ -238,10 +244,8 @@ class _Converter:
             else b.cast("bitcast", op.value, whole)
         )
         for start, length in words:
-            word, offset = (
-                b.convert(bits >> 8 * start, i32).value,
-                b.value(b.term(op.offset) + start),
-            )
+            word = b.convert(bits >> 8 * start, i32).value
+            offset = b.value(b.term(op.offset) + start)
             self._call(
                 b,
                 op,

@@ -62,7 +62,8 @@ class ToVmvx(KernelPass):
 
 
 def _constant(b: Builder, op: ConstantLoadOp, constants: SSAValue) -> Term:
-    word, type = load(b, constants, [op.index]), op.runnable_type
+    word = load(b, constants, [op.index])
+    type = op.runnable_type
     if integer_bits(type):
         return b.convert(word, type, unsigned=type == INDEX)
     return b.cast("bitcast", word, type)
@@ -71,7 +72,8 @@ def _constant(b: Builder, op: ConstantLoadOp, constants: SSAValue) -> Term:
 def _subspan(b: Builder, op: SubspanOp, bindings: SSAValue) -> SSAValue:
     index = op.required_layout().layout.flat_index(*op.slot)
     data = b.op(util.ListGetOp.name, bindings, b.value(index), type=BYTES).value
-    offset, extents = b.extent(op.byte_offset or 0), b.extents(op.extents)
+    offset = b.extent(op.byte_offset or 0)
+    extents = b.extents(op.extents)
     if offset != 0 or op.dynamic_dims:
         if op.shaped is None or not (bits := stored_bits(op.shaped)):
             raise error_at(op, f"the size in bytes of {op.result.type} is unknown")

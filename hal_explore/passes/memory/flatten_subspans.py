@@ -1,3 +1,9 @@
+"""Flattens memrefs to one dimension.
+
+Each view (a subview, cast or reshape) is traced to its root, as an offset and strides. An access
+then indexes the flat root directly, and the view ops are erased.
+"""
+
 import itertools
 import math
 from collections.abc import Sequence

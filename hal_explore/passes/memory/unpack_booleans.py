@@ -1,3 +1,5 @@
+"""Lowers subspans that hold one `i1` in each bit, lowest first, to subspans of bytes."""
+
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass

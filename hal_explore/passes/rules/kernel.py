@@ -11,7 +11,8 @@ from hal_explore.passes.extents import extents_of
 @GUARDS.register(kernel.TileAccess)
 def _guard_tile(b: Builder, op: kernel.TileAccess) -> None:
     """The first, lowest and highest index along each axis are in bounds."""
-    shape, valid = shape_of((op.results or op.operands)[0].type), b.extents(op.mixed_valid)
+    shape = shape_of((op.results or op.operands)[0].type)
+    valid = b.extents(op.mixed_valid)
     if (
         len(op.static_steps) != len(shape) * len(op.indices)
         or len(valid) != len(shape)
@@ -33,6 +34,7 @@ def _guard_tile(b: Builder, op: kernel.TileAccess) -> None:
                 b.compare("ule", step + MAX_ELEMENTS, 2 * MAX_ELEMENTS), "a step cannot be {}", step
             )
             reach = step * (count - 1)
-            low, high = low + b.minimum(reach, 0), high + b.maximum(reach, 0)
+            low = low + b.minimum(reach, 0)
+            high = high + b.maximum(reach, 0)
         for reached in dict.fromkeys((index, low, high)):
             check_index(b, axis, reached, extent)

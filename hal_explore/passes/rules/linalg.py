@@ -101,7 +101,8 @@ def _bufferize_generic(buffers: Buffers, op: linalg.GenericOp) -> bool:
 
 def _destination(buffers: Buffers, op: linalg.GenericOp, result: OpResult) -> SSAValue:
     """The memref for a result. It holds the output operand's values if the op reads them."""
-    start, store = op.outputs[result.index], buffers.analysis.direct.get(result)
+    start = op.outputs[result.index]
+    store = buffers.analysis.direct.get(result)
     if may_overwrite(start, op):
         return buffers.memrefs[start]
     target = buffers.view(store) if store else buffers.alloc_like(result)

@@ -63,7 +63,8 @@ def _body(b: Builder, op: linalg.AxesOp) -> Body | Region:
         return op.detach_region(0)
     if op.payload is None:
         return lambda x: x[:1]
-    name, type = op.payload.data, element_of(op.outputs[0].type)
+    name = op.payload.data
+    type = element_of(op.outputs[0].type)
 
     def body(x: Sequence[Term]) -> list[Term]:
         operands = x[:-1] if op.name == linalg.MapOp.name else x[::-1]
@@ -98,7 +99,8 @@ def _on_booleans(op: Operation, name: str) -> str:
 
 @GENERALIZATIONS.register(linalg.NamedOp)
 def _generalize_named(b: Builder, op: linalg.NamedOp) -> Sequence[SSAValue]:
-    named, type = op.named, element_of(op.outputs[0].type)
+    named = op.named
+    type = element_of(op.outputs[0].type)
     unsigned = "unsigned" in f"{op.name} {op.get_attr_or_prop('cast')}"
 
     def body(arguments: Sequence[Term]) -> list[Term]:
@@ -145,9 +147,11 @@ def _generalize_softmax(b: Builder, op: linalg.SoftmaxOp) -> Sequence[SSAValue]:
     if not op.results or not isinstance(stored, AnyFloat):
         raise cannot_run(op, "on memrefs, or on elements that are not real floats")
     type = stored if stored.bitwidth > 32 else f32
-    axis, extents = op.dimension.value.data, extents_of(b, op.input)
+    axis = op.dimension.value.data
+    extents = extents_of(b, op.input)
     others = [other for other in range(len(extents)) if other != axis]
-    whole, row = AffineMap.identity(len(extents)), map_of(len(extents), others)
+    whole = AffineMap.identity(len(extents))
+    row = map_of(len(extents), others)
 
     def reduce(name: str, source: SSAValue, start: float) -> SSAValue:
         def step(elements: Sequence[Term]) -> list[Term]:

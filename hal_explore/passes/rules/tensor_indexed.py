@@ -13,7 +13,8 @@ from hal_explore.passes.generalization import by_element
 
 def _picked_shape(b: Builder, op: tensor.IndexedOp) -> list[Extent]:
     """The shape of a gather's result, or of a scatter's source."""
-    whole, picked = extents_of(b, op.whole), integers_in(op.dims)
+    whole = extents_of(b, op.whole)
+    picked = integers_in(op.dims)
     rest = (1 if axis in picked else whole[axis] for axis in op.kept_axes)
     return [*extents_of(b, op.indices)[:-1], *rest]
 

@@ -45,7 +45,8 @@ def _collapse_element(b: Builder, op: stock_tensor.CollapseShapeOp, at: list[Ter
     inner: list[Extent] = [0] * len(extents)
     for index, group in zip(at, groups_of(op), strict=True):
         for axis in reversed(group[1:]):
-            inner[axis], index = index % extents[axis], index // extents[axis]
+            inner[axis] = index % extents[axis]
+            index = index // extents[axis]
         inner[group[0]] = index
     return load(b, op.src, inner)
 

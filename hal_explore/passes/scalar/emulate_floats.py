@@ -1,3 +1,9 @@
+"""Emulates the narrow float types that a device lacks.
+
+A narrow value becomes an integer with the same bits. An op that computes widens its operands to f32
+with integer arithmetic, runs there, and rounds its result back.
+"""
+
 from dataclasses import dataclass
 from functools import cache
 from typing import cast
@@ -92,7 +98,8 @@ class EmulateFloats(KernelPass):
 
 def _rounded_to_odd(b: Builder, x: Term) -> Term:
     """An f64 that f32 holds exactly, and that rounds to any narrower type as `x` does."""
-    bits, dropped = b.cast("bitcast", x, i64), (1 << 40) - 1
+    bits = b.cast("bitcast", x, i64)
+    dropped = (1 << 40) - 1
     return b.cast("bitcast", (bits | (bits & dropped) + dropped) & ~dropped, f64)
 
 

@@ -1,3 +1,8 @@
+"""Polynomial forms of `exp`, `log`, `tanh` and `erf`, which LLVM would call a lane at a time.
+
+Each reduces its argument to a small interval, evaluates a minimax fit there, and scales the result.
+"""
+
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass

@@ -1,3 +1,5 @@
+"""Rewrites rare scalar ops in terms of common ones. A new op needs one entry in `_RULES`."""
+
 import math
 import operator
 from collections.abc import Callable, Sequence

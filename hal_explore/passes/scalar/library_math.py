@@ -104,7 +104,8 @@ class Library:
         return self.where(self.abs(x), "olt", 0.7, near, self.exp(x) - 1.0)
 
     def _logarithm(self, x: Term, of_two: float, of_e: float) -> Term:
-        b, is_tiny = self.b, self.b.compare("olt", x, 2.0 ** (1 - self.bias))
+        b = self.b
+        is_tiny = self.b.compare("olt", x, 2.0 ** (1 - self.bias))
         bits = self.bits(b.select(is_tiny, x * 2.0**60, x))
         root_half = (self.bias - 1 << self.mantissa) + round((math.sqrt(2) - 1) * 2**self.mantissa)
         exponent = b.integer("shrsi", bits - root_half, self.mantissa)
@@ -131,7 +132,9 @@ class Library:
         return self.where(rounded, "oeq", 1.0, x, self.where(x, "ogt", 2.0**60, logarithm, mended))
 
     def _sine_and_cosine(self, x: Term) -> tuple[Term, Term]:
-        b, half, size = self.b, (self.mantissa + 1) // 2, self.abs(x)
+        b = self.b
+        half = (self.mantissa + 1) // 2
+        size = self.abs(x)
         is_too_large = b.all(
             [b.compare("ogt", size, 2.0 ** (self.mantissa - 1)), b.compare("olt", size, math.inf)]
         )
@@ -141,7 +144,8 @@ class Library:
         high = self.exactly(
             "mul", b.op("math.roundeven", self.exactly("mul", n, 2.0**-half)), 2.0**half
         )
-        low, r = self.exactly("sub", n, high), x
+        low = self.exactly("sub", n, high)
+        r = x
         for part in _parts(_HALF_PI, half, 5):
             for multiple in (high, low):
                 r = self.exactly("sub", r, self.exactly("mul", multiple, part))
@@ -176,7 +180,9 @@ class Library:
         return sine / cosine
 
     def atan2(self, y: Term, x: Term) -> Term:
-        b, across, up = self.b, self.abs(x), self.abs(y)
+        b = self.b
+        across = self.abs(x)
+        up = self.abs(y)
         is_steep = b.compare("ogt", up, across)
         # Scaled, since a GPU may divide by way of a reciprocal that underflows.
         scale = self.where(across + up, "ogt", 2.0**100, 2.0**-20, 1.0)
@@ -250,7 +256,8 @@ class Library:
 
     def erf(self, x: Term) -> Term:
         """exp(-x²) times a series of positive terms, which cannot cancel."""
-        b, x = self.b, self._clamp(x, _ERF_IS_ONE)
+        b = self.b
+        x = self._clamp(x, _ERF_IS_ONE)
 
         def step(count: Extent, total: Sequence[Term]) -> Sequence[Term]:
             divisor = b.convert(b.convert((_ERF_TERMS - count) * 2 + 1, i32), self.type)
@@ -263,11 +270,13 @@ class Library:
         )
 
     def powf(self, x: Term, y: Term) -> Term:
-        b, size = self.b, self.abs(x)
+        b = self.b
+        size = self.abs(x)
         power = self.where(
             size, "oeq", 1.0, 1.0, self.exp2(self.exactly("mul", self.log2(size), y))
         )
-        is_whole, half = b.compare("oeq", b.op("math.floor", y), y), y * 0.5
+        is_whole = b.compare("oeq", b.op("math.floor", y), y)
+        half = y * 0.5
         is_odd = b.all([is_whole, b.compare("one", b.op("math.floor", half), half)])
         is_negative = b.all([b.compare("olt", x, 0.0), b.compare("ogt", x, -math.inf)])
         power = b.select(
@@ -279,7 +288,9 @@ class Library:
 
     def remainder(self, x: Term, y: Term) -> Term:
         """Long division, which is exact where SPIR-V's own remainder is not."""
-        b, rest, divisor = self.b, self.abs(x), self.abs(y)
+        b = self.b
+        rest = self.abs(x)
+        divisor = self.abs(y)
         is_subnormal = b.all(
             [b.compare("ogt", divisor, 0.0), b.compare("olt", divisor, 2.0 ** (1 - self.bias))]
         )

@@ -1,3 +1,5 @@
+"""Lowers complex numbers to vectors of two floats, and each `complex` op to its formula."""
+
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -92,7 +94,8 @@ class _Complex(NamedTuple):
 
     @staticmethod
     def of(vector: Term) -> "_Complex":
-        type, op = element_of(vector.type), vector.builder.op
+        type = element_of(vector.type)
+        op = vector.builder.op
         return _Complex(
             *(
                 op("vector.extract", vector, type=type, static_position=integer_array([lane]))
@@ -102,7 +105,8 @@ class _Complex(NamedTuple):
 
     @property
     def vector(self) -> Term:
-        b, type = self.re.builder, VectorType(self.re.type, [2])
+        b = self.re.builder
+        type = VectorType(self.re.type, [2])
         is_first = b.op("vector.create_mask", 1, type=VectorType(i1, [2]))
         re, im = (b.op("vector.broadcast", component, type=type) for component in self)
         return b.select(is_first, re, im)
@@ -129,7 +133,8 @@ class _Formulas:
         return getattr(self, op.name.removeprefix("complex."))(*operands)
 
     def _bitcast(self, op: Operation, x: _Complex | Term) -> _Complex | Term:
-        b, target = self._b, op.results[0].type
+        b = self._b
+        target = op.results[0].type
         part = cast(AnyFloat, x.re.type if isinstance(x, _Complex) else element_of(target))
         other = target if isinstance(x, _Complex) else x.type
         if getattr(other, "bitwidth", 0) != 2 * part.bitwidth:
@@ -298,7 +303,8 @@ class _Formulas:
         def times(x: Term, y: Term) -> Term:
             return self.mul(_Complex.of(x), _Complex.of(y)).vector
 
-        b, one = self._b, self._one(z)
+        b = self._b
+        one = self._one(z)
         power = _Complex.of(by_squaring(b, z.vector, self._real("absi", n), one.vector, times))
         return self._where(b.compare("slt", n, 0), self.div(one, power), power)
 

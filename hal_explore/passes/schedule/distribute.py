@@ -169,9 +169,12 @@ class _Tiling:
         self.windows = {op: [(0, extent) for extent in self.extents[op]] for op in self.generics}
         within: dict[int, Extent] = {}
         for axis, side in self.blocks.items():
-            within[axis], tile = tile % side, tile // side
+            within[axis] = tile % side
+            tile = tile // side
         for axis in reversed(range(len(self.loops))):
-            size, whole, count = self.sizes[axis], self.wholes[axis], self.counts[axis]
+            size = self.sizes[axis]
+            whole = self.wholes[axis]
+            count = self.counts[axis]
             if count == 1:
                 continue
             side = self.blocks.get(axis, 1)
@@ -197,7 +200,9 @@ class _Tiling:
             erase(store)
 
     def _generic(self, op: linalg.GenericOp) -> linalg.GenericOp:
-        b, windows, maps = self.b, self.windows[op], op.maps
+        b = self.b
+        windows = self.windows[op]
+        maps = op.maps
         operands = [
             self._operand(operand, map, windows)
             for operand, map in zip(op.operands, maps, strict=True)
@@ -212,7 +217,8 @@ class _Tiling:
 
     def _move_body(self, op: linalg.GenericOp, block: Block) -> None:
         """The loops now count from the tile's corner, so `linalg.index` needs the offset added."""
-        b, old = self.b, op.body.block
+        b = self.b
+        old = op.body.block
         for before, after in zip(old.args, block.args, strict=True):
             before.replace_all_uses_with(after)
         with b.inside(block):
@@ -255,17 +261,20 @@ class _Tiling:
     def _operand(self, value: SSAValue, map: AffineMap, loops: Sequence[Window]) -> SSAValue:
         if value in self.tiles or not is_tensor(value.type):
             return self.tiles.get(value, value)
-        windows, source = self._windows_of(value, map, loops), value.owner
+        windows = self._windows_of(value, map, loops)
+        source = value.owner
         sizes = [size for _, size in windows]
         if isinstance(source, tensor.EmptyOp):
             return empty(self.b, sizes, element_of(value.type))
         result = TensorType(element_of(value.type), static_of(mixed(sizes)))
         if isinstance(source, dispatch.LoadOp):
             slice = self._narrowed(source, windows)
-            kind, operands = type(source), [source.subspan, source.dims]
+            kind = type(source)
+            operands = [source.subspan, source.dims]
         else:
             slice = Slice(mixed(offset for offset, _ in windows), mixed(sizes), [1] * len(sizes))
-            kind, operands = stock_tensor.ExtractSliceOp, [value]
+            kind = stock_tensor.ExtractSliceOp
+            operands = [value]
         op = segmented(
             kind,
             operands=[*operands, *slice.operands],

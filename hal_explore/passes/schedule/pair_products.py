@@ -1,3 +1,9 @@
+"""Lets the CPU multiply narrow integers two pairs at a time.
+
+Each input of a contraction is copied to a tensor of i32, with two neighbours along the reduction in
+the halves of each word. The body becomes a `kernel.pair_dot`, and the loop is half as long.
+"""
+
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -62,7 +68,8 @@ def _signs_of(op: linalg.GenericOp) -> list[bool] | None:
 
 
 def _pair(b: Builder, op: linalg.GenericOp, signs: Sequence[bool]) -> None:
-    extents, axes = loop_extents(b, op), [loops_of(map) or [] for map in op.maps[:2]]
+    extents = loop_extents(b, op)
+    axes = [loops_of(map) or [] for map in op.maps[:2]]
     estimates = schedule.estimate(b, extents)
     loops = [
         loop
@@ -93,7 +100,8 @@ def _paired(b: Builder, source: SSAValue, axis: int, is_unsigned: bool) -> SSAVa
         return [low & 0xFFFF | high << 16]
 
     extents = [n // 2 if i == axis else n for i, n in enumerate(extents_of(b, source))]
-    whole, at = AffineMap.identity(len(extents)), AffineDimExpr(axis)
+    whole = AffineMap.identity(len(extents))
+    at = AffineDimExpr(axis)
     halves = (
         AffineMap(len(extents), 0, tuple(at * 2 + half if x == at else x for x in whole.results))
         for half in (0, 1)

@@ -170,7 +170,8 @@ class SpirvBuilder:
 
     @contextmanager
     def inside(self, block: Block) -> Generator[None]:
-        outer, self.block = self.block, block
+        outer = self.block
+        self.block = block
         yield
         self.block = outer
 
@@ -206,7 +207,9 @@ class SpirvBuilder:
         types: Sequence[Attribute] = (),
     ) -> Sequence[SSAValue]:
         """A selection with one side or two. A side gives the results, or leaves the function."""
-        header, merge, blocks = Block(), Block(arg_types=types), [Block() for _ in sides]
+        header = Block()
+        merge = Block(arg_types=types)
+        blocks = [Block() for _ in sides]
         with self.inside(header):
             self._fork(condition, *[*blocks, merge][:2])
         for block, side in zip(blocks, sides, strict=True):

@@ -42,18 +42,19 @@ class ControlFlow:
         b.store(self.fuel, launch.word(Word.FUEL))
 
     def convert_if(self, op: scf.IfOp) -> None:
-        b, s = self.b, self.scalars
+        b, scalars = self.b, self.scalars
         sides = [
             lambda region=region: self._yield(region.block, op.results)
             for region in op.regions
             if region.blocks
         ]
-        results = b.branch(s.get(op.cond), *sides, types=[*map(s.type_of, op.results)])
-        s.values |= zip(op.results, results, strict=True)
+        results = b.branch(scalars.get(op.cond), *sides, types=[*map(scalars.type_of, op.results)])
+        scalars.values |= zip(op.results, results, strict=True)
 
     def notice_cut_loops(self, function: Function) -> None:
         """Fail if the driver has cut loops short: it would then end this one after one iteration."""
-        b, two = self.b, self.launch.word(Word.TWO)
+        b = self.b
+        two = self.launch.word(Word.TWO)
         (count,) = b.loop(
             [b.value(0)],
             lambda x: (b.op("ULessThan", x[0], two), x),
@@ -67,27 +68,34 @@ class ControlFlow:
         return self._passed(block.last_op.operands[skipped:], into)
 
     def _passed(self, values: Sequence[SSAValue], into: Sequence[SSAValue]) -> list[SSAValue]:
-        s = self.scalars
-        return [s.get(value, s.type_of(target)) for value, target in zip(values, into, strict=True)]
+        scalars = self.scalars
+        return [
+            scalars.get(value, scalars.type_of(target))
+            for value, target in zip(values, into, strict=True)
+        ]
 
     def _burn_fuel(self, op: Operation) -> None:
         if self.fuel:
-            b, left = self.b, self.b.load(self.fuel)
+            b = self.b
+            left = self.b.load(self.fuel)
             self.launch.fail_if(
                 b.op("IEqual", left, 0), op, _OUT_OF_FUEL, [self.launch.word(Word.FUEL)]
             )
             b.store(self.fuel, b.op("ISub", left, 1))
 
     def convert_for(self, op: scf.ForOp) -> None:
-        b, s, body = self.b, self.scalars, op.body.block
-        type = s.width(op.lb, op.ub, op.step)
-        start, stop, step = (s.get(bound, type) for bound in (op.lb, op.ub, op.step))
+        b = self.b
+        scalars = self.scalars
+        body = op.body.block
+        type = scalars.width(op.lb, op.ub, op.step)
+        start, stop, step = (scalars.get(bound, type) for bound in (op.lb, op.ub, op.step))
         may_wrap = (self.ranges[op.ub] + self.ranges[op.step]).high >= 1 << type.bitwidth - 1
 
         def advance(state: Sequence[SSAValue]) -> list[SSAValue]:
-            s.values |= zip(body.args, state, strict=True)
+            scalars.values |= zip(body.args, state, strict=True)
             self._burn_fuel(op)
-            carried, following = self._yield(body, op.results), b.op("IAdd", state[0], step)
+            carried = self._yield(body, op.results)
+            following = b.op("IAdd", state[0], step)
             if may_wrap:
                 following = b.op(
                     "Select",
@@ -101,23 +109,25 @@ class ControlFlow:
         _, *results = b.loop(
             first, lambda state: (b.op("SLessThan", state[0], stop), state), advance
         )
-        s.values |= zip(op.results, results, strict=True)
+        scalars.values |= zip(op.results, results, strict=True)
 
     def convert_while(self, op: scf.WhileOp) -> None:
-        s, before, after = self.scalars, op.before_region.block, op.after_region.block
+        scalars = self.scalars
+        before = op.before_region.block
+        after = op.after_region.block
 
         def test(state: Sequence[SSAValue]) -> tuple[SSAValue, Sequence[SSAValue]]:
-            s.values |= zip(before.args, state, strict=True)
+            scalars.values |= zip(before.args, state, strict=True)
             passed = self._yield(before, op.results, skipped=1)
             assert before.last_op is not None
-            return s.get(before.last_op.operands[0]), passed
+            return scalars.get(before.last_op.operands[0]), passed
 
         def advance(state: Sequence[SSAValue]) -> list[SSAValue]:
-            s.values |= zip(after.args, state, strict=True)
+            scalars.values |= zip(after.args, state, strict=True)
             self._burn_fuel(op)
             return self._yield(after, before.args)
 
-        s.values |= zip(
+        scalars.values |= zip(
             op.results,
             self.b.loop(self._passed(op.operands, before.args), test, advance),
             strict=True,

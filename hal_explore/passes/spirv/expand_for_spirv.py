@@ -1,3 +1,5 @@
+"""Rewrites the scalar ops that SPIR-V lacks, or that it defines more loosely than MLIR does."""
+
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -26,10 +28,8 @@ class ExpandForSpirv(KernelPass):
     def rewrite(self, function: Function, b: Builder) -> None:
         for op in ops_in(function):
             if op.operands and op.name.startswith(("arith.", "math.")):
-                name, operands = (
-                    op.name.partition(".")[2],
-                    [b.term(operand) for operand in op.operands],
-                )
+                name = op.name.partition(".")[2]
+                operands = [b.term(operand) for operand in op.operands]
                 expand = _on_integers if integer_bits(operands[0].type) else self._on_floats
                 if (results := expand(b.before(op), op, name, *operands)) is not None:
                     replace(op, b.results_for(op, results))

@@ -135,7 +135,8 @@ class Launch:
         self, op: SubspanOp, offset: Number, *, uses_addresses: bool, is_misaligned: bool
     ) -> Memory:
         """A subspan's memory. Descriptors start at aligned offsets, so indices add the remainder."""
-        b, element = self.b, element_of(op.result.type)
+        b = self.b
+        element = element_of(op.result.type)
         part = i8 if is_misaligned and (stored_bits(element) or 0) > 8 else stored_as(element)
         type, unit = self._array(
             part, "PhysicalStorageBuffer" if uses_addresses else "StorageBuffer"
@@ -164,7 +165,8 @@ class Launch:
         return Memory(b, element, bits, unit, first, address, is_shared=True, quad=quad)
 
     def private(self, type: Attribute) -> Memory:
-        b, element = self.b, element_of(type)
+        b = self.b
+        element = element_of(type)
         part = stored_as(element)
         pointer, unit = self._array(part, "Function", *shape_of(type))
         base = b.local(pointer)
@@ -199,7 +201,8 @@ class Launch:
         )
 
     def table(self, element: Attribute, data: bytes) -> Memory:
-        b, start = self.b, self._first_table + len(self.tables) // 4
+        b = self.b
+        start = self._first_table + len(self.tables) // 4
         self.tables += data + bytes(-len(data) % 4)
         bits = min(stored_bits(element) or 8, 32)
         return Memory(

@@ -47,14 +47,16 @@ class Memory:
 
     def _locate(self, position: SSAValue) -> tuple[SSAValue, SSAValue | None]:
         """The unit's address and, if it holds several parts, how far up in it this one is."""
-        b, per_unit = self.b, (stored_bits(self.unit) or 0) // self.part_bits
+        b = self.b
+        per_unit = (stored_bits(self.unit) or 0) // self.part_bits
         if per_unit == 1:
             return self.address(position), None
         shift = b.op("IMul", b.op("BitwiseAnd", position, per_unit - 1), self.part_bits)
         return self.address(b.op("ShiftRightLogical", position, per_unit.bit_length() - 1)), shift
 
     def _load_part(self, position: SSAValue) -> SSAValue:
-        b, (address, shift) = self.b, self._locate(position)
+        b = self.b
+        (address, shift) = self._locate(position)
         unit = b.load(address)
         if shift is not None:
             return b.op(
@@ -63,7 +65,8 @@ class Memory:
         return b.cast("UConvert", unit, i32) if self.part_bits < 32 else unit
 
     def _store_part(self, position: SSAValue, part: SSAValue) -> None:
-        b, (address, shift) = self.b, self._locate(position)
+        b = self.b
+        (address, shift) = self._locate(position)
         if shift is None:
             return b.store(
                 address, b.cast("UConvert", part, self.unit) if self.part_bits < 32 else part
@@ -79,7 +82,8 @@ class Memory:
 
     def load(self, index: SSAValue) -> SSAValue:
         """A float, a boolean, or an integer in the low bits of an i32 or i64."""
-        b, parts = self.b, [self._load_part(position) for position in self._positions(index)]
+        b = self.b
+        parts = [self._load_part(position) for position in self._positions(index)]
         words: list[SSAValue] = []
         for number, part in enumerate(parts):
             if shift := number * self.part_bits % 32:
@@ -92,7 +96,8 @@ class Memory:
 
     def store(self, index: SSAValue, value: SSAValue) -> None:
         """`value` has the type that `held_as` gives."""
-        b, positions = self.b, self._positions(index)
+        b = self.b
+        positions = self._positions(index)
         if self.element == i1:
             words = [b.op("Select", value, b.value(1), b.value(0))]
         elif value.type == self.unit:

@@ -41,7 +41,8 @@ class Quads:
     def _sum(self, value: SSAValue, depth: int = 0) -> tuple[frozenset[tuple[SSAValue, int]], int]:
         """The value as terms, each with its factor, and a constant."""
         if value not in self._sums:
-            op, known = value.owner, self._ranges.exact(value)
+            op = value.owner
+            known = self._ranges.exact(value)
             name = op.name if isinstance(op, Operation) and depth < _DEEPEST else ""
             terms, constant = ({value: 1}, 0) if known is None else ({}, known)
             operands = op.operands if isinstance(op, Operation) else ()

@@ -92,7 +92,8 @@ class Scalars:
 
     def get(self, value: SSAValue, type: Attribute | None = None) -> SSAValue:
         """The value as `type`, which must be able to hold it, unless the caller wants it to wrap."""
-        b, type = self.b, type or self.type_of(value)
+        b = self.b
+        type = type or self.type_of(value)
         if integer_bits(value.type) and (known := self.ranges.exact(value)) is not None:
             return b.value(known, type)
         held = self.values[value]
@@ -101,13 +102,16 @@ class Scalars:
         return b.cast("SConvert", held, type)
 
     def unsigned(self, value: SSAValue, type: IntegerType) -> SSAValue:
-        bits, held = integer_bits(value.type) or 64, self.get(value, type)
+        bits = integer_bits(value.type) or 64
+        held = self.get(value, type)
         is_plain = bits >= type.bitwidth or self.ranges[value].low >= 0
         return held if is_plain else self.b.op("BitwiseAnd", held, (1 << bits) - 1)
 
     def define(self, result: SSAValue, made: SSAValue) -> None:
         """Record `made` as the value of `result`, sign-extending it from the result's width."""
-        b, bits, width = self.b, integer_bits(result.type) or 64, integer_bits(made.type) or 0
+        b = self.b
+        bits = integer_bits(result.type) or 64
+        width = integer_bits(made.type) or 0
         if bits == 1 and width > 1:
             made = b.op("INotEqual", b.op("BitwiseAnd", made, 1), 0)
         elif bits == 32 and width == 64:
@@ -119,7 +123,8 @@ class Scalars:
         self.values[result] = made
 
     def convert(self, op: Operation) -> None:
-        (result,), name = op.results, op.name.partition(".")[2]
+        (result,) = op.results
+        name = op.name.partition(".")[2]
         bits = integer_bits(result.type)
         if (bits or 0) > 64:
             raise cannot_run(op, f"on {result.type}")
@@ -150,7 +155,8 @@ class Scalars:
     ) -> SSAValue:
         b = self.b
         bits = integer_bits(result.type) or 64
-        a, c = self.ranges[x], self.ranges[y]
+        a = self.ranges[x]
+        c = self.ranges[y]
         if bits == 1 and name in _BOOLEAN_OPS:
             return b.op(_BOOLEAN_OPS[name], self.get(x), self.get(y))
         if name.startswith(("min", "max")):
@@ -191,7 +197,8 @@ class Scalars:
                     *(self.get(operand, type) for operand in operands[1:]),
                 )
             case "cmpi":
-                predicate, type = predicate_of(op), self.width(*operands)
+                predicate = predicate_of(op)
+                type = self.width(*operands)
                 sign = predicate[:-2].upper() or "I"
                 return b.op(
                     sign + _RELATIONS[predicate[-2:]],

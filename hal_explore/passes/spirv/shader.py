@@ -168,23 +168,25 @@ class _Converter:
         self.depth -= 1
 
     def _op(self, op: Operation) -> None:
-        b, s, launch = self.b, self.scalars, self.launch
+        b, scalars, launch = self.b, self.scalars, self.launch
         match op:
             case _ if op.name.startswith(("arith.", "math.")):
-                s.convert(op)
+                scalars.convert(op)
             case memref.LoadOp() | memref.StoreOp() if op in self.lanes:
                 self._four_at_once(op, self.lanes[op])
             case memref.LoadOp():
-                s.define(op.value, self.memories[op.memref].load(s.get(op.indices[0], i32)))
+                scalars.define(
+                    op.value, self.memories[op.memref].load(scalars.get(op.indices[0], i32))
+                )
             case memref.StoreOp():
                 self.memories[op.memref].store(
-                    s.get(op.indices[0], i32), s.get(op.value, held_as(op.value.type))
+                    scalars.get(op.indices[0], i32), scalars.get(op.value, held_as(op.value.type))
                 )
             case kernel.CheckOp():
                 if not self.ranges.exact(op.condition):
-                    values = [s.get(value, s.width(value)) for value in op.values]
+                    values = [scalars.get(value, scalars.width(value)) for value in op.values]
                     launch.fail_if(
-                        b.op("LogicalNot", s.get(op.condition)), op, op.message.data, values
+                        b.op("LogicalNot", scalars.get(op.condition)), op, op.message.data, values
                     )
             case scf.ForOp():
                 self.control_flow.convert_for(op)
@@ -198,43 +200,49 @@ class _Converter:
                 self._interface(op)
 
     def _four_at_once(self, op: memref.LoadOp | memref.StoreOp, lane: Lane) -> None:
-        b, s, type = self.b, self.scalars, held_as(op.value.type)
+        b = self.b
+        scalars = self.scalars
+        type = held_as(op.value.type)
         if not lane.is_due:
             return
         memory = self.memories[op.memref]
         assert memory.quad is not None
         # Drivers put a constant distance in the instruction, which saves working out an address.
         if lane.base not in self.anchors:
-            self.anchors[lane.base] = memory.quad_number(s.get(op.indices[0], i32)), lane.distance
+            self.anchors[lane.base] = (
+                memory.quad_number(scalars.get(op.indices[0], i32)),
+                lane.distance,
+            )
         number, distance = self.anchors[lane.base]
         address = memory.quad(self.b.op("IAdd", number, (lane.distance - distance) % 2**32))
         if op.results:
             loaded = b.load(address)
             for number, access in enumerate(lane.quad):
-                s.define(
+                scalars.define(
                     access.value,
                     b.op("CompositeExtract", loaded, type=type, literals=literal(number)),
                 )
         else:
-            values = (s.get(access.value, type) for access in lane.quad)
+            values = (scalars.get(access.value, type) for access in lane.quad)
             b.store(address, b.op("CompositeConstruct", *values, type=VectorType(type, [4])))
 
     def _interface(self, op: Operation) -> None:
-        b, s, launch = self.b, self.scalars, self.launch
+        b, scalars, launch = self.b, self.scalars, self.launch
         match op:
             case WorkgroupOp() if self.ranges.exact(op.result) is not None:
                 pass
             case WorkgroupOp() if op.QUANTITY == "id":
-                s.values[op.result] = (
+                scalars.values[op.result] = (
                     launch.workgroup
                     if self.is_scheduled and not self.phases
                     else launch.workgroup_id(op.axis)
                 )
             case WorkgroupOp():
-                s.values[op.result] = launch.word(Word.COUNT + op.axis)
+                scalars.values[op.result] = launch.word(Word.COUNT + op.axis)
             case ConstantLoadOp():
-                word, type = launch.push_constant(op.index), op.runnable_type
-                s.define(
+                word = launch.push_constant(op.index)
+                type = op.runnable_type
+                scalars.define(
                     op.result,
                     b.cast("UConvert", word, i64)
                     if type == INDEX
@@ -242,7 +250,7 @@ class _Converter:
                 )
             case SubspanOp():
                 self._check_inside(op)
-                offset = s.get(op.byte_offset, i32) if op.byte_offset else 0
+                offset = scalars.get(op.byte_offset, i32) if op.byte_offset else 0
                 if self.uses_addresses and self.options.may_cut_loops:
                     # Lavapipe loads from an address that all share even when none is running, as after
                     # a loop's last step. It masks those that differ.
@@ -270,11 +278,13 @@ class _Converter:
 
     def _check_inside(self, op: SubspanOp) -> None:
         """Check that a subspan lies inside its binding. The host does that for a static one."""
-        b, s, (count,) = self.b, self.scalars, shape_of(op.result.type)
+        b = self.b
+        scalars = self.scalars
+        (count,) = shape_of(op.result.type)
         if count != DYNAMIC_INDEX and self.ranges.exact(op.byte_offset or 0) is not None:
             return
-        offset = s.get(op.byte_offset, i64) if op.byte_offset else b.value(0, i64)
-        elements = s.get(op.dynamic_dims[0], i64) if op.dynamic_dims else b.value(count, i64)
+        offset = scalars.get(op.byte_offset, i64) if op.byte_offset else b.value(0, i64)
+        elements = scalars.get(op.dynamic_dims[0], i64) if op.dynamic_dims else b.value(count, i64)
         size = b.op(
             "ShiftRightLogical",
             b.op("IAdd", b.op("IMul", elements, stored_bits(op.result.type) or 8), 7),

@@ -33,7 +33,8 @@ class WrapElementwise(KernelPass):
 
 def _wrap(b: Builder, op: Operation) -> None:
     like = next(operand for operand in op.operands if is_tensor(operand.type))
-    rank, types = rank_of(like), [element_of(value_type) for value_type in op.result_types]
+    rank = rank_of(like)
+    types = [element_of(value_type) for value_type in op.result_types]
 
     def body(elements: Sequence[Term]) -> list[Term]:
         operands = [element.value for element in elements[: len(op.operands)]]

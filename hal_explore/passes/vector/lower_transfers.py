@@ -1,3 +1,8 @@
+"""Lowers vector loads, stores and transfers to `kernel.load` and `kernel.store`.
+
+A transfer's lanes that are out of bounds become invalid lanes, which a read fills with its padding.
+"""
+
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -37,7 +42,8 @@ def _steps(map: AffineMap) -> list[list[Extent]]:
 
 
 def _access(b: Builder, op: memref.LoadOp | memref.StoreOp) -> Sequence[Term]:
-    shape, at = shape_of(op.value.type), b.extents(op.indices)
+    shape = shape_of(op.value.type)
+    at = b.extents(op.indices)
     if not 0 < len(shape) <= len(at):
         raise cannot_run(op, "with a vector of rank 0, or of higher rank than the memref")
     steps = _steps(AffineMap.minor_identity(len(at), len(shape)))
@@ -48,7 +54,8 @@ def _access(b: Builder, op: memref.LoadOp | memref.StoreOp) -> Sequence[Term]:
 
 
 def _transfer(b: Builder, op: vector.TransferReadOp | vector.TransferWriteOp) -> Sequence[Term]:
-    type, at = op.vector.type, b.extents(op.indices)
+    type = op.vector.type
+    at = b.extents(op.indices)
     shape = shape_of(type)
     if (
         op.mask
@@ -62,7 +69,8 @@ def _transfer(b: Builder, op: vector.TransferReadOp | vector.TransferWriteOp) ->
         if op.permutation_map
         else AffineMap.minor_identity(len(at), len(shape))
     )
-    steps, extents = _steps(map), extents_of(b, op.base)
+    steps = _steps(map)
+    extents = extents_of(b, op.base)
     moved = [step.index(1) for step in steps if 1 in step]
     if map.num_dims != len(at) or len(steps) != len(shape) or len(set(moved)) != len(moved):
         raise cannot_run(op, f"with the map {map}")

@@ -1,3 +1,9 @@
+"""Replaces each vector with scalars.
+
+A NumPy array of SSA values stands for each vector, so NumPy does the broadcasting and indexing.
+Loops and branches get one operand, argument and result for each lane.
+"""
+
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -135,7 +141,8 @@ class _Unroller:
             self.old_arguments += old
 
     def _values(self, op: Operation) -> Sequence[Operand]:
-        b, shape = self.b, shape_of(op.results[0].type)
+        b = self.b
+        shape = shape_of(op.results[0].type)
         match op:
             case arith.ConstantOp() if is_dense(op.value):
                 return dense_array(op.value).ravel().tolist()
@@ -166,7 +173,8 @@ class _Unroller:
     def _reduce(
         self, op: vector.ReductionOp | vector.MultiReductionOp, values: Sequence[SSAValue]
     ) -> SSAValue:
-        kind, is_float = op.kind.data.value, not integer_bits(values[0].type)
+        kind = op.kind.data.value
+        is_float = not integer_bits(values[0].type)
         if (name := combiner_of_kind(kind, is_float)) is None:
             raise cannot_run(op, f"of kind {kind} on {values[0].type}")
         return reduce(lambda total, value: self.b.op(name, total, value).value, values)
@@ -188,7 +196,8 @@ class _Unroller:
         return place
 
     def _store(self, op: kernel.StoreOp) -> None:
-        b, counts = self.b, self.b.extents(op.mixed_valid)
+        b = self.b
+        counts = self.b.extents(op.mixed_valid)
         for index, value in np.ndenumerate(self.of(op.value)):
             place = self._place(op, index, clamps=False)
             # The first element along each dimension is always valid.

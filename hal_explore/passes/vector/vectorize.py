@@ -145,7 +145,8 @@ class _Nest:
     def _enter(self, loop: int, counter: Extent) -> None:
         self.counters[loop] = counter
         if loop in self.steps:
-            extent, step = self.extents[loop], self.steps[loop]
+            extent = self.extents[loop]
+            step = self.steps[loop]
             divides = isinstance(extent, int) and extent % step == 0
             self.valid[loop] = step if divides else self.b.minimum(extent - counter, step)
 
@@ -154,7 +155,8 @@ class _Nest:
             return inner(carried)
         loop = loops[0]
         first, extent = self.blocks.get(loop, (0, self.extents[loop]))
-        step, depth = self.steps.get(loop, 1), self._depth(loop)
+        step = self.steps.get(loop, 1)
+        depth = self._depth(loop)
 
         def body(counter: Extent, values: Sequence[Term]) -> Sequence[Term]:
             for offset in range(depth):
@@ -178,7 +180,8 @@ class _Nest:
             starts = [self._read(number, parallel) for number in self.outputs]
             totals = self._loops(reductions, self._body, starts)
         for number, total in zip(self.outputs, totals, strict=True):
-            target, at = self.op.operands[number], self._indices(number)
+            target = self.op.operands[number]
+            at = self._indices(number)
             if parallel:
                 store_tile(
                     self.b,
@@ -245,7 +248,9 @@ class _Nest:
         return any(value in steps for steps in self.varying.values())
 
     def _body(self, totals: Sequence[Term]) -> Sequence[Term]:
-        b, block, loops = self.b, self.op.body.block, list(self.steps)
+        b = self.b
+        block = self.op.body.block
+        loops = list(self.steps)
         # A value is a scalar if all lanes agree. An index with a fixed step is its first lane's.
         values: dict[SSAValue, SSAValue] = {}
         for number, argument in enumerate(block.args):
@@ -300,7 +305,8 @@ class _Nest:
             values |= zip(op.results, b.insert(wide).results, strict=True)
 
     def _vector(self, value: SSAValue, values: dict[SSAValue, SSAValue]) -> Term:
-        b, known = self.b, values.get(value, value)
+        b = self.b
+        known = values.get(value, value)
         if is_vector(known.type):
             return b.term(known)
         wide = b.op("vector.broadcast", known, type=self._type(known.type))
