@@ -59,7 +59,11 @@ _STOCK = (
 
 OPS: dict[str, type[Operation]] = {
     op.name: op
-    for op in (*_STOCK, *upstream.OPS, *(op for each in OWN_DIALECTS for op in each.operations))
+    for op in (
+        *_STOCK,
+        *upstream.OPS,
+        *(op for dialect in OWN_DIALECTS for op in dialect.operations),
+    )
 }
 ATTRIBUTES: dict[str, type[Attribute]] = {
     attribute.name: attribute
@@ -67,7 +71,7 @@ ATTRIBUTES: dict[str, type[Attribute]] = {
         *arith.Arith.attributes,
         IteratorTypeAttr,
         vector.CombiningKindAttr,
-        *(attribute for each in OWN_DIALECTS for attribute in each.attributes),
+        *(attribute for dialect in OWN_DIALECTS for attribute in dialect.attributes),
     )
 }
 
@@ -76,9 +80,9 @@ ATTRIBUTES: dict[str, type[Attribute]] = {
 def shared_context() -> Context:
     """A context of our own, which no other user of xDSL in the process sees."""
     context = Context(allow_unregistered=True)
-    for name in dict.fromkeys(each.partition(".")[0] for each in OPS):
+    for name in dict.fromkeys(op_name.partition(".")[0] for op_name in OPS):
         ops = [op for op in OPS.values() if op.dialect_name() == name]
-        attributes = [each for each in ATTRIBUTES.values() if each.name.startswith(f"{name}.")]
+        attributes = [kind for kind in ATTRIBUTES.values() if kind.name.startswith(f"{name}.")]
         interfaces = [arith.ArithConstantMaterializationInterface()] if name == "arith" else []
         context.load_dialect(Dialect(name, ops, attributes, list(interfaces)))
     return context

@@ -79,7 +79,7 @@ class Signature:
             "function_type": FunctionType.from_lists(self.inputs, self.outputs)
         }
         for key, attrs in (("arg_attrs", self._argument_attrs), ("res_attrs", self._result_attrs)):
-            if any(each.data for each in attrs):
+            if any(dictionary.data for dictionary in attrs):
                 found[key] = ArrayAttr(attrs)
         if any(tied != UNTIED for tied in self._tied):
             found["tied_operands"] = ArrayAttr(map(index_attr, self._tied))
@@ -107,7 +107,7 @@ def write_region_signature(printer: Printer, region: Region, results: Sequence[A
 
 
 def write_body(printer: Printer, region: Region, *, terminator: bool = True) -> None:
-    """Print a region whose arguments are already out."""
+    """Print a region whose arguments have been printed already."""
     printer.print_string(" ")
     printer.print_region(
         region,
@@ -149,11 +149,15 @@ def print_function(op: Operation, printer: Printer) -> None:
         if body.blocks and not (argument_attrs and argument_attrs[i].data):
             printer.print_block_argument(body.blocks[0].args[i])
             return
-        write(printer, *((arguments[i], ": ") if body.blocks or named else ()), type.inputs.data[i])
+        if body.blocks or named:
+            write(printer, arguments[i], ": ")
+        write(printer, type.inputs.data[i])
         printer.print_op_attributes(argument_attrs[i].data if argument_attrs else {})
 
     def write_result(i: int) -> None:
-        write(printer, *((arguments[tied[i]], " as ") if i in tied else ()), type.outputs.data[i])
+        if i in tied:
+            write(printer, arguments[tied[i]], " as ")
+        write(printer, type.outputs.data[i])
         printer.print_op_attributes(result_attrs[i].data if result_attrs else {})
 
     if visibility := properties.pop("sym_visibility", None):
@@ -161,7 +165,7 @@ def print_function(op: Operation, printer: Printer) -> None:
     write(printer, " ", SymbolRefAttr.new([properties.pop("sym_name"), ArrayAttr(())]))
     with printer.in_parens():
         printer.print_list(range(len(type.inputs)), write_argument)
-    if tied or any(each.data for each in result_attrs):
+    if tied or any(dictionary.data for dictionary in result_attrs):
         printer.print_string(" -> ")
         with printer.in_parens():
             printer.print_list(range(len(type.outputs)), write_result)

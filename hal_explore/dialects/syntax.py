@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, TypeVar
+from typing import Any, TypeAlias, TypeVar, cast
 
 from xdsl.dialects.builtin import IndexType, IntegerAttr, StringAttr, SymbolRefAttr, UnitAttr
 from xdsl.ir import Attribute, Data, Operation, SSAValue
@@ -19,10 +19,10 @@ _Attr = TypeVar("_Attr", bound=Attribute)
 _Op = TypeVar("_Op", bound=IRDLOperation)
 
 
-def define(base: type[_Op], name: str, **members: Any) -> type[_Op]:
-    """An op of a family whose members differ in little but their names."""
+def define(base: type[_Op], name: str, **members: object) -> type[_Op]:
+    """Define the op `name` as a subclass of `base`, for ops that differ in little but their names."""
     class_name = name.title().replace(".", "").replace("_", "") + "Op"
-    op: Any = type(class_name, (base,), {"name": name, **members})
+    op = cast(type[_Op], type(class_name, (base,), {"name": name, **members}))
     return op_definition(op)
 
 
@@ -30,11 +30,14 @@ def index_attr(value: int) -> IntegerAttr[IndexType]:
     return IntegerAttr(value, INDEX)
 
 
-def int_of(attr: IntegerAttr[Any] | None) -> int | None:
+def int_of(attr: IntegerAttr | None) -> int | None:
     return None if attr is None else attr.value.data
 
 
-def write(printer: Printer, *parts: str | int | SSAValue | Attribute | Iterable[Any]) -> None:
+Printable: TypeAlias = "str | int | SSAValue | Attribute | Iterable[Printable]"
+
+
+def write(printer: Printer, *parts: Printable) -> None:
     """Print each part. The items of a collection are separated by commas."""
     for part in parts:
         if isinstance(part, str | int):

@@ -40,7 +40,7 @@ _CLOSERS = {"(": ")", "[": "]", "{": "}"}
 
 
 class _Scan:
-    def __init__(self, reader: "Reader", has_results: bool) -> None:
+    def __init__(self, reader: "Reader", *, has_results: bool) -> None:
         self.reader = reader
         self.pieces: list[str | Hole] = []
         self.operands: list[SSAValue] = []
@@ -52,7 +52,9 @@ class _Scan:
         self.may_declare = not has_results and not reader.ssa_values
 
     def run(self, position: int) -> None:
-        reader, text, last = self.reader, self.reader.text, ""
+        reader = self.reader
+        text = reader.text
+        last = ""
         while match := _PIECE.match(text, position):
             piece, end = match[0], match.end()
             if match["space"]:
@@ -95,9 +97,10 @@ class _Scan:
         )
 
     def _space(self, space: str, following: str) -> str:
-        """One blank, but for the line breaks of a list in braces."""
+        """Whitespace becomes one space, except that a list in braces keeps its line breaks."""
         if "\n" in space and self.open and self.open[-1][0] == "}":
-            return "\n" + "  " * (len(self.open) - (following == "}"))
+            depth = len(self.open) - 1 if following == "}" else len(self.open)
+            return "\n" + "  " * depth
         return " "
 
     def _bracket(self, piece: str, position: int) -> None:
@@ -155,7 +158,7 @@ def _joined(pieces: Sequence[str | Hole]) -> tuple[str | Hole, ...]:
 
 def read_opaque_op(reader: "Reader", name: str, position: int, results: int) -> Operation:
     """Read from just after the op's name."""
-    scan = _Scan(reader, results > 0)
+    scan = _Scan(reader, has_results=results > 0)
     scan.run(position)
     return opaque_op_class(name).create(
         operands=scan.operands,

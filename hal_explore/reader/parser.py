@@ -1,9 +1,15 @@
-"""Reading ops: those that we define by their syntax, and all others as opaque ops."""
+"""Parses ops, on top of xDSL's parser.
+
+An op that we define is parsed by its own syntax, or converted from the generic form. Any other, or a
+form that our definition cannot hold, becomes an opaque op (`opaque.py`). The result of an opaque op
+has an unknown type until an op that we define uses it. Every op records its position in the text.
+An executable or host function whose text was parsed lately is copied from a cache (`reuse.py`).
+"""
 
 import re
 from collections.abc import Callable, Sequence
 from functools import cache, partial
-from typing import Any, cast
+from typing import cast
 
 from xdsl.dialects import func
 from xdsl.dialects.builtin import ModuleOp, UnregisteredOp
@@ -79,7 +85,7 @@ class Reader(AttributeReader):
         may_recur = (
             self.text.startswith(("hal.executable ", "util.func "), start)
             and not self.ssa_values
-            and all(each == "builtin.module" for each in self._parents)
+            and all(parent == "builtin.module" for parent in self._parents)
         )
         if (
             not may_recur
@@ -100,7 +106,8 @@ class Reader(AttributeReader):
 
     def _parse_operation(self) -> Operation:
         bound = self._parse_op_result_list()
-        count, token = sum(size for _, size in bound), self.token
+        count = sum(size for _, size in bound)
+        token = self.token
         if count > MAX_RESULTS or len(self._parents) >= MAX_NESTING:
             self.raise_error(
                 f"ops may have {MAX_RESULTS:,} results and be nested {MAX_NESTING} deep"
@@ -196,7 +203,7 @@ class Reader(AttributeReader):
         return defined
 
     def parse_isolated_region(self, arguments: Sequence[Parser.Argument] | None) -> Region:
-        """A region that may define again the names from around it."""
+        """Parse a region whose names may shadow those around it."""
         outer, self._outer_names = self._outer_names, frozenset(self.ssa_values)
         region = self.parse_region(arguments)
         self._outer_names = outer
@@ -230,7 +237,7 @@ class Reader(AttributeReader):
         if value.type is type or type is UNKNOWN_TYPE:
             return
         if value.type is UNKNOWN_TYPE:
-            cast(Any, value)._type = type
+            value._type = type  # pyright: ignore[reportPrivateUsage]
         elif value.type != type:
             self.raise_error(
                 f"{span.text} is defined and used with different types: {value.type} and {type}",
@@ -248,12 +255,12 @@ class Reader(AttributeReader):
             placeholder.replace_all_uses_with(values[index])
         for value in () if name[0].isdigit() else values:
             # xDSL's own setter drops one numeric suffix, and its printer can then repeat a name.
-            cast(Any, value)._name = _NAME_SUFFIX.sub("", name) or None
+            value._name = _NAME_SUFFIX.sub("", name) or None  # pyright: ignore[reportPrivateUsage]
 
     def _check_all_defined(self) -> None:
         for name in self.forward_ssa_references:
             span, in_scope = self._first_uses[name]
-            hint = suggest(span.text, (f"%{each}" for each in in_scope)) if in_scope else None
+            hint = suggest(span.text, (f"%{defined}" for defined in in_scope)) if in_scope else None
             raise Error(
                 f"%{name} is used but never defined", self.source.place(span.start, span.len), hint
             )

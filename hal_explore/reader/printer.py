@@ -1,4 +1,7 @@
-"""IR to text as MLIR writes it: the same value names, and aliases for long attributes."""
+"""Prints IR as MLIR does: with the same value names, and aliases for long attributes.
+
+It also records where each op and value lies in the text, which the listings use for their links.
+"""
 
 import re
 from collections import ChainMap
@@ -38,17 +41,19 @@ class Printed:
 
 
 def print_ir(op: Operation, is_generic: bool = False, has_locations: bool = False) -> Printed:
-    """An op that is opaque or has named flags has no generic form.
+    """Print an op, with the aliases and resources that it needs.
 
-    `has_locations` gives each op that has none its line.
+    `is_generic` asks for the generic form, which an op that is opaque or has named flags lacks.
+    With `has_locations`, an op that was read without a `loc(...)` prints its place in the source.
     """
     position = position_of(op)
     source = position.source if position else Source("", "")
     printer = _Printer(source)
-    printer.is_generic, printer.has_locations = is_generic, has_locations
+    printer.is_generic = is_generic
+    printer.has_locations = has_locations
     printer.print_op(op)
     body = printer.text.getvalue()
-    trailer = "".join(f"\n{each}\n" for each in source.metadata)
+    trailer = "".join(f"\n{section}\n" for section in source.metadata)
     return Printed(printer.aliases.preamble(body), body, trailer, printer.ops, printer.values)
 
 
@@ -65,7 +70,8 @@ class _Aliases:
         if attribute not in self._names and (stem := _alias_stem(attribute)):
             while True:
                 count = self._counts[stem] = self._counts.get(stem, -1) + 1
-                name = f"{stem}{'_' * stem[-1].isdigit()}{count}" if count else stem
+                separator = "_" if stem[-1].isdigit() else ""
+                name = f"{stem}{separator}{count}" if count else stem
                 if name not in self._definitions:
                     break
             self._definitions[name] = printer.in_full(attribute)
@@ -102,15 +108,18 @@ class _Scope:
     def nested(self) -> "_Scope":
         return _Scope(self.taken.new_child(), self.results, self.arguments, self.conflicts)
 
-    def claim(self, hint: str | None, is_argument: bool = False) -> str:
+    def claim(self, hint: str | None, *, is_argument: bool = False) -> str:
         name = hint
         while name is None or name in self.taken:
             if hint is not None:
-                name, self.conflicts = f"{hint}_{self.conflicts}", self.conflicts + 1
+                name = f"{hint}_{self.conflicts}"
+                self.conflicts += 1
             elif is_argument:
-                name, self.arguments = f"arg{self.arguments}", self.arguments + 1
+                name = f"arg{self.arguments}"
+                self.arguments += 1
             else:
-                name, self.results = str(self.results), self.results + 1
+                name = str(self.results)
+                self.results += 1
         self.taken[name] = None
         return name
 
@@ -137,7 +146,7 @@ class _Printer(Printer):
             for block in region.blocks:
                 for argument in block.args:
                     self._names[argument] = scope.claim(
-                        argument.name_hint, block is region.first_block
+                        argument.name_hint, is_argument=block is region.first_block
                     )
                 for op in block.ops:
                     self._name_results(op, scope)
@@ -201,7 +210,7 @@ class _Printer(Printer):
         self.ops.append((start, start, op))
         self.print_generic_format = self.is_generic and not (
             isinstance(op, OpaqueOp)
-            or any(isinstance(x, FlagsAttr) for x in op.properties.values())
+            or any(isinstance(value, FlagsAttr) for value in op.properties.values())
         )
         if isinstance(op, func.FuncOp) and not self.is_generic:
             self.print_string(op.name)
@@ -232,7 +241,7 @@ class _Printer(Printer):
             map = attribute.data
             dims = ", ".join(f"d{i}" for i in range(map.num_dims))
             symbols = ", ".join(f"s{i}" for i in range(map.num_symbols))
-            results = ", ".join(_affine_text(each) for each in map.results)
+            results = ", ".join(_affine_text(expr) for expr in map.results)
             return f"affine_map<({dims}){f'[{symbols}]' if symbols else ''} -> ({results})>"
         stream, self.stream = self.stream, StringIO()
         super().print_attribute(attribute)
@@ -240,24 +249,27 @@ class _Printer(Printer):
         return text
 
 
-def _affine_text(expr: AffineExpr, tight: bool = False) -> str:
-    """With parentheses only where `tight` says that a sum or product needs them."""
+def _affine_text(expr: AffineExpr, *, tight: bool = False) -> str:
+    """An expression as MLIR prints it. `tight` puts a binary expression in parentheses."""
     if not isinstance(expr, AffineBinaryOpExpr):
         return str(expr)
     lhs, rhs = expr.lhs, expr.rhs
     if negated := _negation_of(expr):
-        text = f"-{_affine_text(negated, True)}"
+        text = f"-{_affine_text(negated, tight=True)}"
     elif expr.kind != AffineBinaryOpKind.Add:
-        text = f"{_affine_text(lhs, True)} {expr.kind.get_token()} {_affine_text(rhs, True)}"
+        text = f"{_affine_text(lhs, tight=True)} {expr.kind.get_token()} {_affine_text(rhs, tight=True)}"
     else:
         term = _negation_of(rhs) or rhs
         is_sum = isinstance(term, AffineBinaryOpExpr) and term.kind == AffineBinaryOpKind.Add
-        text = f"{_affine_text(lhs)} {'+' if term is rhs else '-'} {_affine_text(term, is_sum)}"
+        text = (
+            f"{_affine_text(lhs)} {'+' if term is rhs else '-'} {_affine_text(term, tight=is_sum)}"
+        )
     return f"({text})" if tight else text
 
 
 def _negation_of(expr: AffineExpr) -> AffineExpr | None:
     if isinstance(expr, AffineConstantExpr) and expr.value < 0:
         return AffineConstantExpr(-expr.value)
-    is_product = isinstance(expr, AffineBinaryOpExpr) and expr.kind == AffineBinaryOpKind.Mul
-    return expr.lhs if is_product and expr.rhs == AffineConstantExpr(-1) else None  # pyright: ignore
+    if isinstance(expr, AffineBinaryOpExpr) and expr.kind == AffineBinaryOpKind.Mul:
+        return expr.lhs if expr.rhs == AffineConstantExpr(-1) else None
+    return None

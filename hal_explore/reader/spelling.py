@@ -49,9 +49,9 @@ def intended_op(name: str) -> str | None:
     if name in _REAL_NEIGHBOURS or _is_spirv(name):
         return None
     dialect = name.partition(".")[0]
-    known_dialect = any(each.startswith(f"{dialect}.") for each in OPS)
+    known_dialect = any(known.startswith(f"{dialect}.") for known in OPS)
     if "." not in name:
-        return next((each for each in OPS if each.partition(".")[2] == name), None)
+        return next((known for known in OPS if known.partition(".")[2] == name), None)
     match = process.extractOne(
         name, OPS.keys(), scorer=OSA.distance, score_cutoff=1 + known_dialect
     )

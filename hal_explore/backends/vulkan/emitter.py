@@ -1,11 +1,9 @@
 """Serializes a `spirv.module` as a SPIR-V binary.
 
-A binary's instructions come in a fixed order of sections, so the writer keeps a list for each and
-joins them at the end. Anything that needs an id gets one on first mention, which allows forward
-references. Types and constants are declared once, and block arguments become `OpPhi`s.
+Most ops are one instruction of the same name. Block arguments become `OpPhi`s, which gain an operand
+at each branch, and selections and loops are flattened to blocks with merge instructions.
 """
 
-import struct
 from collections.abc import Hashable, Sequence
 from typing import cast
 
@@ -18,41 +16,22 @@ from xdsl.dialects.builtin import (
     IntegerType,
     StringAttr,
     UnitAttr,
-    f16,
-    f32,
-    f64,
-    i32,
 )
-from xdsl.ir import Attribute, Block, Operation, SSAValue
+from xdsl.ir import Block, Operation, SSAValue
 
 from hal_explore.abi.spirv_grammar import number, table
+from hal_explore.backends.vulkan.binary import Binary, Words, string_words
 from hal_explore.dialects.dense import dense_array, float_array, is_dense
 from hal_explore.dialects.opaque import cannot_run
 from hal_explore.dialects.origin import error_at, placed_at
-from hal_explore.dialects.shapes import element_of, integer_bits, is_vector, shape_of
 from hal_explore.dialects.spirv import memory, structure
-from hal_explore.dialects.spirv.conversion import EXPLICIT_LAYOUT
 from hal_explore.dialects.spirv.environment import Requirements
 from hal_explore.dialects.spirv.instructions import Form, Instruction
-from hal_explore.dialects.spirv.types import AnyArrayType, PointerType, StructType
 from hal_explore.errors import Error
 
-MAGIC = 0x07230203
-_SECTIONS = (
-    "head",
-    "imports",
-    "model",
-    "entries",
-    "modes",
-    "names",
-    "decorations",
-    "types",
-    "code",
-)
 _HINTS = ("NoSignedWrap", "NoUnsignedWrap", "NonWritable")
 """Decorations that are left out. IREE sets the first two without their extension. Given the last
 on one buffer, NVIDIA's driver reads stale values from others that the shader writes."""
-Words = list[int]
 
 
 def serialize(module: structure.ModuleOp) -> bytes:
@@ -72,7 +51,7 @@ def serialize(module: structure.ModuleOp) -> bytes:
     for capability in requires.capabilities:
         writer.add("head", "Capability", number("Capability", capability))
     for extension in requires.extensions:
-        writer.add("head", "Extension", *_string(extension))
+        writer.add("head", "Extension", *string_words(extension))
     models = (
         number("AddressingModel", module.addressing.data),
         number("MemoryModel", module.memory.data),
@@ -80,48 +59,18 @@ def serialize(module: structure.ModuleOp) -> bytes:
     writer.add("model", "MemoryModel", *models)
     for op in module.body.ops:
         writer.located(op)
-    words = [MAGIC, requires.version[0] << 16 | requires.version[1] << 8, 0, len(writer.ids) + 1, 0]
-    for opcode, *operands in (
-        instruction for name in _SECTIONS for instruction in writer.sections[name]
-    ):
-        words += (len(operands) + 1 << 16 | opcode, *operands)
-    return np.array(words, "<u4").tobytes()
+    return writer.to_bytes(requires.version)
 
 
-def _string(text: str) -> Words:
-    data = text.encode()
-    return np.frombuffer(data + bytes(4 - len(data) % 4), "<u4").tolist()
+class _Writer(Binary):
+    """Writes ops. A constant or a structured op's result takes an existing id, as an alias."""
 
-
-class _Writer:
     def __init__(self) -> None:
-        self.sections: dict[str, list[Words]] = {name: [] for name in _SECTIONS}
-        self.ids: dict[Hashable, int] = {}
-        self.aliases: dict[Hashable, int] = {}
-        """The SSA values that take the id of something else, such as a constant."""
-        self.types: dict[tuple[Attribute, bool], int] = {}
+        super().__init__()
         self.phis: dict[Block, list[Words]] = {}
         self.unlisted: set[StringAttr] = set()
         self.label = 0
         self.variables_at = 0
-
-    def id(self, key: Hashable) -> int:
-        return self.aliases.get(key) or self.ids.setdefault(key, len(self.ids) + 1)
-
-    def add(self, section: str, name: str, *operands: int) -> None:
-        self.sections[section].append([table("opcodes")[name], *operands])
-
-    def declare(
-        self, name: str, *operands: int, type: int | None = None, key: Hashable = None
-    ) -> int:
-        """The id of a type or constant. Those that differ only in decorations need a `key`."""
-        key = name, type, key, *operands
-        if key not in self.ids:
-            self.add("types", name, *([type] if type else ()), self.id(key), *operands)
-        return self.ids[key]
-
-    def decorate(self, target: int, name: str, *operands: int) -> None:
-        self.add("decorations", "Decorate", target, number("Decoration", name), *operands)
 
     def decorate_from(self, op: Operation, target: int) -> None:
         """MLIR writes `NoContraction` as the unit attribute `no_contraction`."""
@@ -129,74 +78,6 @@ class _Writer:
             name = key.title().replace("_", "")
             if isinstance(value, UnitAttr) and name in table("Decoration") and name not in _HINTS:
                 self.decorate(target, name)
-
-    def type(self, type: Attribute, *, is_block: bool = False) -> int:
-        if (known := self.types.get((type, is_block))) is None:
-            known = self.types[type, is_block] = self._new_type(type, is_block)
-        return known
-
-    def _new_type(self, type: Attribute, is_block: bool) -> int:
-        if bits := integer_bits(type):
-            return (
-                self.declare("TypeInt", bits, str(type)[0] == "s")
-                if bits > 1
-                else self.declare("TypeBool")
-            )
-        if type in (f16, f32, f64):
-            return self.declare("TypeFloat", cast(AnyFloat, type).bitwidth)
-        if is_vector(type) and len(shape_of(type)) == 1:
-            return self.declare("TypeVector", self.type(element_of(type)), *shape_of(type))
-        if isinstance(type, PointerType):
-            pointee, storage = type.data
-            target = self.type(
-                pointee, is_block=isinstance(pointee, StructType) and storage in EXPLICIT_LAYOUT
-            )
-            return self.declare("TypePointer", number("StorageClass", storage), target)
-        if isinstance(type, AnyArrayType):
-            element, length, stride = type.data
-            size = () if length is None else (self.integer(length),)
-            id = self.declare(
-                "TypeArray" if size else "TypeRuntimeArray", self.type(element), *size, key=type
-            )
-            if stride:
-                self.decorate(id, "ArrayStride", stride)
-            return id
-        if isinstance(type, StructType) and (members := type.data.members) is not None:
-            id = self.declare(
-                "TypeStruct", *(self.type(member.type) for member in members), key=(type, is_block)
-            )
-            if is_block:
-                self.decorate(id, "Block")
-            for position, member in enumerate(members):
-                offset = [] if member.offset is None else [f"Offset={member.offset}"]
-                for note in (*offset, *member.decorations):
-                    name, *values = note.split("=")
-                    self.add(
-                        "decorations",
-                        "MemberDecorate",
-                        id,
-                        position,
-                        number("Decoration", name),
-                        *map(int, values),
-                    )
-            return id
-        raise Error(f"cannot write the type {type} as SPIR-V")
-
-    def integer(self, value: int) -> int:
-        return self.constant(i32, np.uint32(value))
-
-    def constant(self, type: Attribute, value: np.generic | NDArray[np.generic]) -> int:
-        id = self.type(type)
-        if isinstance(type, AnyArrayType) or is_vector(type):
-            element = type.data.element if isinstance(type, AnyArrayType) else element_of(type)
-            parts = np.reshape(value, (-1, *shape_of(element)))
-            return self.declare(
-                "ConstantComposite", *(self.constant(element, part) for part in parts), type=id
-            )
-        if getattr(type, "bitwidth", 0) == 1:
-            return self.declare(f"Constant{bool(value)}", type=id)
-        data = value.tobytes().ljust(4, b"\0")
-        return self.declare("Constant", *struct.unpack(f"<{len(data) // 4}I", data), type=id)
 
     def located(self, op: Operation) -> None:
         """Write an op, and give any error its location."""
@@ -279,7 +160,7 @@ class _Writer:
                     "EntryPoint",
                     model,
                     self.id(function),
-                    *_string(function.data),
+                    *string_words(function.data),
                     *map(self.id, interface),
                 )
             case structure.ExecutionModeOp():
@@ -309,7 +190,7 @@ class _Writer:
                 raise cannot_run(op, "in a SPIR-V binary")
 
     def _named(self, symbol: StringAttr) -> int:
-        self.add("names", "Name", self.id(symbol), *_string(symbol.data))
+        self.add("names", "Name", self.id(symbol), *string_words(symbol.data))
         return self.id(symbol)
 
     def _result(self, op: Operation) -> Words:
@@ -331,7 +212,7 @@ class _Writer:
             operands += (literal.value.data % 2**32 for literal in op.literals)
         if name.startswith("GL."):
             if "GLSL" not in self.ids:
-                self.add("imports", "ExtInstImport", self.id("GLSL"), *_string("GLSL.std.450"))
+                self.add("imports", "ExtInstImport", self.id("GLSL"), *string_words("GLSL.std.450"))
             name, operands = "ExtInst", [self.id("GLSL"), number("glsl", name[3:]), *operands]
         self.add("code", name, *self._result(op), *operands)
         if op.attributes and op.results:

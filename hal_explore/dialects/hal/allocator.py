@@ -151,8 +151,11 @@ class MakesBuffer(ImportOp):
         write_clause(
             printer, "usage", str(self.usage_names.data) if self.usage_names else self.usage_value
         )
-        write(printer, " : ", self.result_types, *(("{", self.size, "}") if self.size else ()))
-        write(printer, *(() if self.value is None else (" = ", self.value)))
+        write(printer, " : ", self.result_types)
+        if self.size:
+            write(printer, "{", self.size, "}")
+        if self.value is not None:
+            write(printer, " = ", self.value)
         write_keyword_attributes(printer, self.attributes)
 
     def _require(self, clauses: str, *results: Sequence[Attribute]) -> None:
@@ -169,7 +172,7 @@ class MakesBuffer(ImportOp):
             raise error_at(self, f"{self.name} returns {', '.join(map(str, results[0]))}")
 
     def flag_arguments(self) -> dict[str, Argument]:
-        """The runtime knows the numbering of 2021 by the absence of a queue affinity."""
+        """The flags as the runtime takes them. Without a queue affinity, it reads 2021's numbering."""
         found: dict[str, Argument] = {}
         if self.affinity or not (self.usage_names and self.usage_names.data.numbering.is_2021):
             found["queue_affinity"] = self.affinity or -1
@@ -287,8 +290,8 @@ class PackOp(IRDLOperation):
         write_clause(printer, "offset", self.offset)
         printer.print_string(" slices({")
         for number, (lifetime, size) in enumerate(zip(self.lifetimes, self.sizes, strict=True)):
-            write(printer, "," * bool(number), "\n  [", lifetime, "] = ", size)
-        write(printer, "\n" * bool(self.sizes), "}) : ", INDEX)
+            write(printer, "," if number else "", "\n  [", lifetime, "] = ", size)
+        write(printer, "\n" if self.sizes else "", "}) : ", INDEX)
         write_keyword_attributes(printer, self.attributes)
 
     def verify_(self) -> None:

@@ -91,7 +91,8 @@ class CreateOp(ImportOp):
         operands += parse_optional_indices(parser, parser.Delimiter.SQUARE)
         shape = clause(parser, "shape", lambda: parse_indices(parser, parser.Delimiter.SQUARE))
         operands += [
-            clause(parser, each, lambda: parser.parse_operand(i32)) for each in ("type", "encoding")
+            clause(parser, keyword, lambda: parser.parse_operand(i32))
+            for keyword in ("type", "encoding")
         ]
         return cls.create(
             operands=[*operands, *shape],
@@ -265,10 +266,15 @@ class TensorCastOp(IRDLOperation):
         )
 
     def print(self, printer: Printer) -> None:
-        for lead, type in ((" ", self.source.type), (" -> ", self.result.type)):
-            write(printer, lead, *((self.source, " : ") if lead == " " else ()), type)
+        def write_type(type: Attribute) -> None:
+            write(printer, type)
             if self.dims and is_tensor(type):
                 write(printer, "{", self.dims, "}")
+
+        write(printer, " ", self.source, " : ")
+        write_type(self.source.type)
+        write(printer, " -> ")
+        write_type(self.result.type)
         write_keyword_attributes(printer, self.attributes)
 
     @property
@@ -277,7 +283,7 @@ class TensorCastOp(IRDLOperation):
 
     def verify_(self) -> None:
         if sum(
-            each.type in (BUFFER, BUFFER_VIEW) for each in (self.source, self.result)
+            value.type in (BUFFER, BUFFER_VIEW) for value in (self.source, self.result)
         ) != 1 or not is_tensor(self.tensor):
             raise error_at(
                 self, "one side must be a tensor, and the other a buffer or a buffer view"

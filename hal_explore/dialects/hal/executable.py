@@ -228,7 +228,7 @@ class ExportOp(SymbolOp):
             )
 
     def flatten(self) -> None:
-        """Take the spelling that has no sets, and drop the list that mapped operands onto them."""
+        """Rewrite the layout without sets, and drop the list that mapped operands onto them."""
         self.layout = self.layout.flattened()
         self.attributes.pop("hal.interface.bindings", None)
 
@@ -237,8 +237,8 @@ class ExportOp(SymbolOp):
         """The workgroup size."""
         given = self.get_attr_or_prop("workgroup_size") or ArrayAttr(())
         if isa(given, ArrayAttr[IntegerAttr]) and len(given) <= 3:
-            x, y, z = [*(each.value.data for each in given), 1, 1, 1][:3]
-            if all(0 < each < 2**32 for each in (x, y, z)):
+            x, y, z = [*(extent.value.data for extent in given), 1, 1, 1][:3]
+            if all(0 < extent < 2**32 for extent in (x, y, z)):
                 return x, y, z
         raise error_at(self, f"workgroup_size must be up to three positive integers, not {given}")
 

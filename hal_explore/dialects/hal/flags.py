@@ -29,7 +29,7 @@ class Numbering:
     is_2021: bool
 
     def spelt(self, bits: int) -> list[str]:
-        """The names that IREE printed: in 2021 each took its bits from those after it."""
+        """The names that IREE prints. In 2021, a name used up its bits, which later names then lacked."""
         found: list[str] = []
         for name, value in self.names.items():
             if bits & value and (self.is_2021 or bits & value == value):

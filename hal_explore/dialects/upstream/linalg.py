@@ -86,10 +86,12 @@ class DestinationOp(IRDLOperation):
         return types
 
     def uses_values_of(self, operand: int) -> bool:
-        """An operand whose elements go unused gives only its shape."""
+        """Whether the op reads an operand's elements, and not just its shape."""
         if not self.regions:
             return operand < len(self.inputs) or self.name == "linalg.reduce"
-        return any(each.first_use for each in self.regions[0].block.args[operand : operand + 1])
+        return any(
+            argument.first_use for argument in self.regions[0].block.args[operand : operand + 1]
+        )
 
     def print_operands(self, printer: Printer) -> None:
         for keyword, values in (("ins", self.inputs), ("outs", self.outputs)):
@@ -174,7 +176,7 @@ class GenericOp(DestinationOp):
 
     @property
     def maps(self) -> list[AffineMap]:
-        return [each.data for each in self.indexing_maps]
+        return [attribute.data for attribute in self.indexing_maps]
 
     @property
     def reductions(self) -> list[int]:
@@ -284,7 +286,7 @@ class NamedOp(DestinationOp):
     def maps(self) -> list[AffineMap]:
         given = self.get_attr_or_prop("indexing_maps")
         if isa(given, ArrayAttr[AffineMapAttr]):
-            return [each.data for each in given]
+            return [attribute.data for attribute in given]
         return self.named.maps(self)
 
     def verify_(self) -> None:
@@ -405,7 +407,7 @@ class AxesOp(DestinationOp, OwnLayoutOp):
             "linalg.map": (every, every),
         }[self.name]
         loops = [source] * len(self.inputs) + [target] * len(self.outputs)
-        return [AffineMap(rank, 0, tuple(map(AffineDimExpr, each))) for each in loops]
+        return [AffineMap(rank, 0, tuple(map(AffineDimExpr, dims))) for dims in loops]
 
     def verify_(self) -> None:
         super().verify_()

@@ -19,7 +19,7 @@ class Named:
     `dhw` in the first operand is an output position plus a position in the second operand."""
     rule: str
     """`multiply` adds up products, less the zero points if there are four inputs. `copy` takes its
-    input. Any other rule is a scalar op, named for floats, integers and complex numbers, which
+    input. Every other rule is a scalar op, named for floats, integers and complex numbers, which
     combines the inputs or, in a windowed op, the output and the first input."""
     windowed: bool = False
 
