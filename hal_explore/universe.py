@@ -49,7 +49,17 @@ def _pass(load: Callable[[], type[ModulePass]]) -> type[ModulePass]:
 UNIVERSE = Universe(
     all_dialects={
         name: partial(_dialect, name)
-        for name in ("hal", "util", "flow", "iree_tensor_ext", "vm", "kernel", "spirv")
+        for name in (
+            "hal",
+            "util",
+            "stream",
+            "check",
+            "flow",
+            "iree_tensor_ext",
+            "vm",
+            "kernel",
+            "spirv",
+        )
     },
     all_passes={name: partial(_pass, load) for name, load in PASSES.items()},
 )

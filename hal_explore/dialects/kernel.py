@@ -23,7 +23,6 @@ from xdsl.irdl import (
     AttrSizedOperandSegments,
     IRDLOperation,
     VarConstraint,
-    irdl_op_definition,
     operand_def,
     opt_prop_def,
     prop_def,
@@ -34,6 +33,7 @@ from xdsl.irdl import (
 from xdsl.traits import MemoryReadEffect, MemoryWriteEffect, Pure
 
 from hal_explore.abi.entry_point import FAULT_VALUES
+from hal_explore.dialects.definition import op_definition
 from hal_explore.dialects.origin import Position, error_at, place_at
 from hal_explore.dialects.shapes import element_of
 from hal_explore.dialects.slices import Mixed, integers_in, merge
@@ -83,7 +83,7 @@ class Check:
 SUBSPAN_OUTSIDE = "the subspan needs {} bytes at offset {}, but its binding has {}"
 
 
-@irdl_op_definition
+@op_definition
 class CheckOp(IRDLOperation):
     """Ends the dispatch with an error unless the condition holds. Each `{}` takes a value."""
 
@@ -98,7 +98,7 @@ class CheckOp(IRDLOperation):
             raise error_at(self, f"a check reports at most {FAULT_VALUES} values")
 
 
-@irdl_op_definition
+@op_definition
 class ReportOp(IRDLOperation):
     """In a checked run, notes a finding unless the condition holds.
 
@@ -118,7 +118,7 @@ class ReportOp(IRDLOperation):
     )
 
 
-@irdl_op_definition
+@op_definition
 class PairDotOp(IRDLOperation):
     """Reads each i32 as two signed i16s, and gives `lhs.low * rhs.low + lhs.high * rhs.high`."""
 
@@ -169,7 +169,7 @@ class TileAccess(IRDLOperation):
         return merge(integers_in(self.static_valid), self.valid)
 
 
-@irdl_op_definition
+@op_definition
 class LoadOp(TileAccess):
     name = "kernel.load"
     result = result_def(VectorType[Attribute])
@@ -177,7 +177,7 @@ class LoadOp(TileAccess):
     assembly_format = f"{_ACCESS} type($result)"
 
 
-@irdl_op_definition
+@op_definition
 class StoreOp(TileAccess):
     name = "kernel.store"
     value = operand_def(VectorType[Attribute])

@@ -20,7 +20,6 @@ from xdsl.ir import Attribute, Dialect, ParametrizedAttribute, SSAValue, TypeAtt
 from xdsl.irdl import (
     IRDLOperation,
     irdl_attr_definition,
-    irdl_op_definition,
     opt_prop_def,
     prop_def,
     result_def,
@@ -33,6 +32,7 @@ from xdsl.printer import Printer
 from xdsl.traits import IsTerminator, Pure
 
 from hal_explore.dialects import util
+from hal_explore.dialects.definition import op_definition
 from hal_explore.dialects.opaque import OpaqueType
 from hal_explore.dialects.signatures import parse_result_types, write_results
 from hal_explore.dialects.slices import integer_array, integers_in
@@ -68,23 +68,23 @@ class BufferType(ParametrizedAttribute, TypeAttribute):
     name = "vm.buffer"
 
 
-@irdl_op_definition
+@op_definition
 class ModuleOp(ContainerOp):
     name = "vm.module"
 
 
-@irdl_op_definition
+@op_definition
 class FuncOp(util.FunctionOp):
     name = "vm.func"
 
 
-@irdl_op_definition
+@op_definition
 class ReturnOp(AbstractYieldOperation[Attribute]):
     name = "vm.return"
     traits = traits_def(IsTerminator())
 
 
-@irdl_op_definition
+@op_definition
 class ExportOp(IRDLOperation):
     name = "vm.export"
     function = prop_def(SymbolRefAttr)
@@ -114,7 +114,7 @@ def _convention_of(type: Attribute) -> str:
     return {"i32": "i", "i64": "I", "f32": "f", "f64": "F"}.get(str(type), "r")
 
 
-@irdl_op_definition
+@op_definition
 class ImportOp(SymbolOp):
     """A function of the runtime's. It prints with its calling convention in a comment."""
 
@@ -281,7 +281,7 @@ class ConstOp(IRDLOperation):
         printer.print_op_attributes(self.attributes)
 
 
-@irdl_op_definition
+@op_definition
 class RodataOp(util.BytesOp):
     name = "vm.rodata.inline"
 

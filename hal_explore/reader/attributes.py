@@ -23,7 +23,7 @@ from xdsl.ir.affine import (
     AffineExpr,
     AffineMap,
 )
-from xdsl.parser import Parser, ParserState
+from xdsl.parser import ParserState
 from xdsl.parser.affine_parser import AffineParser
 from xdsl.utils.lexer import Input
 from xdsl.utils.mlir_lexer import MLIRToken, MLIRTokenKind
@@ -37,6 +37,7 @@ from hal_explore.dialects.shapes import element_of, shape_of
 from hal_explore.dialects.syntax import RemembersAttributes, parse_colon_type, parse_parameters
 from hal_explore.errors import Error, suggest
 from hal_explore.reader.lexer import Lexer, on_one_line
+from hal_explore.reader.tokens import TokenReader
 
 MAX_ALIAS_EXPANSION = 1 << 20
 """How many other aliases an alias may stand for, counting those that they stand for."""
@@ -68,7 +69,7 @@ def _negated(expr: AffineExpr) -> AffineExpr:
     return AffineBinaryOpExpr(AffineBinaryOpKind.Mul, expr, AffineConstantExpr(-1))
 
 
-class AttributeReader(Parser, RemembersAttributes):
+class AttributeReader(TokenReader, RemembersAttributes):
     def __init__(self, source: Source, start: int, end: int) -> None:
         super().__init__(shared_context(), "")
         self.source = source

@@ -247,10 +247,14 @@ def test_the_commands_are_those_of_irees_own_replay(name, tmp_path):
         (
             "[%c0 for %c1024]",
             "[%arg0 for %c1024]",
-            "%arg0 is of type !hal.buffer_view, .* an integer",
+            "%arg0 .* different types: !hal.buffer_view and index",
         ),
-        ("[%c0 for %c1024]", "[%c0 0 for %c1024]", "in this form"),
-        ("%c3072 = arith.constant 3072 : index", "%c3072 = arith.constant 3072.0 : f32", "integer"),
+        ("[%c0 for %c1024]", "[%c0 0 for %c1024]", "expected 'for'"),
+        (
+            "%c3072 = arith.constant 3072 : index",
+            "%c3072 = arith.constant 3072.0 : f32",
+            "f32 and index",
+        ),
     ],
 )
 def test_a_stream_op_with_a_wrong_operand_is_refused(old, new, message):

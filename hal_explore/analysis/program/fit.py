@@ -26,7 +26,7 @@ from hal_explore.analysis.program.requirement import Requirement, Scope
 from hal_explore.dialects.hal.executable import ConditionOp, ExportOp, VariantOp, is_entry_point
 from hal_explore.dialects.spirv import environment, structure
 from hal_explore.errors import listed
-from hal_explore.host.interpreter import holds
+from hal_explore.interpreter import holds
 
 _NOT_EMULATED = ("Int64", "Float64")
 """The capabilities that our shaders have no substitute for."""

@@ -18,7 +18,6 @@ from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.irdl import (
     AttrSizedOperandSegments,
     IRDLOperation,
-    irdl_op_definition,
     opt_operand_def,
     opt_prop_def,
     prop_def,
@@ -31,6 +30,7 @@ from xdsl.printer import Printer
 from xdsl.traits import Pure
 
 from hal_explore.abi.layout import DESCRIPTOR_TYPES, DescriptorFlags, PipelineLayout, Slot
+from hal_explore.dialects.definition import op_definition
 from hal_explore.dialects.dispatch import DispatchTensorType, StoreOp, verify_dynamic_dims
 from hal_explore.dialects.hal.attributes import LayoutAttr, flags_text, parse_flags
 from hal_explore.dialects.hal.executable import (
@@ -86,19 +86,19 @@ class WorkgroupOp(IRDLOperation):
             )
 
 
-@irdl_op_definition
+@op_definition
 class WorkgroupIdOp(WorkgroupOp):
     name = "hal.interface.workgroup.id"
     QUANTITY: ClassVar[str] = "id"
 
 
-@irdl_op_definition
+@op_definition
 class WorkgroupSizeOp(WorkgroupOp):
     name = "hal.interface.workgroup.size"
     QUANTITY: ClassVar[str] = "size"
 
 
-@irdl_op_definition
+@op_definition
 class WorkgroupCountOp(WorkgroupOp):
     name = "hal.interface.workgroup.count"
     QUANTITY: ClassVar[str] = "count"
@@ -179,7 +179,7 @@ def _optional_layout(parser: Parser) -> LayoutAttr | None:
     return optional_clause(parser, "layout", lambda: parse_attribute_of(parser, LayoutAttr))
 
 
-@irdl_op_definition
+@op_definition
 class ConstantLoadOp(LayoutUser):
     name = "hal.interface.constant.load"
     ordinal = prop_def(IntegerAttr[IndexType])
@@ -237,7 +237,7 @@ class ConstantLoadOp(LayoutUser):
             )
 
 
-@irdl_op_definition
+@op_definition
 class SubspanOp(LayoutUser):
     name = "hal.interface.binding.subspan"
     byte_offset = opt_operand_def(IndexType)

@@ -8,7 +8,6 @@ from xdsl.dialects.builtin import ArrayAttr, FunctionType, IntegerAttr, StringAt
 from xdsl.ir import Attribute
 from xdsl.irdl import (
     IRDLOperation,
-    irdl_op_definition,
     opt_prop_def,
     traits_def,
     var_operand_def,
@@ -18,6 +17,7 @@ from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.traits import Pure
 
+from hal_explore.dialects.definition import op_definition
 from hal_explore.dialects.shapes import element_of
 from hal_explore.dialects.spirv.types import PointerType
 from hal_explore.dialects.syntax import write
@@ -47,7 +47,7 @@ class Form(Enum):
     BARRIER = auto()
 
 
-@irdl_op_definition
+@op_definition
 class Instruction(IRDLOperation):
     name = "spirv.Nop"
     FORM: ClassVar[Form]

@@ -7,7 +7,6 @@ from xdsl.dialects.builtin import ArrayAttr, IntegerAttr, StringAttr, SymbolRefA
 from xdsl.ir import Attribute, SSAValue
 from xdsl.irdl import (
     IRDLOperation,
-    irdl_op_definition,
     operand_def,
     opt_operand_def,
     opt_prop_def,
@@ -20,12 +19,13 @@ from xdsl.parser import Parser, UnresolvedOperand
 from xdsl.printer import Printer
 from xdsl.traits import Pure
 
+from hal_explore.dialects.definition import op_definition
 from hal_explore.dialects.dense import Dense
 from hal_explore.dialects.spirv.types import PointerType, pointer_to
 from hal_explore.dialects.syntax import optional_clause, parse_colon_type, write, write_clause
 
 
-@irdl_op_definition
+@op_definition
 class ConstantOp(IRDLOperation):
     name = "spirv.Constant"
     value = prop_def()
@@ -47,7 +47,7 @@ class ConstantOp(IRDLOperation):
         write(printer, " ", self.value, *(() if has_type else (" : ", self.result.type)))
 
 
-@irdl_op_definition
+@op_definition
 class GlobalVariableOp(IRDLOperation):
     name = "spirv.GlobalVariable"
     sym_name = prop_def(StringAttr)
@@ -81,7 +81,7 @@ class GlobalVariableOp(IRDLOperation):
         return tuple(number.value.data for number in self.slot or ())
 
 
-@irdl_op_definition
+@op_definition
 class AddressOfOp(IRDLOperation):
     name = "spirv.mlir.addressof"
     variable = prop_def(SymbolRefAttr)
@@ -90,7 +90,7 @@ class AddressOfOp(IRDLOperation):
     assembly_format = "$variable attr-dict `:` type($result)"
 
 
-@irdl_op_definition
+@op_definition
 class VariableOp(IRDLOperation):
     name = "spirv.Variable"
     initializer = opt_operand_def()
@@ -110,7 +110,7 @@ class VariableOp(IRDLOperation):
         write(printer, " : ", self.result.type)
 
 
-@irdl_op_definition
+@op_definition
 class AccessChainOp(IRDLOperation):
     name = "spirv.AccessChain"
     base = operand_def()
@@ -173,13 +173,13 @@ def _pointer(value: SSAValue) -> tuple[Attribute, str]:
     return value.type.data
 
 
-@irdl_op_definition
+@op_definition
 class LoadOp(Access):
     name = "spirv.Load"
     result = result_def()
 
 
-@irdl_op_definition
+@op_definition
 class StoreOp(Access):
     name = "spirv.Store"
 

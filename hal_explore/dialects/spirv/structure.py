@@ -17,7 +17,6 @@ from xdsl.ir import Attribute, Block, SSAValue
 from xdsl.irdl import (
     AttrSizedOperandSegments,
     IRDLOperation,
-    irdl_op_definition,
     operand_def,
     opt_prop_def,
     prop_def,
@@ -31,6 +30,7 @@ from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.traits import IsolatedFromAbove, IsTerminator, NoTerminator
 
+from hal_explore.dialects.definition import op_definition
 from hal_explore.dialects.signatures import (
     Signature,
     write_body,
@@ -48,7 +48,7 @@ from hal_explore.dialects.syntax import (
 )
 
 
-@irdl_op_definition
+@op_definition
 class ModuleOp(IRDLOperation):
     name = "spirv.module"
     sym_name = opt_prop_def(StringAttr)
@@ -86,7 +86,7 @@ class ModuleOp(IRDLOperation):
         write_body(printer, self.body)
 
 
-@irdl_op_definition
+@op_definition
 class FuncOp(IRDLOperation):
     name = "spirv.func"
     sym_name = prop_def(StringAttr)
@@ -114,7 +114,7 @@ class FuncOp(IRDLOperation):
         write_body(printer, self.body)
 
 
-@irdl_op_definition
+@op_definition
 class EntryPointOp(IRDLOperation):
     name = "spirv.EntryPoint"
     model = prop_def(StringAttr)
@@ -133,7 +133,7 @@ class EntryPointOp(IRDLOperation):
         write(printer, " ", self.model, " ", self.symbols.data)
 
 
-@irdl_op_definition
+@op_definition
 class ExecutionModeOp(IRDLOperation):
     name = "spirv.ExecutionMode"
     function = prop_def(SymbolRefAttr)
@@ -205,13 +205,13 @@ SelectionOp = define(Construct, "spirv.mlir.selection")
 LoopOp = define(Construct, "spirv.mlir.loop")
 
 
-@irdl_op_definition
+@op_definition
 class MergeOp(AbstractYieldOperation[Attribute]):
     name = "spirv.mlir.merge"
     traits = traits_def(IsTerminator())
 
 
-@irdl_op_definition
+@op_definition
 class ReturnOp(IRDLOperation):
     name = "spirv.Return"
     traits = traits_def(IsTerminator())
@@ -232,7 +232,7 @@ def _write_edge(printer: Printer, block: Block, passed: Sequence[SSAValue]) -> N
         write(printer, "(", passed, " : ", [value.type for value in passed], ")")
 
 
-@irdl_op_definition
+@op_definition
 class BranchOp(IRDLOperation):
     name = "spirv.Branch"
     passed = var_operand_def()
@@ -249,7 +249,7 @@ class BranchOp(IRDLOperation):
         _write_edge(printer, self.target, self.passed)
 
 
-@irdl_op_definition
+@op_definition
 class BranchConditionalOp(IRDLOperation):
     name = "spirv.BranchConditional"
     condition = operand_def(i1)

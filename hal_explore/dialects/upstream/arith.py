@@ -21,7 +21,6 @@ from xdsl.irdl import (
     AnyAttr,
     IRDLOperation,
     VarConstraint,
-    irdl_op_definition,
     operand_def,
     opt_prop_def,
     prop_def,
@@ -32,6 +31,7 @@ from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.traits import NoMemoryEffect, Pure
 
+from hal_explore.dialects.definition import op_definition
 from hal_explore.dialects.origin import error_at
 from hal_explore.dialects.syntax import define, parse_colon_type, write
 
@@ -113,7 +113,7 @@ PREDICATES = {
 }
 
 
-@irdl_op_definition
+@op_definition
 class SelectOp(IRDLOperation):
     name = "arith.select"
     T: ClassVar = VarConstraint("T", AnyAttr())

@@ -21,7 +21,6 @@ from xdsl.ir import Attribute, Operation
 from xdsl.irdl import (
     AttrSizedOperandSegments,
     IRDLOperation,
-    irdl_op_definition,
     operand_def,
     opt_prop_def,
     opt_result_def,
@@ -41,6 +40,7 @@ from xdsl.traits import (
 )
 
 from hal_explore.abi.packing import pack
+from hal_explore.dialects.definition import op_definition
 from hal_explore.dialects.dense import dense_array, dense_text
 from hal_explore.dialects.dispatch import verify_dynamic_dims
 from hal_explore.dialects.opaque import cannot_run
@@ -188,7 +188,7 @@ class AllocOp(IRDLOperation):
         )
 
 
-@irdl_op_definition
+@op_definition
 class GlobalOp(IRDLOperation):
     name = "memref.global"
     sym_name = prop_def(StringAttr)
@@ -269,7 +269,7 @@ def global_named(function: Operation, name: str) -> GlobalOp | None:
     )
 
 
-@irdl_op_definition
+@op_definition
 class CopyOp(IRDLOperation):
     name = "memref.copy"
     source = operand_def()
@@ -277,7 +277,7 @@ class CopyOp(IRDLOperation):
     assembly_format = "$source `,` $target attr-dict `:` type($source) `to` type($target)"
 
 
-@irdl_op_definition
+@op_definition
 class DimOp(IRDLOperation):
     name = "memref.dim"
     source = operand_def()
@@ -287,7 +287,7 @@ class DimOp(IRDLOperation):
     assembly_format = "attr-dict $source `,` $index `:` type($source)"
 
 
-@irdl_op_definition
+@op_definition
 class CastOp(IRDLOperation):
     name = "memref.cast"
     source = operand_def()
@@ -296,7 +296,7 @@ class CastOp(IRDLOperation):
     assembly_format = "$source attr-dict `:` type($source) `to` type($result)"
 
 
-@irdl_op_definition
+@op_definition
 class AssumeAlignmentOp(IRDLOperation):
     """It has a result today, and had none in 2024."""
 

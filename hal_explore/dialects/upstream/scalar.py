@@ -9,7 +9,6 @@ from xdsl.irdl import (
     AnyAttr,
     IRDLOperation,
     VarConstraint,
-    irdl_op_definition,
     operand_def,
     opt_prop_def,
     prop_def,
@@ -22,6 +21,7 @@ from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.traits import Pure
 
+from hal_explore.dialects.definition import op_definition
 from hal_explore.dialects.origin import error_at
 from hal_explore.dialects.shapes import element_of, integer_bits, part_of
 from hal_explore.dialects.syntax import define, parse_colon_type, write
@@ -112,7 +112,7 @@ class OneTypeOp(_ScalarOp):
             raise error_at(self, f"{self.name} does not work on these types")
 
 
-@irdl_op_definition
+@op_definition
 class ClampOp(_ScalarOp):
     name = "math.clampf"
 
@@ -133,7 +133,7 @@ class ScalingOp(_ScalarOp):
     )
 
 
-@irdl_op_definition
+@op_definition
 class BorrowOp(_PureOp):
     name = "arith.subui_extended"
 
@@ -145,7 +145,7 @@ class BorrowOp(_PureOp):
     assembly_format = "$lhs `,` $rhs attr-dict `:` type($difference) `,` type($borrow)"
 
 
-@irdl_op_definition
+@op_definition
 class ComplexPowerOp(_ScalarOp):
     name = "complex.powi"
 
@@ -160,7 +160,7 @@ class ComplexPowerOp(_ScalarOp):
             raise error_at(self, "complex.powi raises a complex number to an integer power")
 
 
-@irdl_op_definition
+@op_definition
 class ComplexBitcastOp(_PureOp):
     name = "complex.bitcast"
 
@@ -169,7 +169,7 @@ class ComplexBitcastOp(_PureOp):
     assembly_format = "$input attr-dict `:` type($input) `to` type($result)"
 
 
-@irdl_op_definition
+@op_definition
 class ComplexConstantOp(_PureOp):
     name = "complex.constant"
 

@@ -15,7 +15,6 @@ from xdsl.ir import Attribute, Block, Operation, SSAValue
 from xdsl.irdl import (
     AttrSizedOperandSegments,
     IRDLOperation,
-    irdl_op_definition,
     operand_def,
     opt_prop_def,
     prop_def,
@@ -28,13 +27,14 @@ from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.traits import IsTerminator, NoMemoryEffect, Pure
 
+from hal_explore.dialects.definition import op_definition
 from hal_explore.dialects.origin import error_at
 from hal_explore.dialects.shapes import element_of, is_tensor, shape_of, stored_bits
 from hal_explore.dialects.slices import integer_array, integers_in
 from hal_explore.dialects.syntax import clause, parse_integers, write
 
 
-@irdl_op_definition
+@op_definition
 class EmptyOp(IRDLOperation):
     name = "tensor.empty"
     dynamic_sizes = var_operand_def(IndexType)
@@ -52,7 +52,7 @@ def _verify_sizes(op: Operation) -> None:
         raise error_at(op, f"{type} needs {wanted} dynamic sizes")
 
 
-@irdl_op_definition
+@op_definition
 class YieldOp(IRDLOperation):
     name = "tensor.yield"
     value = operand_def()
@@ -60,7 +60,7 @@ class YieldOp(IRDLOperation):
     assembly_format = "$value attr-dict `:` type($value)"
 
 
-@irdl_op_definition
+@op_definition
 class PadOp(IRDLOperation):
     name = "tensor.pad"
     source = operand_def(TensorType[Attribute])
@@ -93,7 +93,7 @@ def _verify_yield(op: Operation, block: Block) -> None:
         raise error_at(op, f"the body must end in a tensor.yield of {element}")
 
 
-@irdl_op_definition
+@op_definition
 class GenerateOp(IRDLOperation):
     name = "tensor.generate"
 
@@ -109,7 +109,7 @@ class GenerateOp(IRDLOperation):
         _verify_yield(self, self.body.block)
 
 
-@irdl_op_definition
+@op_definition
 class RankOp(IRDLOperation):
     name = "tensor.rank"
 
@@ -119,7 +119,7 @@ class RankOp(IRDLOperation):
     assembly_format = "$source attr-dict `:` type($source)"
 
 
-@irdl_op_definition
+@op_definition
 class BitcastOp(IRDLOperation):
     name = "tensor.bitcast"
 
@@ -133,7 +133,7 @@ class BitcastOp(IRDLOperation):
             raise error_at(self, "a bitcast keeps the width of an element")
 
 
-@irdl_op_definition
+@op_definition
 class ReshapeOp(IRDLOperation):
     name = "tensor.reshape"
 
@@ -224,13 +224,13 @@ class IndexedOp(IRDLOperation):
             )
 
 
-@irdl_op_definition
+@op_definition
 class GatherOp(IndexedOp):
     name = "tensor.gather"
     KEYWORD: ClassVar[str] = "gather_dims"
 
 
-@irdl_op_definition
+@op_definition
 class ScatterOp(IndexedOp):
     name = "tensor.scatter"
     KEYWORD: ClassVar[str] = "scatter_dims"

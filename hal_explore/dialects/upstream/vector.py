@@ -19,7 +19,6 @@ from xdsl.irdl import (
     AttrSizedOperandSegments,
     IRDLOperation,
     VarConstraint,
-    irdl_op_definition,
     operand_def,
     opt_operand_def,
     opt_prop_def,
@@ -33,6 +32,7 @@ from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.traits import Pure
 
+from hal_explore.dialects.definition import op_definition
 from hal_explore.dialects.opaque import UNKNOWN_TYPE
 from hal_explore.dialects.origin import error_at
 from hal_explore.dialects.shapes import element_of, is_tensor, shape_of
@@ -44,7 +44,7 @@ def combining_kind(name: str) -> vector.CombiningKindAttr:
     return vector.CombiningKindAttr(vector.CombiningKindFlag(name))
 
 
-@irdl_op_definition
+@op_definition
 class StepOp(IRDLOperation):
     name = "vector.step"
     result = result_def(VectorType[Attribute])
@@ -52,7 +52,7 @@ class StepOp(IRDLOperation):
     assembly_format = "attr-dict `:` type($result)"
 
 
-@irdl_op_definition
+@op_definition
 class ReductionOp(IRDLOperation):
     name = "vector.reduction"
     T: ClassVar = VarConstraint("T", AnyAttr())
@@ -68,7 +68,7 @@ class ReductionOp(IRDLOperation):
     )
 
 
-@irdl_op_definition
+@op_definition
 class MultiReductionOp(IRDLOperation):
     name = "vector.multi_reduction"
     T: ClassVar = VarConstraint("T", AnyAttr())
@@ -81,7 +81,7 @@ class MultiReductionOp(IRDLOperation):
     assembly_format = "$kind `,` $source `,` $start attr-dict $reduction_dims `:` type($source) `to` type($result)"
 
 
-@irdl_op_definition
+@op_definition
 class CreateMaskOp(IRDLOperation):
     name = "vector.create_mask"
     sizes = var_operand_def(IndexType)
@@ -146,7 +146,7 @@ class TransferOp(IRDLOperation):
             raise error_at(self, f"{self.base.type} takes {rank} indices, not {len(self.indices)}")
 
 
-@irdl_op_definition
+@op_definition
 class TransferReadOp(TransferOp):
     name = "vector.transfer_read"
     base = operand_def()
@@ -156,7 +156,7 @@ class TransferReadOp(TransferOp):
     vector = result_def(VectorType[Attribute])
 
 
-@irdl_op_definition
+@op_definition
 class TransferWriteOp(TransferOp):
     name = "vector.transfer_write"
     vector = operand_def(VectorType[Attribute])

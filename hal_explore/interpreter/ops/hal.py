@@ -19,7 +19,9 @@ from hal_explore.interpreter.values import HostValue, boolean
 from hal_explore.runtime.buffer import View
 
 
-def _call_runtime(frame: Frame, op: ImportOp) -> HostValue:
+def _call_runtime(frame: Frame, op: ImportOp) -> Results:
+    """The result of the op's runtime function, if it has one."""
+
     def evaluate(argument: Argument) -> HostValue | list[HostValue]:
         if isinstance(argument, int | str):
             return argument
@@ -28,23 +30,23 @@ def _call_runtime(frame: Frame, op: ImportOp) -> HostValue:
     if any(frame[operand] is None for operand in op.operands):
         raise Error("an operand is null")
     arguments = {name: evaluate(argument) for name, argument in op.arguments().items()}
-    return imports.IMPORTS[op.import_name](**arguments)
+    result = imports.IMPORTS[op.import_name](**arguments)
+    return [result] if op.results else []
 
 
 @runs(ImportOp)
 def run_import(frame: Frame, op: ImportOp) -> Results:
-    result = _call_runtime(frame, op)
-    return [result for _ in op.results]
+    return _call_runtime(frame, op)
 
 
 @runs(buffer_view.AssertOp, buffer_view.DimOp, buffer.GetDeviceOp, shapes_only=True)
 def run_shape_import(frame: Frame, op: ImportOp) -> Results:
-    return run_import(frame, op)
+    return _call_runtime(frame, op)
 
 
 @runs(allocator.ImportBytesOp)
 def run_import_bytes(frame: Frame, op: allocator.ImportBytesOp) -> Results:
-    return [boolean(True), _call_runtime(frame, op)]
+    return [boolean(True), *_call_runtime(frame, op)]
 
 
 @runs(allocator.ConstantOp)
