@@ -178,6 +178,8 @@ class Reader(AttributeReader):
         kind = cast(type[IRDLOperation], OPS[name])
         if issubclass(kind, OwnLayoutOp):
             kind.adopt(op)
+        elif name == "func.func" and "no_inline" in op.properties:  # xDSL's has no such property.
+            op.attributes["no_inline"] = op.properties.pop("no_inline")
         known = kind.get_irdl_definition().properties
         is_opaque_constant = name == "arith.constant" and isinstance(
             op.properties.get("value"), OpaqueAttr

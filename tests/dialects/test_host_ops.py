@@ -117,3 +117,23 @@ def test_a_malformed_op_is_refused_on_its_line(line, cause):
     with pytest.raises(hx.Error, match=re.escape(cause)) as raised:
         hx.parse(in_a_function(line))
     assert raised.value.line == 2
+
+
+def test_hal_to_vm_refuses_an_op_that_only_the_interpreter_runs():
+    module = hx.parse(in_a_function("%0 = util.align %n, %n : index"))
+    with pytest.raises(hx.Error, match="hal-to-vm cannot convert 'util.align'"):
+        module.apply("hal-to-vm")
+
+
+@pytest.mark.parametrize("flags", [(), ("print_generic_op_form",)])
+def test_flags_and_allocations_mean_the_same_in_both_forms(flags):
+    text = """util.func @f(%a: !hal.allocator, %q: i64, %b: !util.buffer, %i: index, %n: index) {
+      %type = hal.memory_type<"HostVisible|DeviceVisible"> : i32
+      %usage = hal.buffer_usage<"TransferSource|TransferTarget"> : i32
+      %0 = hal.allocator.allocate<%a : !hal.allocator> affinity(%q) type(%type) usage(%usage) : !hal.buffer{%n}
+      %ok, %1 = hal.allocator.import<%a : !hal.allocator> source(%b : !util.buffer)[%i, %n] affinity(%q) type(%type) usage(%usage) : i1, !hal.buffer
+      util.return
+    }"""
+    given = real_iree.canonical(text, *flags)
+    assert not opaque_names(given)
+    assert real_iree.canonical(str(hx.parse(given))) == real_iree.canonical(text)

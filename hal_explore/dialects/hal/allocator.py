@@ -90,7 +90,7 @@ class ComputeRangeOp(ComputeOp):
     assembly_format = _compute_format("indices", "lengths")
 
 
-class MakesBuffer(ImportOp):
+class MakesBuffer(ImportOp, OwnLayoutOp):
     """`<allocator> source(bytes)[offset, length] affinity(a) type(t) usage(u) : results{size} = value`.
 
     Each op has some of those clauses. The flags are names, or since 2025 values.
@@ -107,6 +107,22 @@ class MakesBuffer(ImportOp):
     value = opt_prop_def(Attribute)
     made = var_result_def()
     irdl_options = (AttrSizedOperandSegments(as_property=True),)
+
+    @classmethod
+    def adopt(cls, generic: Operation) -> None:
+        """IREE's order is the allocator, the affinity, any flags, and then the size or the source."""
+        if "operandSegmentSizes" in generic.properties or len(generic.operands) < 3:
+            return
+        flags.adopt_flags(generic, flags.MEMORY_TYPES, theirs="memory_types", ours="type_names")
+        flags.adopt_flags(generic, flags.USAGES, theirs="buffer_usage", ours="usage_names")
+        allocator, affinity, *rest = generic.operands
+        count = 0 if "type_names" in generic.properties else 1
+        values, rest = rest[: 2 * count], rest[2 * count :]
+        source, size = ([], rest) if cls is AllocateOp else (rest, [])
+        generic.operands = [allocator, *source, affinity, *values, *size]
+        generic.properties["operandSegmentSizes"] = DenseArrayBase.from_list(
+            i32, [1, len(source), 1, count, count, len(size)]
+        )
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:

@@ -11,6 +11,7 @@ from hal_explore.dialects import dispatch
 from hal_explore.dialects.builder import Builder
 from hal_explore.dialects.hal.executable import Function
 from hal_explore.dialects.opaque import cannot_run, is_opaque
+from hal_explore.dialects.program_ops import is_program_op
 from hal_explore.dialects.shapes import element_of, is_vector, stored_bits
 from hal_explore.passes.base import KernelPass
 from hal_explore.passes.bounds import GUARDS, is_memory, refuse_memory
@@ -32,7 +33,7 @@ class Guard(KernelPass):
     def rewrite(self, function: Function, b: Builder) -> None:
         ops = ops_in(function)
         for op in ops:
-            if is_opaque(op) or op.successors:
+            if is_opaque(op) or is_program_op(op) or op.successors:
                 raise cannot_run(op)
         for op in ops:
             _guard(b.before(op), op)

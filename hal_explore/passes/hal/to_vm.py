@@ -35,6 +35,7 @@ from hal_explore.dialects.hal.folding import expand
 from hal_explore.dialects.hal.host_op import BUFFER_VIEW, Argument, ImportOp
 from hal_explore.dialects.opaque import is_opaque, name_of
 from hal_explore.dialects.origin import error_at
+from hal_explore.dialects.program_ops import is_program_op
 from hal_explore.dialects.registry import OPS
 from hal_explore.dialects.shapes import integer_bits, stored_bits
 from hal_explore.dialects.slices import integer_array
@@ -107,7 +108,7 @@ class _Converter:
         if function.body.blocks:
             b = Builder(function.body.blocks[0])
             for op in ops_in(function):
-                if is_opaque(op):
+                if is_opaque(op) or is_program_op(op):
                     raise error_at(op, f"hal-to-vm cannot convert '{name_of(op)}'")
                 if (results := expand(b.before(op), op)) is not None:
                     replace(op, b.results_for(op, results))
