@@ -16,7 +16,7 @@ from peer import Program
 from timing import in_turn, milliseconds, print_heading, print_row
 
 import hal_explore as hx
-from hal_explore.execution.kernel_cache import forget_all
+from hal_explore.caches import forget_all
 
 HERE = Path(__file__).parent
 WORK = {"text": "Text to result", "edit": "Edit to result", "call": "Call"}

@@ -12,7 +12,7 @@ from peer import FLAG_SETS, kept
 from timing import print_heading, print_row
 
 import hal_explore as hx
-from hal_explore.execution.kernel_cache import forget_all
+from hal_explore.caches import forget_all
 
 COMMAND, display = Path(sys.executable).with_name("hal-explore"), DisplayFormatter().format
 

@@ -71,6 +71,6 @@ def test_threads_wait_in_each_platforms_way(triple, hint, function):
 
 def test_a_flag_keeps_the_backslashes_of_a_windows_path(tmp_path, monkeypatch):
     text, folder = real_iree.program("add_80"), tmp_path / "a b\\c"
-    monkeypatch.setattr("hal_explore.api.iree.sys", SimpleNamespace(platform="win32"))
+    monkeypatch.setattr("hal_explore.backends.iree.compiler.sys", SimpleNamespace(platform="win32"))
     hx.iree.sources(text, flags=f'--iree-hal-dump-executable-sources-to="{tmp_path}/a b"\\c')
     assert list(folder.glob("*.mlir"))

@@ -1,16 +1,13 @@
 """`BufferView`: a buffer with a shape, an element type and an encoding."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from functools import cached_property
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING
 
 import numpy as np
-from numpy.typing import NDArray
 
-from hal_explore.abi import packing, view_text
+from hal_explore.abi import view_text
 from hal_explore.abi.element_type import ElementType
 from hal_explore.abi.encoding import Encoding, ViewType, integers
 from hal_explore.abi.memory import BufferUsage, MemoryType
@@ -20,8 +17,15 @@ from hal_explore.limits import require_memory
 from hal_explore.paths import as_path
 from hal_explore.progress import working
 from hal_explore.runtime import files
-from hal_explore.runtime.buffer import ANY_USAGE, HOST_MEMORY, Allocator, Buffer, View
-from hal_explore.runtime.memory import Resident
+from hal_explore.runtime.buffer import (
+    ANY_USAGE,
+    HOST_MEMORY,
+    Allocator,
+    Buffer,
+    View,
+    unchecked_view,
+)
+from hal_explore.runtime.views import as_array, view_of_array, view_of_file, view_of_text
 
 if TYPE_CHECKING:
     from hal_explore.views.live.panel import Explorer
@@ -34,71 +38,43 @@ _DENSE = Encoding.DENSE_ROW_MAJOR
 _TEXT_BYTES_PER_ELEMENT = 200
 
 
-class BufferView(Shown):
-    """A buffer with a shape, an element type and an encoding.
+class BufferView(Shown, View):
+    """A buffer with a shape, an element type and an encoding. `np.asarray(view)` gives its elements.
 
-    `BufferView(array)` shares the memory of a NumPy array or DLPack tensor where it is already
-    dense row-major, and copies it otherwise. `np.asarray(view)` goes back.
+    Args:
+        array: A NumPy array or DLPack tensor. Its memory is shared if it is dense row-major
+            already, and copied otherwise.
+        element_type: Chooses between the types that one NumPy type can hold, such as "si32" for
+            int32 or "i1_packed" for bool. It converts nothing.
+        encoding: Dense row-major by default.
 
-    >>> view = BufferView.parse("2x2xf32=[1 2][3 4]")
-    >>> view.offset((1, 0)), view.range((1, 0), (1, 2))
-    (8, (8, 8))
-
-    `element_type` chooses between the types that one NumPy type can hold, such as "si32" for
-    int32 or "i1_packed" for bool. It converts nothing.
+    Example:
+        >>> view = hx.BufferView.parse("2x2xf32=[1 2][3 4]")
+        >>> view.offset((1, 0)), view.range((1, 0), (1, 2))
+        (8, (8, 8))
     """
 
-    buffer: Buffer
-    type: ViewType
-
     def __init__(
-        self, array: Any, element_type: TypeName | None = None, encoding: EncodingName | None = None
+        self,
+        array: object,
+        element_type: TypeName | None = None,
+        encoding: EncodingName | None = None,
     ) -> None:
-        if isinstance(array, BufferView) and element_type is None:
-            type = replace(
-                array.type,
-                encoding=Encoding.parse(array.encoding if encoding is None else encoding),
-            )
-            self.buffer, self.type = View(array.buffer, type).buffer, type
+        if isinstance(array, View) and element_type is None:
+            chosen = array.type.encoding if encoding is None else Encoding.parse(encoding)
+            super().__init__(array.buffer, replace(array.type, encoding=chosen))
             return
         values = as_array(array)
-        element = natural = ElementType.from_dtype(values.dtype)
-        if (
-            element_type is not None
-            and ElementType.from_dtype((element := _element(element_type)).dtype).signless
-            != natural.signless
-        ):
-            raise Error(
-                f"an array of {values.dtype} does not hold {element}",
-                hint=f"use .astype({element.dtype.name!r})",
-            )
-        self.type = ViewType(
-            values.shape, element, Encoding.parse(_DENSE if encoding is None else encoding)
+        element = None if element_type is None else _element(element_type)
+        view = view_of_array(
+            values, element, Encoding.parse(_DENSE if encoding is None else encoding)
         )
-        if not packing.is_dense_already(values, element):
-            require_memory(values.nbytes, "a dense copy of this array")
-        self.buffer = Allocator().wrap(packing.pack(values, element))
+        self.buffer, self.type = view.buffer, view.type
 
     @classmethod
     def of(cls, buffer: Buffer, type: ViewType) -> "BufferView":
-        """`from_buffer`, for a shape, element type and encoding that come as one."""
-        View(buffer, type)
-        return cls.unchecked(buffer, type)
-
-    @classmethod
-    def unchecked(cls, buffer: Buffer, type: ViewType) -> "BufferView":
-        """For tools: `of`, where the buffer is known to be large enough."""
-        view = cls.__new__(cls)
-        view.buffer, view.type = buffer, type
-        return view
-
-    @cached_property
-    def signature(self) -> str:
-        """For tools: all that a call may depend on, but for its contents and its address."""
-        buffer, held = self.buffer, self.buffer.allocation
-        where = (id(held.owner.device), buffer.address % 16) if isinstance(held, Resident) else ()
-        rules = buffer.byte_length, int(buffer.memory_type), int(buffer.usage), int(buffer.access)
-        return f"{self.type} {int(self.encoding.value)} {rules} {where}"
+        """`from_buffer`, for a shape, element type and encoding that come as one, such as another view's `.type`."""
+        return public_view(View(buffer, type))
 
     @classmethod
     def from_buffer(
@@ -126,31 +102,17 @@ class BufferView(Shown):
         return cls.of(Allocator().allocate(type.byte_length, memory_type, usage), type)
 
     @classmethod
-    @working("Reading a view")
     def parse(cls, text: str) -> "BufferView":
         """Read `iree-run-module`'s text: `2x2xf32=[1 2][3 4]`, `4xi32=0`, `@a.npy`, `4xf32=@a.bin`."""
         if not isinstance(text, str):  # pyright: ignore[reportUnnecessaryIsInstance]
             raise Error(f"expected text such as '2xf32=1 2', not {type(text).__name__}")
-        parts = view_text.ViewText.split(text)
-        if parts.path is not None:
-            return cls._from_file(as_path(parts.path), parts.type)
-        assert parts.type is not None
-        data = view_text.parse_contents(parts.contents, parts.type)
-        buffer = Allocator().allocate(parts.type.byte_length if parts.type.is_dense else data.size)
-        packing.repeat_into(buffer.data, data)
-        return cls.of(buffer, parts.type)
+        return public_view(view_of_text(text))
 
     @classmethod
     def load(cls, path: str | os.PathLike[str], type: str | None = None) -> "BufferView":
         """Read a `.npy` file or, given a `type` such as "2x3xf32", a file of raw bytes."""
-        return cls._from_file(
-            as_path(path), None if type is None else view_text.parse_view_type(type)
-        )
-
-    @classmethod
-    def _from_file(cls, path: Path, type: ViewType | None) -> "BufferView":
-        data, found = files.read(path, type)
-        return cls.of(Allocator().wrap(data), found)
+        wanted = None if type is None else view_text.parse_view_type(type)
+        return public_view(view_of_file(as_path(path), wanted))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a `.npy` file if the name ends so, and the raw bytes otherwise."""
@@ -171,11 +133,6 @@ class BufferView(Shown):
         """How the elements are arranged in the buffer."""
         return self.type.encoding
 
-    @property
-    def byte_length(self) -> int:
-        """The bytes of the elements. An opaque encoding has no computed size, so it has all its buffer's."""
-        return View(self.buffer, self.type).byte_length
-
     def offset(self, indices: Shape) -> int:
         """The byte at which an element starts, counted from the start of the view."""
         return self.type.offset(integers(indices, "indices"))
@@ -193,8 +150,8 @@ class BufferView(Shown):
 
     def reshape(self, *shape: Shape) -> "BufferView":
         """The same elements in another shape. One extent may be -1."""
-        extents = [extent for each in shape for extent in integers(each, "extents")]
-        known = int(np.prod([each for each in extents if each != -1], dtype=object))
+        extents = [extent for part in shape for extent in integers(part, "extents")]
+        known = int(np.prod([extent for extent in extents if extent != -1], dtype=object))
         if extents.count(-1) == 1 and known > 0:
             extents[extents.index(-1)] = self.type.count // known
         type = replace(self.type, shape=tuple(extents))
@@ -204,29 +161,15 @@ class BufferView(Shown):
             )
         return self.of(self.buffer, type)
 
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
-        if copy is False and not self.buffer.memory_type & MemoryType.HOST_VISIBLE:
-            raise ValueError("the host cannot see this view's memory, so this needs a copy")
-        if self.element_type.is_packed:
-            if copy is False:
-                raise ValueError(
-                    f"NumPy gives each {self.element_type} a whole byte, so this needs a copy"
-                )
-            require_memory(2 * self.type.count, "unpacking this view")
-        return np.array(packing.unpack(self.buffer.read(), self.type), dtype, copy=copy)
-
-    def __dlpack__(self, **options: Any) -> Any:
+    def __dlpack__(self, **options: object) -> object:
         if self.element_type.is_packed or self.element_type.dtype.isbuiltin != 1:
             raise BufferError(
                 f"NumPy's DLPack has no type for {self.element_type}; use np.asarray(view)"
             )
-        return np.asarray(self).__dlpack__(**options)
+        return np.asarray(self).__dlpack__(**options)  # pyright: ignore[reportArgumentType]
 
-    def __dlpack_device__(self) -> Any:
+    def __dlpack_device__(self) -> tuple[int, int]:
         return np.empty(0).__dlpack_device__()
-
-    def __bytes__(self) -> bytes:
-        return self.buffer.read()[: self.byte_length].tobytes()
 
     @working("Printing a view")
     def __str__(self) -> str:
@@ -261,26 +204,15 @@ def _view_type(shape: Shape, element_type: TypeName, encoding: EncodingName) -> 
     return ViewType(integers(shape, "extents"), _element(element_type), Encoding.parse(encoding))
 
 
-def as_array(value: Any) -> NDArray[Any]:
-    if isinstance(value, np.ma.MaskedArray):
-        raise Error("a masked array has no buffer view", hint="use .filled(value)")
-    if packing.is_array(value) or isinstance(value, np.generic | BufferView):
-        return np.asarray(cast(Any, value))
-    if hasattr(value, "__dlpack__"):
-        try:
-            return np.from_dlpack(value)
-        except (BufferError, RuntimeError) as error:
-            raise Error(f"cannot take this tensor through DLPack: {error}") from None
-    hint = (
-        "use BufferView.parse for text"
-        if isinstance(value, str)
-        else "say its type with np.array(values, np.float32)"
-    )
-    raise Error(f"expected an array or a BufferView, not {type(value).__name__}", hint=hint)
+def as_public(value: object) -> object:
+    """A view as a `BufferView`, and anything else as it is."""
+    return public_view(value) if isinstance(value, View) else value
 
 
-def as_view(value: Any) -> BufferView:
-    """An input to a call: a view, an array or text."""
-    if isinstance(value, BufferView):
-        return value
-    return BufferView.parse(value) if isinstance(value, str) else BufferView(value)
+def public_view(view: View) -> BufferView:
+    return unchecked_view(BufferView, view.buffer, view.type)
+
+
+def one_or_tuple(views: Sequence[View]) -> BufferView | tuple[BufferView, ...]:
+    """What a call of an export returns."""
+    return public_view(views[0]) if len(views) == 1 else tuple(map(public_view, views))

@@ -1,46 +1,49 @@
 """`Command`: one step of a recording, and the way from it to its kernel and its values."""
 
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from hal_explore.analysis.program.commands import CommandFacts
 from hal_explore.analysis.program.meanings import Meaning, meanings_of
-from hal_explore.api.buffer_view import BufferView
+from hal_explore.api.buffer_view import BufferView, public_view
 from hal_explore.api.display import Shown
+from hal_explore.api.export import Export
 from hal_explore.errors import Error
+from hal_explore.execution.recording import RecordedCall
 from hal_explore.execution.snapshots import Snapshot
 from hal_explore.paths import as_path
+from hal_explore.progress import working
 
 if TYPE_CHECKING:
     from hal_explore.api.checked_run import CheckedRun
-    from hal_explore.api.export import Export
     from hal_explore.views.live.panel import Explorer
 
 
 class Command(Shown):
     """A dispatch, under its export's name, or a "fill" or a "copy".
 
-    `.reads` and `.writes` are ranges, with `.buffer`, `.offset` and `.length`. `.is_exact` is false
-    where the constants do not settle which of their bytes are touched. `.bindings` is what it claims.
-    `.unknown` is what its kernel gives to ops that we do not know, which may read or write it.
+    Attributes:
+        number, name, line: Its place in the recording, its name, and its line in the IR.
+        reads, writes: The ranges that it touches, each with `.buffer`, `.offset` and `.length`.
+        is_exact: False where the constants do not settle which bytes of those are touched.
+        bindings: The ranges that it claims, by flat index.
+        unknown: What its kernel gives to ops that we do not know, which may read or write it.
+        constants, workload: The numbers that the host passes.
+
+    Example:
+        >>> inputs = "8x32xf32=1", "32x24xf32=1", "24xf32=0", "24x10xf32=1"
+        >>> command = hx.example("mlp")["classify"].record(*inputs).commands[0]
+        >>> command.outputs[0].shape, command.inspect().findings
+        ((8, 24), [])
     """
 
     def __init__(
-        self,
-        number: int,
-        facts: CommandFacts,
-        exports: Mapping[str, Any],
-        snapshot: Callable[[int], Snapshot],
+        self, facts: CommandFacts, call: RecordedCall, exports: Mapping[str, Export]
     ) -> None:
-        self.number, self.facts, self._exports, self._take_snapshot = (
-            number,
-            facts,
-            exports,
-            snapshot,
-        )
+        self.number, self.facts, self._call, self._exports = facts.number, facts, call, exports
         self.name, self.line, self.is_exact = facts.name, facts.line, facts.is_exact
         self.constants, self.workload = facts.constants, facts.workload
         self.reads, self.writes, self.bindings = facts.reads, facts.writes, facts.bindings
@@ -52,7 +55,7 @@ class Command(Shown):
         return tuple(meanings_of(self.facts))
 
     @property
-    def kernel(self) -> "Export":
+    def kernel(self) -> Export:
         """The export that it dispatches."""
         if (export := self.facts.export) is None:
             raise Error(f"command {self.number} is a {self.name}, which has no kernel")
@@ -60,25 +63,28 @@ class Command(Shown):
 
     @cached_property
     def _snapshot(self) -> Snapshot:
-        return self._take_snapshot(self.number)
+        return self._call.snapshot(self.number)
 
     @property
     def inputs(self) -> tuple[BufferView, ...]:
         """What it reads, in the order that its kernel takes. The program runs up to here for them."""
-        return tuple(each.view for each in self._snapshot.inputs)
+        return tuple(public_view(value.view) for value in self._snapshot.inputs)
 
     @property
     def outputs(self) -> tuple[BufferView, ...]:
         """What it writes, just after it has run."""
         if self._snapshot.error:
             raise self._snapshot.error
-        return tuple(each.view for each in self._snapshot.outputs)
+        return tuple(public_view(value.view) for value in self._snapshot.outputs)
 
+    @working("Checking each access")
     def inspect(self) -> "CheckedRun":
         """A checked run of its kernel on the bytes that it had, with its bindings sharing what they did."""
         if (inspect := self._snapshot.inspect) is None:
             raise Error(f"command {self.number} is a {self.name}, which has no kernel")
-        return inspect()
+        from hal_explore.api.checked_run import CheckedRun  # It imports the passes.
+
+        return CheckedRun(inspect)
 
     def save(self, folder: str | os.PathLike[str]) -> Path:
         """Write a reproducer: `dispatch.mlir`, whose path is returned, and its values in files.

@@ -1,11 +1,13 @@
 """The display hooks that every public object shares."""
 
 from abc import ABC, abstractmethod
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from hal_explore.progress import working
 
 if TYPE_CHECKING:
+    from IPython.lib.pretty import RepresentationPrinter
+
     from hal_explore.views.live.panel import Explorer
 
 
@@ -25,5 +27,5 @@ class Shown(ABC):
     def _repr_html_(self) -> str:
         return str(self._html())
 
-    def _repr_pretty_(self, printer: Any, _: bool) -> None:
-        printer.text(repr(self))
+    def _repr_pretty_(self, printer: "RepresentationPrinter", _: bool) -> None:
+        printer.text(repr(self))  # pyright: ignore[reportUnknownMemberType]

@@ -8,10 +8,18 @@ from hal_explore.errors import UnknownName, suggest
 
 
 def example(name: str) -> Any:
-    """Real IREE output that needs no IREE: a module such as "mlp", or the trace "matmuls.log"."""
+    """Open some real IREE output that comes with the package, and so needs no IREE.
+
+    Args:
+        name: A module: "mlp", "chain" or "variants". Or the trace "matmuls.log".
+
+    Example:
+        >>> list(hx.example("mlp").functions)
+        ['classify']
+    """
     found = {
-        each.name.removesuffix(".mlir").removesuffix(".gz"): each
-        for each in (files("hal_explore.notebooks") / "examples").iterdir()
+        file.name.removesuffix(".mlir").removesuffix(".gz"): file
+        for file in (files("hal_explore.notebooks") / "examples").iterdir()
     }
     if str(name) not in found:
         raise UnknownName(f"there is no example {name!r}", hint=suggest(str(name), sorted(found)))

@@ -1,46 +1,47 @@
 """`Export`: one kernel, to look at and to run."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from hal_explore.analysis.kernel.outline import ExportFacts
-from hal_explore.api.buffer_view import BufferView, as_view
-from hal_explore.api.device import Device, as_device
+from hal_explore.api.buffer_view import BufferView, one_or_tuple
+from hal_explore.api.device import Device, device_named
 from hal_explore.api.display import Shown
 from hal_explore.api.layout import Layout
 from hal_explore.api.profile import Profile
 from hal_explore.api.subspans import Subspans
-from hal_explore.diagnosis.expected import one_or_tuple
-from hal_explore.execution.launch_options import Constants, Counts, constant_words
+from hal_explore.execution.launch_options import Constants, Counts, launch_options
+from hal_explore.execution.loaded_module import LoadedModule
+from hal_explore.execution.names import NamedExport
 from hal_explore.progress import working
+from hal_explore.runtime.buffer import View
 from hal_explore.runtime.spares import take
+from hal_explore.runtime.views import as_view
 
 if TYPE_CHECKING:
     from hal_explore.api.checked_run import CheckedRun
     from hal_explore.api.lowering import Target
     from hal_explore.api.spirv import Spirv
-    from hal_explore.api.trace import Trace
+    from hal_explore.api.trace import OpenModule, Trace
     from hal_explore.execution.variants import Selector
     from hal_explore.views.live.panel import Explorer
 
 
 class Export(Shown):
-    """An entry point of an executable. Call it to run it on arrays.
+    """An entry point of an executable: one kernel. `module.exports` has them. Call it to run it on arrays.
 
-    A call takes one input for each subspan that the kernel reads, in order of set, binding and
-    offset, and returns a `BufferView` for each that it writes. An input is a NumPy array, a
-    `BufferView` or text such as "4xf32=1 2 3 4", and is left unchanged.
+    Where conditions rule this export out on a device, its fallback or its twin in another variant runs.
 
-    `constants` has one 32-bit word for each ordinal: an int, or a float for its f32 bits.
-    `workload` feeds the export's count region where the constants do not, and `workgroups`
-    overrides the count. `device` is "cpu", "vulkan" or a `Device`. Where conditions rule this
-    export out on the device, its fallback or its twin in another variant runs.
+    Example:
+        >>> softmax = list(hx.example("mlp").exports.values())[2]
+        >>> softmax("8x10xf32=0").shape
+        (8, 10)
     """
 
-    def __init__(self, facts: ExportFacts, in_any_variant: bool = False) -> None:
-        self.facts, self._in_any_variant = facts, in_any_variant
+    def __init__(self, named: NamedExport, module: LoadedModule, open_module: "OpenModule") -> None:
+        self.facts = named.facts
+        self._named, self._module, self._open_module = named, module, open_module
 
     @property
     def name(self) -> str:
@@ -74,120 +75,102 @@ class Export(Shown):
 
     @cached_property
     def _selector(self) -> "Selector":
-        from hal_explore.execution.variants import Selector
-
-        return Selector(self.facts, self._in_any_variant)
-
-    def _prepare(
-        self,
-        constants: Constants,
-        device: Device,
-        workload: Counts | None,
-        workgroups: Counts | None,
-    ) -> Any:
-        words = constant_words(constants, self.facts.layout.constants)
-        return self._selector.launcher(device, words, workload).prepare(words, workload, workgroups)
-
-    def spirv(self, device: str | Device | Profile = "vulkan") -> "Spirv":
-        """The SPIR-V that this export runs as on a device or a profile. `bytes()` of it is the binary."""
-        from hal_explore.api.spirv import spirv_of
-
-        target = device if isinstance(device, Profile) else as_device(device)
-        chosen = self._selector.likeliest(target, None, None)
-        return spirv_of(self._selector.launcher_of(chosen.op), target)
+        return self._module.selector(self._named)
 
     def __call__(
         self,
-        *inputs: Any,
+        *inputs: object,
         constants: Constants = (),
         device: str | Device = "cpu",
         workload: Counts | None = None,
         workgroups: Counts | None = None,
-    ) -> Any:
-        """Run the kernel on `inputs`, and return what it writes: one `BufferView` or a tuple."""
-        device = as_device(device)
-        results: list[BufferView] = self._prepare(constants, device, workload, workgroups).call(
-            inputs, device
-        )
-        return one_or_tuple(results)
+    ) -> BufferView | tuple[BufferView, ...]:
+        """Run the kernel.
 
-    def resolve(self, command: Any, device: Device) -> tuple[Any, Any] | None:
-        """For tools: the kernel and launch of a host program's dispatch, unless it is finished SPIR-V."""
-        dispatch = self._prepare(command.constants, device, command.workload, None)
-        given = command.buffers(self.facts.layout)
-        return dispatch.resolve(given, device) if hasattr(dispatch, "resolve") else None
+        Args:
+            *inputs: One for each subspan that it reads, in order of set, binding and offset. Each is
+                a NumPy array, a `BufferView` or text such as "4xf32=1 2 3 4", and is left unchanged.
+            constants: One 32-bit word for each ordinal: an int, or a float for its f32 bits.
+            device: "cpu", "vulkan" or a `Device`.
+            workload: Feeds the export's count region, where the constants do not.
+            workgroups: Overrides the count.
 
-    def facts_for(self, command: Any, device: Device) -> ExportFacts:
-        """For tools: the twin or fallback that a host program's dispatch runs on a device."""
-        return self._selector.likeliest(device, command.words, command.workload)
+        Returns:
+            A `BufferView` for each subspan that it writes, in a tuple if there are several.
+        """
+        backend = device_named(device).backend
+        options = launch_options(self.facts, constants, workload, workgroups)
+        return one_or_tuple(self._selector.prepare(options, backend).call(inputs, backend))
 
-    def call_as(
+    def dispatch(
         self,
-        original: "Export",
-        inputs: Sequence[Any],
+        bindings: Mapping[Any, object],
         constants: Constants = (),
         device: str | Device = "cpu",
         workload: Counts | None = None,
         workgroups: Counts | None = None,
-    ) -> list[BufferView]:
-        """For tools: call it with the inputs and results of the export that it was lowered from."""
-        device = as_device(device)
-        own, shaped = (
-            each._prepare(constants, device, workload, workgroups) for each in (self, original)
-        )
-        return own.call(inputs, device, shaped)
+    ) -> None:
+        """Run the kernel in place on whole bindings. If a check stops it, it may have written some already.
 
-    def lower(self, passes: "Target | Iterable[Target]" = "cpu") -> "Trace":
-        """As `Module.lower`, for this export alone."""
-        from hal_explore.api.lowering import lower
-        from hal_explore.backends.kernels import isolate
+        Args:
+            bindings: `{(set, binding): array}`. Each array or view is all of the binding's bytes,
+                whatever its type. Those that the kernel writes are updated.
+            constants, device, workload, workgroups: As for a call.
 
-        return lower(f"@{self.name}", isolate(self.facts.op), passes)
+        Example:
+            >>> export.dispatch({(0, 0): x, (0, 1): out})  # doctest: +SKIP
+        """
+        backend = device_named(device).backend
+        options = launch_options(self.facts, constants, workload, workgroups)
+        self._selector.prepare(options, backend).run_in_place(bindings, backend)
 
     @working("Checking each access")
     def inspect(
         self,
-        *inputs: Any,
+        *inputs: object,
         constants: Constants = (),
         workload: Counts | None = None,
         workgroups: Counts | None = None,
     ) -> "CheckedRun":
         """Call it on the CPU, recording which workgroup reads and writes each byte.
 
-        `.findings` lists accesses that are out of bounds, misaligned, to read-only bindings, of
-        memory that nothing has written, or in a race between workgroups.
+        Args:
+            *inputs, constants, workload, workgroups: As for a call.
+
+        Returns:
+            The run. Its `.findings` list accesses that are out of bounds, misaligned, to read-only
+            bindings, of memory that nothing has written, or in a race between workgroups.
         """
         from hal_explore.api.checked_run import CheckedRun
 
-        dispatch = self._prepare(constants, as_device("cpu"), workload, workgroups)
+        options = launch_options(self.facts, constants, workload, workgroups)
+        dispatch = self._selector.prepare(options, device_named("cpu").backend)
         views = [*map(_kept, inputs)]
         return CheckedRun(lambda only: dispatch.inspect(views, only))
 
-    @working("Checking each access")
-    def inspect_command(self, command: Any, device: Device) -> "CheckedRun":
-        """For tools: a checked run, on copies of its bytes, of what a program's dispatch runs on a device."""
-        from hal_explore.api.checked_run import CheckedRun
+    def spirv(self, device: str | Device | Profile = "vulkan") -> "Spirv":
+        """The SPIR-V that this export runs as.
 
-        launcher = self._selector.launcher_of(self.facts_for(command, device).op)
-        dispatch = launcher.prepare(command.words, command.workload, None)
-        given = command.buffers(self.facts.layout)
-        return CheckedRun(lambda only: dispatch.inspect_copies(given, only))
+        Args:
+            device: A Vulkan device, or a `Profile` of one that is not here.
 
-    def dispatch(
-        self,
-        bindings: Mapping[Any, Any],
-        constants: Constants = (),
-        device: str | Device = "cpu",
-        workload: Counts | None = None,
-        workgroups: Counts | None = None,
-    ) -> None:
-        """Run the kernel on whole bindings, given as `{(set, binding): array}`.
-
-        Each array or view is the binding's bytes, whatever its type, and those that the kernel
-        writes are updated in place. If a check stops the kernel, it may have written some already.
+        Returns:
+            The shader. `bytes()` of it is the binary, and `str()` its `spirv.module`.
         """
-        device = as_device(device)
-        self._prepare(constants, device, workload, workgroups).run_in_place(bindings, device)
+        from hal_explore.api.spirv import Spirv
+
+        backend = None if isinstance(device, Profile) else device_named(device).backend
+        target = device if isinstance(device, Profile) else device_named(device).backend
+        chosen = self._selector.likeliest(target, None)
+        shader = self._selector.launcher_of(chosen.op).shader(target.device_info, backend)
+        return Spirv(chosen.name, shader)
+
+    def lower(self, passes: "Target | Iterable[Target]" = "cpu") -> "Trace":
+        """As `Module.lower`, for this export alone."""
+        from hal_explore.api.lowering import lower
+        from hal_explore.backends.kernels import isolate
+
+        return lower(f"@{self.name}", isolate(self.facts.op), passes, self._open_module)
 
     def __str__(self) -> str:
         from hal_explore.reader.printer import print_ir
@@ -217,11 +200,11 @@ class Export(Shown):
         )
 
 
-def _kept(given: Any) -> BufferView:
+def _kept(given: object) -> View:
     """A copy, since one workgroup may be run again after the caller has changed the original."""
     view = as_view(given)
     data, _ = take(view.byte_length, "a copy of an input")
     data[:] = view.buffer.data[: data.size]
-    return BufferView.of(
+    return View(
         replace(view.buffer, allocation=data, byte_offset=0, byte_length=data.size), view.type
     )

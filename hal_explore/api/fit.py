@@ -19,7 +19,7 @@ class Fit(Shown, Sequence[Verdict]):
 
     def __init__(self, module: Operation, device_info: DeviceInfo) -> None:
         self._device_info = device_info
-        self._verdicts = [judge(each, device_info) for each in variants_in(module)]
+        self._verdicts = [judge(variant, device_info) for variant in variants_in(module)]
 
     @overload
     def __getitem__(self, index: int) -> Verdict: ...
@@ -45,4 +45,4 @@ class Fit(Shown, Sequence[Verdict]):
         """A widget in which switching the device's features changes the chosen variant."""
         from hal_explore.views.live.device import explore_fit
 
-        return explore_fit([each.op for each in self._verdicts], self._device_info)
+        return explore_fit([verdict.op for verdict in self._verdicts], self._device_info)

@@ -1,22 +1,24 @@
 """`Module`: a file of IR, and the ways to get one."""
 
 import os
-import threading
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
-from hal_explore.analysis.kernel.outline import Outline
+from hal_explore.api.device import Device, as_device_info
 from hal_explore.api.display import Shown
 from hal_explore.api.export import Export
 from hal_explore.api.function import Function
+from hal_explore.api.profile import Profile
 from hal_explore.dialects.origin import position_of
-from hal_explore.errors import Error, UnknownName, listed, suggest
+from hal_explore.errors import Error
 from hal_explore.execution.launch_options import one_or_many
+from hal_explore.execution.loaded_module import LoadedModule
+from hal_explore.execution.names import NamedExport
 from hal_explore.paths import as_path, has_suffix
 from hal_explore.progress import working
 from hal_explore.reader import reuse
@@ -25,25 +27,40 @@ from hal_explore.reader.text import decode, read_file, read_text
 from hal_explore.reader.verify import verify
 
 if TYPE_CHECKING:
-    from hal_explore.api.device import Device
     from hal_explore.api.fit import Fit
     from hal_explore.api.lowering import Target
-    from hal_explore.api.profile import Profile
     from hal_explore.api.trace import Trace
+    from hal_explore.views.html import Picture
     from hal_explore.views.live.panel import Explorer
-
-_Item = TypeVar("_Item")
 
 
 @working("Reading IR")
 def load(path: str | os.PathLike[str], part: int | None = None) -> "Module":
-    """Read a file of MLIR text. `part` picks one, from 0, of the parts that `// -----` splits."""
+    """Read a file of MLIR text, as IREE prints it at any phase.
+
+    Args:
+        path: The file.
+        part: Picks one, from 0, of the parts that `// -----` lines split it into.
+
+    Example:
+        >>> module = hx.load("model.mlir")  # doctest: +SKIP
+    """
     return _remembered(read_file(as_path(path, "use hx.parse for text"), part))
 
 
 @working("Reading IR")
 def parse(text: str | bytes, part: int | None = None, name: str = "<text>") -> "Module":
-    """Read MLIR text. Errors call it `name`."""
+    """Read MLIR text.
+
+    Args:
+        text: The IR.
+        part: As for `load`.
+        name: What errors call it.
+
+    Example:
+        >>> hx.parse("func.func @same(%x: i32) -> i32 { return %x : i32 }")["same"](7)
+        7
+    """
     if not isinstance(text, str | bytes):  # pyright: ignore[reportUnnecessaryIsInstance]
         raise Error(
             f"parse takes MLIR text, not {type(text).__name__}", hint="use hx.load for a file"
@@ -58,42 +75,8 @@ def parse(text: str | bytes, part: int | None = None, name: str = "<text>") -> "
 
 
 def _remembered(op: ModuleOp) -> "Module":
-    if position := position_of(op):
-        reuse.remember(position.source)
+    reuse.remember(op)
     return Module(op)
-
-
-class Names(Mapping[str, _Item]):
-    """A read-only dict that suggests a name for one that it lacks, and completes them on Tab."""
-
-    def __init__(
-        self, kind: str, items: Mapping[str, _Item], aliases: Mapping[str, _Item] = {}
-    ) -> None:
-        self._kind, self._items, self._every = kind, items, {**aliases, **items}
-
-    def __getitem__(self, name: str) -> _Item:
-        for each in (str(name), str(name).replace("@", "")):
-            if each in self._every:
-                return self._every[each]
-        if clashing := [each for each in self._items if each.endswith(f"::{name}")]:
-            raise UnknownName(
-                f"several exports are called '{name}'", hint=f"choose from {listed(clashing)}"
-            )
-        raise UnknownName(
-            f"there is no {self._kind} {name!r}", hint=suggest(str(name), self._items)
-        )
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._items)
-
-    def __len__(self) -> int:
-        return len(self._items)
-
-    def __repr__(self) -> str:
-        return "\n".join(self._items) or f"no {self._kind}s"
-
-    def _ipython_key_completions_(self) -> list[str]:
-        return list(self._items)
 
 
 class Module(Shown):
@@ -104,10 +87,8 @@ class Module(Shown):
     """
 
     def __init__(self, op: ModuleOp) -> None:
-        self._op = op
-        self._outline = Outline.of(op)
-        self._programs: dict[tuple[Any, Device], Any] = {}
-        self._initializing = threading.RLock()
+        self._op, self._loaded = op, LoadedModule(op)
+        self._outline = self._loaded.outline
 
     @property
     def op(self) -> ModuleOp:
@@ -117,38 +98,12 @@ class Module(Shown):
     @cached_property
     def exports(self) -> Mapping[str, Export]:
         """The exports in IR order, by name or, where names clash, by `executable::variant::export`."""
-        exports = {name: Export(facts) for name, facts in self._outline.exports.items()}
-        every = self._outline.exports
-        aliases = {facts.full_name: exports[name] for name, facts in every.items()}
-        for facts in every.values():
-            twins = (
-                {each.executable for each in every.values() if each.name == facts.name}
-                if facts.name not in every
-                else ()
-            )
-            for name in (f"{facts.executable}::{facts.name}", *[facts.name] * (len(twins) == 1)):
-                aliases.setdefault(name, Export(facts, in_any_variant=True))
-        return Names("export", exports, aliases)
+        return self._loaded.exports.converted(lambda named: Export(named, self._loaded, Module))
 
     @cached_property
     def functions(self) -> Mapping[str, Function]:
         """The public host functions, by name."""
-        return Names(
-            "host function",
-            {
-                name: Function(op, self.exports, self._program)
-                for name, op in self._outline.functions.items()
-            },
-        )
-
-    def _program(self, table: Any, device: "Device") -> Any:
-        from hal_explore.execution.queue import RunningQueue
-        from hal_explore.host.interpreter import Program
-
-        with self._initializing:
-            if (table, device) not in self._programs:
-                self._programs[table, device] = Program(table, RunningQueue(self.exports, device))
-        return self._programs[table, device]
+        return self._loaded.functions.converted(lambda op: Function(op, self._loaded, self.exports))
 
     @property
     def imports(self) -> Mapping[str, str]:
@@ -156,10 +111,8 @@ class Module(Shown):
         return dict(self._outline.imports)
 
     def __getitem__(self, name: str) -> Any:
-        for names in (self.exports, self.functions):
-            if name in names:
-                return names[name]
-        return Names("export or function", {**self.exports, **self.functions})[name]
+        is_export = isinstance(self._loaded[name], NamedExport)
+        return self.exports[name] if is_export else self.functions[name]
 
     def __iter__(self) -> Iterator[str]:
         return iter((*self.exports, *self.functions))
@@ -169,27 +122,44 @@ class Module(Shown):
 
     @working("Running passes")
     def apply(self, passes: str | ModulePass | Iterable[str | ModulePass]) -> "Module":
-        """The module after some passes: ours, xDSL's or your own, as in "hal-attach-layouts,cse"."""
+        """Run passes, and give the new module.
+
+        Args:
+            passes: Names of ours or xDSL's, as in "hal-attach-layouts,cse", or your own `ModulePass`.
+        """
         from hal_explore.passes.running import as_passes, run_passes
 
-        pipeline = [each for item in one_or_many(passes) for each in as_passes(item)]
+        pipeline = [found for item in one_or_many(passes) for found in as_passes(item)]
         op = self._op.clone()
         run_passes(op, pipeline)
         verify(op)
         return Module(op)
 
     def lower(self, passes: "Target | Iterable[Target]" = "cpu") -> "Trace":
-        """A `Trace` of the pipeline that a call on a device uses, or of any passes, as for `apply`.
+        """Run passes one at a time, and keep the IR after each.
 
-        A list may end in a device: `["cse", MyPass(), "cpu"]`.
+        Args:
+            passes: A device or profile, for the pipeline that a call on it uses; passes, as for
+                `apply`; or a list that ends in a device, such as `["cse", MyPass(), "cpu"]`.
+
+        Example:
+            >>> [stage.name for stage in hx.example("mlp").lower("cse,canonicalize")]
+            ['input', 'cse', 'canonicalize']
         """
         from hal_explore.api.lowering import lower
 
-        return lower(self._name, self._op, passes)
+        return lower(self._name, self._op, passes, Module)
 
-    def fit(self, device: "str | Device | Profile") -> "Fit":
-        """A verdict for each variant: what it requires, beside what the device offers."""
-        from hal_explore.api.device import as_device_info
+    def fit(self, device: str | Device | Profile) -> "Fit":
+        """Judge each variant: what it requires, beside what a device offers.
+
+        Args:
+            device: A device, or a `Profile` of one that is not here.
+
+        Example:
+            >>> all(verdict.ok for verdict in hx.example("mlp").fit("cpu"))
+            True
+        """
         from hal_explore.api.fit import Fit
 
         return Fit(self._op, as_device_info(device))
@@ -208,7 +178,7 @@ class Module(Shown):
         position = position_of(self._op)
         return Path(position.source.name).name.removeprefix("<text>") if position else ""
 
-    def _picture(self) -> Any:
+    def _picture(self) -> "Picture":
         from hal_explore.views.module import module_picture
 
         return module_picture(self._name, self._op, self._outline)

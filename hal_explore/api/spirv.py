@@ -1,14 +1,13 @@
 """SPIR-V for users: an export's binary, and the type of a memref."""
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, cast
 
 from xdsl.dialects.builtin import MemRefType
+from xdsl.ir import Attribute, Operation
 
 from hal_explore.abi import spirv_grammar
-from hal_explore.api.device import Device
 from hal_explore.api.display import Shown
-from hal_explore.api.profile import Profile
 from hal_explore.backends.vulkan.emitter import serialize
 from hal_explore.dialects.spirv import structure
 from hal_explore.dialects.spirv.conversion import convert_memref, storage_class
@@ -19,13 +18,15 @@ from hal_explore.reader.printer import print_ir
 from hal_explore.reader.text import read_type
 
 if TYPE_CHECKING:
+    from hal_explore.views.html import Picture
     from hal_explore.views.live.panel import Explorer
 
 
 class Spirv(Shown):
     """A shader. `bytes()` gives its binary, and `str()` its `spirv.module`."""
 
-    def __init__(self, name: str, module: structure.ModuleOp) -> None:
+    def __init__(self, name: str, module: Operation) -> None:
+        assert isinstance(module, structure.ModuleOp)
         self._name, self._module, self._code = name, module, serialize(module)
 
     @property
@@ -40,7 +41,7 @@ class Spirv(Shown):
     def __str__(self) -> str:
         return str(print_ir(self._module))
 
-    def _picture(self) -> Any:
+    def _picture(self) -> "Picture":
         from hal_explore.views.spirv import shader_picture
 
         return shader_picture(self._name, self._module, self.capabilities)
@@ -62,23 +63,10 @@ class Spirv(Shown):
         return live.explore_ir(self._picture, heading, listing.Listing(self._module))
 
 
-def spirv_of(launcher: Any, device: Device | Profile) -> Spirv:
-    if hasattr(launcher, "module"):
-        return Spirv(launcher.export.name, launcher.module)
-    if isinstance(device, Profile):
-        from hal_explore.backends.vulkan.compiler import convert, shader_options
-
-        _, converted = convert(launcher.export.op, shader_options(device.device_info, None))
-        return Spirv(launcher.export.name, converted.module)
-    if device.driver is None:
-        raise Error(f"the device {device.name} runs no SPIR-V", hint='use "vulkan"')
-    return Spirv(launcher.export.name, launcher.kernel(device).converted.module)
-
-
 class SpirvType(Shown):
     """What a memref becomes in SPIR-V. `str()` gives the type."""
 
-    def __init__(self, memref: MemRefType[Any], capabilities: tuple[str, ...]) -> None:
+    def __init__(self, memref: MemRefType[Attribute], capabilities: tuple[str, ...]) -> None:
         self._memref, self._capabilities = memref, capabilities
         self._converted = convert_memref(memref, storage_class(memref, capabilities), capabilities)
 
@@ -102,8 +90,13 @@ class SpirvType(Shown):
 def spirv_type(memref: str, capabilities: Iterable[str] = ("Shader",)) -> SpirvType:
     """The type that `convert-to-spirv` gives a memref on a device with these capabilities.
 
-    >>> spirv_type("memref<16xf16, #spirv.storage_class<Input>>")
-    !spirv.ptr<!spirv.struct<(!spirv.array<8 x f32>)>, Input>
+    Args:
+        memref: A memref type, as text.
+        capabilities: SPIR-V's names, such as "Float16" or "StorageBuffer16BitAccess".
+
+    Example:
+        >>> hx.spirv_type("memref<16xf16, #spirv.storage_class<Input>>")
+        !spirv.ptr<!spirv.struct<(!spirv.array<8 x f32>)>, Input>
     """
     names = tuple(
         capabilities.replace(",", " ").split()
@@ -112,10 +105,10 @@ def spirv_type(memref: str, capabilities: Iterable[str] = ("Shader",)) -> SpirvT
     )
     for name in names:
         spirv_grammar.number("Capability", str(name))
-    type: Any = read_type(str(memref))
+    type = read_type(str(memref))
     if not isinstance(type, MemRefType):
         raise Error(
             f"expected a memref, not {type}",
             hint="write it like memref<16xf32, #spirv.storage_class<Uniform>>",
         )
-    return SpirvType(type, names)  # pyright: ignore
+    return SpirvType(cast(MemRefType[Attribute], type), names)

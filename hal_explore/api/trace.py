@@ -1,43 +1,54 @@
 """`Trace` and `Stage`: lowering, pass by pass, from our own pipelines or from IREE's logs."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Protocol, overload
+from typing import TYPE_CHECKING, Any, overload
+
+from xdsl.dialects.builtin import ModuleOp
 
 from hal_explore.abi.encoding import integers
+from hal_explore.abi.tolerance import Tolerance
 from hal_explore.analysis.logs.diff import Diff, op_count
 from hal_explore.analysis.logs.history import Event, subspan_history
-from hal_explore.analysis.logs.stages import Stages
 from hal_explore.analysis.logs.text_history import text_history
+from hal_explore.api.buffer_view import as_public
+from hal_explore.api.device import device_named
 from hal_explore.api.display import Shown
-from hal_explore.errors import Error, UnknownName, counted, suggest
+from hal_explore.diagnosis.sources import TraceSource
+from hal_explore.errors import Error, UnknownName, counted, listed, suggest
+from hal_explore.execution.loaded_module import LoadedModule
 from hal_explore.progress import working
-from hal_explore.reader.log import Dump
 
 if TYPE_CHECKING:
-    from hal_explore.api.lowering import Check
     from hal_explore.api.module import Module
+    from hal_explore.diagnosis.check import StageCall
     from hal_explore.views.live.panel import Explorer
 
-
-class Origin(Protocol):
-    """What only the maker of a trace knows."""
-
-    def module(self, stages: Stages, number: int) -> "Module": ...
-    def explanation(self, number: int) -> str: ...
-    def edit(self, number: int, text: str) -> "Trace": ...
-    def run(self, stage: "Stage", inputs: Sequence[Any], options: dict[str, Any]) -> Any: ...
-    def check(self, trace: "Trace", inputs: Sequence[Any], options: dict[str, Any]) -> "Check": ...
+OpenModule = Callable[[ModuleOp], "Module"]
+"""The class `Module`. A module makes traces and a stage makes modules, so it is passed and not imported."""
 
 
 class Stage(Shown):
     """The IR after one pass or, in a log of `--mlir-print-ir-before-all`, before it.
 
-    `.name` is the pass as a pipeline names it, `.title` its class in a log, and `.options` its options.
+    Attributes:
+        index: Its place in `.trace`.
+        name, title, options: The pass as a pipeline names it, its class in a log, and its options.
+        is_before, failed, is_cut: Whether it was dumped before its pass, the pass failed, or the log ends in it.
+        diagnostics: What was printed about it.
+
+    Example:
+        >>> stage = list(hx.example("mlp").exports.values())[2].lower("cpu")["kernel-bufferize"]
+        >>> stage.changed, stage.run("8x10xf32=0").shape
+        (True, (8, 10))
     """
 
     def __init__(self, trace: "Trace", index: int) -> None:
-        self.trace, self.index, dump = trace, index, trace.stages.dumps[index]
+        self.trace, self.index = trace, index
+        self._source, self._open_module = trace._source, trace._open_module  # pyright: ignore[reportPrivateUsage]
+        self._stages = self._source.stages
+        dump = self._stages.dumps[index]
         self.name, self.title, self.options = dump.name, dump.title, dump.options
         self.is_before, self.failed, self.is_cut = dump.is_before, dump.failed, dump.is_cut
         self.diagnostics, self.language = dump.diagnostics, dump.language
@@ -45,69 +56,86 @@ class Stage(Shown):
     @property
     def text(self) -> str:
         """The IR as it was printed."""
-        return self.trace.stages.dumps[self.index].read().lstrip("\n")
+        return self._stages.dumps[self.index].read().lstrip("\n")
 
     @property
     def scope(self) -> str:
         """The op that the pass ran on, such as "func.func @main"."""
-        return self.trace.stages.scope(self.index)
+        return self._stages.scope(self.index)
 
     @property
     def explanation(self) -> str:
         """For one of our passes, what holds after it."""
-        return self.trace.origin.explanation(self.index)
+        return self._source.explanation(self.index)
 
     @property
     def changed(self) -> bool:
         """Whether it differs, by more than names and locations, from when its scope was last seen."""
-        return self.trace.stages.changed(self.index)
+        return self._stages.changed(self.index)
 
     @property
     def ambiguity(self) -> str:
         """What the log leaves open about its pass or its diff. Empty if nothing."""
-        return self.trace.stages.ambiguity(self.index)
+        return self._stages.ambiguity(self.index)
 
     @property
     def cause(self) -> str:
         """The pass that made the change: its own or, for a dump from before a pass, an earlier one."""
         return (
-            self.trace[self.trace.stages.last_related(self.index)].name
-            if self.is_before
-            else self.name
+            self.trace[self._stages.last_related(self.index)].name if self.is_before else self.name
         )
 
     @property
     def diff(self) -> Diff:
         """`str()` of it has the lines that changed."""
-        return Diff(self.trace.stages.before(self.index), self.trace.stages.text(self.index))
+        return Diff(self._stages.before(self.index), self._stages.text(self.index))
 
     @property
     def op_count(self) -> int:
         """Its ops or, past MLIR, its lines."""
-        text = self.trace.stages.text(self.index)
+        text = self._stages.text(self.index)
         return op_count(text) if self.language == "mlir" else text.count("\n")
 
     @cached_property
     def module(self) -> "Module":
         """It as a `Module`. A kernel that was dumped alone gets an export with its layout."""
-        return self.trace.origin.module(self.trace.stages, self.index)
+        return self._open_module(self._source.module(self.index))
 
     def edit(self, old: str, new: str | None = None) -> "Trace":
-        """The trace that follows if `old` is replaced with `new` here, or if `old` is all the IR."""
+        """Change this stage's IR, and run the passes that follow again.
+
+        Args:
+            old, new: Text to replace, and what with. With `old` alone, it is all the new IR.
+
+        Returns:
+            A new trace. This one is unchanged.
+        """
         if not (isinstance(old, str) and isinstance(new, str | None)):  # pyright: ignore[reportUnnecessaryIsInstance]
             raise Error("edit takes text")
         if new is not None and old not in self.text:
             raise Error(f"stage {self.index} does not have {old!r:.80}")
-        return self.trace.origin.edit(
-            self.index, old if new is None else self.text.replace(old, new)
-        )
+        text = old if new is None else self.text.replace(old, new)
+        return Trace(self._source.edited(self.index, text), self._open_module)
 
-    def run(self, *inputs: Any, name: str | None = None, **options: Any) -> Any:
-        """Lower it the rest of the way and call it, with inputs and results as at the first stage.
+    def run(self, *inputs: object, name: str | None = None, **options: Any) -> Any:
+        """Lower it the rest of the way, and call it.
 
-        `name` picks the export or host function, if there are several. Other options are a call's.
+        Args:
+            *inputs: As the first stage takes them. The results are as the first stage's too.
+            name: The export or host function, if there are several.
+            **options: A call's, such as `constants=` and `device=`.
         """
-        return self.trace.origin.run(self, inputs, {"name": name, **options})
+        from hal_explore.diagnosis.check import run_stage
+
+        if obstacle := self._source.obstacle(self.index):
+            raise obstacle
+        call = _stage_call(self._source, name, inputs, options)
+        results = [*map(as_public, run_stage(self.trace[0]._loaded, self._loaded, call))]
+        return results[0] if len(results) == 1 else tuple(results) or None
+
+    @cached_property
+    def _loaded(self) -> LoadedModule:
+        return LoadedModule(self._source.module(self.index))
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Stage) and (self.trace, self.index) == (other.trace, other.index)
@@ -142,18 +170,26 @@ class HistoryEntry(Stage):
 
 
 class History(Shown, Sequence[HistoryEntry]):
-    """The stages at which something changed."""
+    """The stages at which something changed. `trace.history` and `trace.find` make one.
+
+    Example:
+        >>> hx.example("matmuls.log").find("linalg.matmul")[0].kind
+        'appears'
+    """
 
     def __init__(self, trace: "Trace", subject: str, events: Sequence[Event]) -> None:
         self.trace, self.subject = trace, subject
-        self._moments = [HistoryEntry(trace, each) for each in events]
+        self._entries = [HistoryEntry(trace, event) for event in events]
 
     def __len__(self) -> int:
-        return len(self._moments)
+        return len(self._entries)
 
-    def __getitem__(self, index: Any) -> Any:
-        moments: Any = self._moments
-        return moments[index]
+    @overload
+    def __getitem__(self, index: int) -> HistoryEntry: ...
+    @overload
+    def __getitem__(self, index: slice) -> list[HistoryEntry]: ...
+    def __getitem__(self, index: int | slice) -> HistoryEntry | list[HistoryEntry]:
+        return self._entries[index]
 
     def __repr__(self) -> str:
         from hal_explore.views.trace import history_text
@@ -175,20 +211,26 @@ class History(Shown, Sequence[HistoryEntry]):
 class Trace(Shown, Sequence[Stage]):
     """A sequence of stages. `trace["cse"]` is the first with that name.
 
-    If a pass failed, it is the last stage, and `.error` says why.
+    `module.lower`, `hx.read_log` and `hx.iree.trace` make one.
+
+    Attributes:
+        error: If a pass failed, why. That pass is the last stage.
+
+    Example:
+        >>> list(hx.example("mlp").exports.values())[2].lower("cpu")[-1].name
+        'assembly'
     """
 
-    def __init__(
-        self, name: str, dumps: Sequence[Dump], origin: Origin, error: Error | None = None
-    ) -> None:
-        self.name, self.stages, self.origin, self.error = name, Stages(dumps), origin, error
+    def __init__(self, source: TraceSource, open_module: OpenModule) -> None:
+        self._source, self._open_module, self._stages = source, open_module, source.stages
+        self.name, self.error = source.name, source.error
         self._made: dict[int, Stage] = {}
 
     def __len__(self) -> int:
-        return len(self.stages.dumps)
+        return len(self._stages.dumps)
 
     def __iter__(self) -> Iterator[Stage]:
-        return (self[each] for each in range(len(self)))
+        return (self[number] for number in range(len(self)))
 
     @overload
     def __getitem__(self, index: int | str) -> Stage: ...
@@ -196,11 +238,16 @@ class Trace(Shown, Sequence[Stage]):
     def __getitem__(self, index: slice) -> list[Stage]: ...
     def __getitem__(self, index: int | str | slice) -> Stage | list[Stage]:
         if isinstance(index, slice):
-            return [self[each] for each in range(len(self))[index]]
+            return [self[number] for number in range(len(self))[index]]
         if isinstance(index, str):
-            dumps = self.stages.dumps
+            dumps = self._stages.dumps
             if found := next(
-                (self[n] for n, x in enumerate(dumps) if index in (x.name, x.title)), None
+                (
+                    self[number]
+                    for number, dump in enumerate(dumps)
+                    if index in (dump.name, dump.title)
+                ),
+                None,
             ):
                 return found
             raise UnknownName(
@@ -216,26 +263,46 @@ class Trace(Shown, Sequence[Stage]):
         return self._made.get(number) or self._made.setdefault(number, Stage(self, number))
 
     def _ipython_key_completions_(self) -> list[str]:
-        return list(dict.fromkeys(each.name for each in self.stages.dumps))
+        return list(dict.fromkeys(dump.name for dump in self._stages.dumps))
 
     @working("Searching the stages")
-    def history(self, export: Any, binding: int, set: int = 0) -> History:
+    def history(self, export: object, binding: int, set: int = 0) -> History:
         """The stages that gave a subspan a new form. `export` names an export or an executable."""
         binding, set = integers((binding, set), "a binding's set and ordinal")
         name = str(getattr(export, "name", export))
-        subject = f"{f'set {set}, ' * bool(set)}binding {binding} of {name}"
-        return History(self, subject, subspan_history(self.stages, name, set, binding))
+        subject = (
+            f"set {set}, binding {binding} of {name}" if set else f"binding {binding} of {name}"
+        )
+        return History(self, subject, subspan_history(self._stages, name, set, binding))
 
     @working("Searching the stages")
     def find(self, text: str) -> History:
         """The stages at which an op's name, or any text, appears in a function or goes from it."""
         if not (text := str(text)).strip():
             raise Error("there is no text to find")
-        return History(self, repr(text), text_history(self.stages, text))
+        return History(self, repr(text), text_history(self._stages, text))
 
-    def check(self, *inputs: Any, name: str | None = None, **options: Any) -> "Check":
-        """`run` each stage that can run. `.first_difference` is the first whose results differ, or None."""
-        return self.origin.check(self, inputs, {"name": name, **options})
+    @working("Checking each stage")
+    def check(self, *inputs: object, name: str | None = None, **options: Any) -> "Check":
+        """Run each stage that can run, and find the first whose results differ from the input's.
+
+        Args:
+            *inputs, name: As for `Stage.run`.
+            **options: A call's, and `rtol=` and `atol=` as for `hx.compare`.
+
+        Returns:
+            The stages that ran, and `.first_difference`, which is a stage or None.
+        """
+        from hal_explore.diagnosis.check import check
+
+        tolerance = Tolerance(options.pop("rtol", None), options.pop("atol", None))
+        found = check(self._source, _stage_call(self._source, name, inputs, options), tolerance)
+        return Check(
+            [self[number] for number in found.checked],
+            None if found.first_difference is None else self[found.first_difference],
+            found.reason,
+            [self[number] for number in found.unchecked],
+        )
 
     def __repr__(self) -> str:
         from hal_explore.views.trace import trace_text
@@ -252,6 +319,39 @@ class Trace(Shown, Sequence[Stage]):
         from hal_explore.views.live.trace import explore_trace
 
         return explore_trace(self, self[stage].index)
+
+
+@dataclass(frozen=True, repr=False)
+class Check:
+    """`checked` has the stages that ran, and `reason` says how `first_difference` differs.
+
+    `unchecked` has the stages before it that cannot run. A pass that fails counts as a difference.
+    """
+
+    checked: Sequence[Stage]
+    first_difference: Stage | None
+    reason: str = ""
+    unchecked: Sequence[Stage] = ()
+
+    def __repr__(self) -> str:
+        if stage := self.first_difference:
+            text = f"Stage {stage.index}, {stage.name}, is the first to differ: {self.reason}"
+        else:
+            text = f"{counted(len(self.checked), 'stage')} can run, and all give the same results"
+        if self.unchecked:
+            names = listed(stage.name for stage in self.unchecked)
+            text += f"\nNot checked, since they cannot run: {names}"
+        return text
+
+
+def _stage_call(
+    source: TraceSource, name: str | None, inputs: Sequence[object], options: dict[str, Any]
+) -> "StageCall":
+    from hal_explore.diagnosis.check import StageCall
+
+    device = options.pop("device", None)
+    backend = source.backend if device is None else device_named(device).backend
+    return StageCall(name, inputs, options, backend or device_named("cpu").backend)
 
 
 class NoSuchStage(Error, IndexError):

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
 
 from xdsl.dialects import scf
 from xdsl.dialects.builtin import ModuleOp
@@ -25,22 +24,15 @@ from hal_explore.dialects.slices import merge
 from hal_explore.dialects.upstream import memref
 from hal_explore.passes.checks.guard import MAX_ELEMENTS
 
-
-def runner_for(driver: Any) -> Any:
-    """What prepares and runs lists of steps: on a Vulkan device or, with none, on the CPU."""
-    if driver is None:
-        from hal_explore.backends.cpu.driver.device import cpu_device  # Loads LLVM.
-
-        return cpu_device()
-    from hal_explore.backends.vulkan.driver.dispatch import Runner
-
-    return Runner(driver)
+RUN_FROM_SOURCE = (
+    "run it from IR that still has its subspans, such as --compile-to=executable-sources"
+)
 
 
 def tile_count(function: Function, ranges: Ranges) -> int:
     """Of a kernel that we scheduled, whose outermost loops go over its tiles."""
     loops = (op for op in function.body.ops if isinstance(op, scf.ForOp))
-    return max((1, *(ranges[each.ub].high for each in loops)))
+    return max((1, *(ranges[loop.ub].high for loop in loops)))
 
 
 def may_run(op: Operation, ranges: Ranges) -> bool:
@@ -57,7 +49,7 @@ def most_bytes(allocation: Operation, sizes: Sequence[SSAValue], ranges: Ranges)
     if not may_run(allocation, ranges):
         return 0
     type = allocation.results[0].type
-    elements = math.prod(max(ranges[each].high, 0) for each in merge(shape_of(type), sizes))
+    elements = math.prod(max(ranges[extent].high, 0) for extent in merge(shape_of(type), sizes))
     if elements > MAX_ELEMENTS:
         raise error_at(
             allocation,
@@ -82,7 +74,7 @@ def kernel_function(export: ExportOp) -> Function:
     raise error_at(
         lowered,
         f"@{name} cannot run: it has been lowered past the HAL's interface ('{name_of(lowered)}')",
-        "run it from IR that still has its subspans, such as --compile-to=executable-sources",
+        RUN_FROM_SOURCE,
     )
 
 

@@ -1,7 +1,7 @@
 """`hal-explore opt`: runs passes on a file, with `xdsl-opt`'s flags."""
 
 import sys
-from argparse import Namespace
+from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -15,13 +15,35 @@ from hal_explore.reader.printer import print_ir
 from hal_explore.reader.text import count_parts, decode, read_file_text, read_text
 
 
-def opt(options: Namespace) -> None:
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("input_file", nargs="?", help="default: standard input")
+    parser.add_argument(
+        "-p", "--passes", default="", help="ours and xDSL's, such as hal-attach-layouts,cse"
+    )
+    parser.add_argument("-o", "--output-file")
+    parser.add_argument("-t", "--target", choices=["mlir"])
+    parser.add_argument("-f", "--frontend", choices=["mlir"])
+    for flag, meaning in (
+        ("--split-input-file", "treat each part between '// -----' lines on its own"),
+        ("--print-between-passes", "print the IR after each pass, as a log that hx.read_log opens"),
+        ("--time-passes", "print how long each pass took"),
+        ("--print-op-generic", "print the ops that we define in MLIR's generic form"),
+        ("--print-debuginfo", "print each op's location"),
+        ("--verify-diagnostics", "print an error as the output, and go on"),
+        ("--parsing-diagnostics", "the same"),
+        ("--allow-unregistered-dialect", "always so"),
+        ("--disable-verify", "has no effect: the IR is always verified"),
+    ):
+        parser.add_argument(flag, action="store_true", help=meaning)
+
+
+def run(options: Namespace) -> None:
     if options.input_file in (None, "-"):
         name, text = "<stdin>", decode(sys.stdin.buffer.read(), "<stdin>")
     else:
         name, text = options.input_file, read_file_text(Path(options.input_file))
     parts = range(count_parts(text)) if options.split_input_file else [None]
-    output = "// -----\n".join("".join(_part(options, text, name, each)) for each in parts)
+    output = "// -----\n".join("".join(_part(options, text, name, part)) for part in parts)
     if options.output_file in (None, "-"):
         sys.stdout.write(output)
     else:
@@ -35,7 +57,7 @@ def _part(options: Namespace, text: str, name: str, part: int | None) -> Iterato
     passes = parse_passes(options.passes)
     try:
         module = read_text(text, name, part)
-        for step in traced(module, passes, False):
+        for step in traced(module, passes):
             if step.error:
                 raise step.error
             assert isinstance(step.result, ModuleOp)

@@ -1,13 +1,18 @@
 """`hal-explore report`: one HTML page for a module or a log, which needs no other file and runs no script."""
 
+from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
 from pathlib import Path
 
 from markupsafe import Markup
 
-from hal_explore.api.log import trace_of
+from hal_explore.api.display import Shown
+from hal_explore.api.function import parts_of
 from hal_explore.api.module import Module, load
+from hal_explore.api.trace import Trace
+from hal_explore.diagnosis.logs import LogSource
 from hal_explore.errors import Error, counted
+from hal_explore.execution.arguments import static_arguments
 from hal_explore.paths import write_text
 from hal_explore.progress import working
 from hal_explore.reader.log import read_log_at
@@ -17,17 +22,32 @@ from hal_explore.views.trace import whole_trace_html
 _MOST_EXPORTS = 200
 
 
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("file", type=Path)
+    parser.add_argument("-o", "--output", type=Path, help="default: FILE.html, in this folder")
+
+
+def run(options: Namespace) -> None:
+    target = options.output or Path(f"{options.file.resolve().name}.html")
+    write_report(options.file, target)
+    print(f"Wrote {target}")
+
+
+def _picture(shown: Shown) -> Markup:
+    return Markup(shown._repr_html_())  # pyright: ignore[reportPrivateUsage]
+
+
 def _of_module(module: Module) -> Iterator[Child]:
-    yield Markup(module._repr_html_())  # pyright: ignore[reportPrivateUsage]
+    yield _picture(module)
     for function in module.functions.values():
         try:
-            shapes = function.static_arguments
+            shapes = static_arguments(parts_of(function)[0].function)
             if shapes is not None and (recording := function.record(*shapes)).commands:
-                yield Markup(recording._repr_html_())  # pyright: ignore[reportPrivateUsage]
+                yield _picture(recording)
         except Error as error:
             yield section(f"@{function.name} cannot be recorded", str(error), is_open=False)
     for name, export in list(module.exports.items())[:_MOST_EXPORTS]:
-        pictures = (Markup(each._repr_html_()) for each in (export.layout, export.subspans, export))  # pyright: ignore[reportPrivateUsage]
+        pictures = map(_picture, (export.layout, export.subspans, export))
         yield section(f"@{name}", pictures, is_open=len(module.exports) <= 3)
     if (more := len(module.exports) - _MOST_EXPORTS) > 0:
         yield f"and {counted(more, 'more export')}"
@@ -38,5 +58,9 @@ def write_report(source: Path, target: Path) -> None:
     if target.resolve() == source.resolve():
         raise Error(f"the report would overwrite {source}", hint="choose another file with -o")
     dumps = read_log_at(source)
-    body = whole_trace_html(trace_of(source.name, dumps)) if dumps else _of_module(load(source))
+    body = (
+        whole_trace_html(Trace(LogSource(source.name, dumps), Module))
+        if dumps
+        else _of_module(load(source))
+    )
     write_text(target, page(source.name, body))

@@ -1,8 +1,8 @@
 """`hal-explore run`: calls a function with `iree-run-module`'s flags and text."""
 
-import argparse
+from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
-from typing import Any
+from pathlib import Path
 
 import numpy as np
 from xdsl.dialects.builtin import Float64Type
@@ -10,17 +10,56 @@ from xdsl.ir import Attribute
 
 from hal_explore.abi.view_text import format_view
 from hal_explore.api.buffer_view import BufferView
+from hal_explore.api.function import parts_of
 from hal_explore.api.module import load
-from hal_explore.diagnosis.expected import Thresholds, difference, results_of
+from hal_explore.backends.registry import backend_named
+from hal_explore.diagnosis.expected import Thresholds, difference
 from hal_explore.dialects.shapes import integer_bits
 from hal_explore.errors import Error, counted
 from hal_explore.formats.value_files import read_values, save_values
-from hal_explore.runtime.buffer import Buffer
+from hal_explore.runtime.buffer import Buffer, View
 
 _CPU_DRIVERS = ("local", "local-task", "local-sync")
 
 
-def run_module(options: argparse.Namespace) -> int:
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.allow_abbrev = False
+    parser.add_argument(
+        "--module", type=Path, required=True, help="IR at --compile-to=executable-sources"
+    )
+    parser.add_argument("--function", help="needed if there are several")
+    parser.add_argument("--device", default="cpu", help="cpu (or local-task), vulkan, vulkan://1")
+    for flag, meaning in (
+        (
+            "--input",
+            "an argument, such as 2xf32=1,2 or @a.npy; +a.npy is its next array, *a.npy the rest",
+        ),
+        ("--output", "where a result goes: - prints it, @FILE saves it, +FILE appends it"),
+        ("--expected_output", "what a result must be, or (ignored)"),
+    ):
+        parser.add_argument(flag, action="append", default=[], help=meaning)
+    for type in ("f16", "bf16", "f32", "f64"):
+        parser.add_argument(
+            f"--expected_{type}_threshold", type=float, metavar="X", help="absolute tolerance"
+        )
+    parser.add_argument("--expected_rtol", type=float, metavar="X", help="relative tolerance")
+    parser.add_argument(
+        "--equality_mode",
+        choices=["approximate", "exact"],
+        default="approximate",
+        help="exact compares bytes",
+    )
+    parser.add_argument(
+        "--output_max_element_count",
+        type=int,
+        default=1024,
+        metavar="N",
+        help="how many elements of a result to print; -1 for all (default: %(default)s)",
+    )
+    parser.add_argument("--flagfile", metavar="FILE", help="read more flags, one on each line")
+
+
+def run(options: Namespace) -> int:
     functions = load(options.module).functions
     if not options.function and len(functions) != 1:
         raise Error(
@@ -31,7 +70,8 @@ def run_module(options: argparse.Namespace) -> int:
     # Both are read before any output is written, which may be to the same file.
     inputs, expected = read_values(options.input), read_values(options.expected_output)
     print(f"EXEC @{function.name}")
-    results = results_of(function(*inputs, device=_device_name(options.device)))
+    caller, _ = parts_of(function)
+    results = caller.call(inputs, backend_named(_device_name(options.device)), BufferView)
     for flag, given, values in (
         ("--output", options.output, options.output),
         ("--expected_output", options.expected_output, expected),
@@ -63,7 +103,7 @@ def _device_name(uri: str) -> str:
     return f"{driver}:{path}" if path else driver
 
 
-def _thresholds(options: argparse.Namespace) -> Thresholds:
+def _thresholds(options: Namespace) -> Thresholds:
     given = {
         "f16": options.expected_f16_threshold,
         "bf16": options.expected_bf16_threshold,
@@ -75,7 +115,7 @@ def _thresholds(options: argparse.Namespace) -> Thresholds:
     return Thresholds(**chosen, is_exact=options.equality_mode == "exact")
 
 
-def _as_view(result: Any, type: Attribute) -> BufferView:
+def _as_view(result: object, type: Attribute) -> BufferView:
     """A number has the type that IREE's VM holds it in, and a buffer is its bytes."""
     if isinstance(result, BufferView):
         return result
@@ -90,9 +130,9 @@ def _as_view(result: Any, type: Attribute) -> BufferView:
 
 
 def _failures(
-    results: Sequence[Any],
+    results: Sequence[object],
     views: Sequence[BufferView],
-    expected: Sequence[str | BufferView],
+    expected: Sequence[str | View],
     thresholds: Thresholds,
 ) -> list[str]:
     failures: list[str] = []
@@ -111,7 +151,7 @@ def _failures(
 
 
 def _write(
-    results: Sequence[Any], views: Sequence[BufferView], places: Sequence[str], limit: int
+    results: Sequence[object], views: Sequence[BufferView], places: Sequence[str], limit: int
 ) -> None:
     to_files: list[tuple[str, BufferView]] = []
     for result, view, place in zip(results, views, places, strict=True):
@@ -124,7 +164,7 @@ def _write(
     save_values(to_files)
 
 
-def _text(result: Any, view: BufferView, limit: int) -> str:
+def _text(result: object, view: BufferView, limit: int) -> str:
     """A negative limit is none, as in IREE."""
     if isinstance(result, int | float):
         return str(view)

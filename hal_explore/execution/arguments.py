@@ -4,8 +4,7 @@ import numbers
 import re
 from collections.abc import Collection, Generator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
-from typing import Any, cast
+from typing import cast
 
 import numpy as np
 from xdsl.dialects.builtin import DYNAMIC_INDEX
@@ -13,9 +12,7 @@ from xdsl.ir import Attribute
 
 from hal_explore.abi.element_type import ElementType
 from hal_explore.abi.encoding import ViewType
-from hal_explore.abi.memory import MemoryAccess
 from hal_explore.abi.packing import unpack
-from hal_explore.api.buffer_view import BufferView, as_array, as_view
 from hal_explore.dialects import vm
 from hal_explore.dialects.forms import form_of
 from hal_explore.dialects.hal.executable import Function
@@ -26,14 +23,15 @@ from hal_explore.execution.value_semantics import buffer_of
 from hal_explore.host import scalars
 from hal_explore.host.imports import HOST_DEVICE
 from hal_explore.runtime.buffer import Allocator, Buffer, View
-from hal_explore.runtime.memory import Resident, on_host
+from hal_explore.runtime.memory import Resident
+from hal_explore.runtime.views import as_array, as_view
 
 _SUPPLIED = {"hal.allocator": Allocator(), "hal.device": HOST_DEVICE, "hal.fence": None}
 _BUFFERS = ("hal.buffer", "util.buffer", "util.byte_buffer", "vm.buffer")
 
 
-def to_host(function: Function, arguments: Sequence[Any]) -> list[Any]:
-    passed, values = by_position(function, arguments), list[Any]()
+def to_host(function: Function, arguments: Sequence[object]) -> list[object]:
+    passed, values = by_position(function, arguments), list[object]()
     for number, type in enumerate(_input_types(function)):
         try:
             values.append(
@@ -44,7 +42,7 @@ def to_host(function: Function, arguments: Sequence[Any]) -> list[Any]:
     return values
 
 
-def by_position(function: Function, arguments: Sequence[Any]) -> dict[int, Any]:
+def by_position(function: Function, arguments: Sequence[object]) -> dict[int, object]:
     """The caller's arguments by their numbers, which skip any allocator or fence that is left out."""
     types = _input_types(function)
     if len(arguments) == len(types):
@@ -66,14 +64,17 @@ def _input_types(function: Function) -> list[Attribute]:
 
 @contextmanager
 def outputs_filled(
-    function: Function, outputs: Collection[int], arguments: Sequence[Any], given: Sequence[Any]
+    function: Function,
+    outputs: Collection[int],
+    arguments: Sequence[object],
+    given: Sequence[object],
 ) -> Generator[None]:
     """An output array that is not dense was given to the program as a copy, which goes back after it."""
     passed = by_position(function, arguments)
     arrays = {
         number: as_array(passed[number])
         for number in outputs
-        if not isinstance(passed[number], str | bytes | bytearray | Buffer | BufferView)
+        if not isinstance(passed[number], str | bytes | bytearray | Buffer | View)
     }
     copies: dict[int, Buffer] = {}
     for number, array in arrays.items():
@@ -96,7 +97,7 @@ def _name(type: Attribute) -> str:
     return str(type).removeprefix("!")
 
 
-def _convert(value: Any, type: Attribute) -> Any:
+def _convert(value: object, type: Attribute) -> object:
     if _name(type) in _SUPPLIED:
         if not isinstance(value, _SUPPLIED[_name(type)].__class__):
             raise Error(f"expected a {type}, not {value!r:.40}", hint="leave it out")
@@ -113,25 +114,25 @@ def _convert(value: Any, type: Attribute) -> Any:
         view = as_view(value)
         if is_tensor(type):
             _check_tensor(view, type)
-        return View(view.buffer, view.type)
+        return view
     return _scalar(value, type)
 
 
-def _check_tensor(view: BufferView, type: Attribute) -> None:
+def _check_tensor(view: View, type: Attribute) -> None:
     view.type.require_dense("tensor")
     shape, element = shape_of(type), stored_type(type)
-    fits = len(shape) == len(view.shape) and all(
-        a in (DYNAMIC_INDEX, b) for a, b in zip(shape, view.shape, strict=True)
+    fits = len(shape) == len(view.type.shape) and all(
+        a in (DYNAMIC_INDEX, b) for a, b in zip(shape, view.type.shape, strict=True)
     )
-    if not fits or element is None or element.signless != view.element_type.signless:
+    if not fits or element is None or element.signless != view.type.element_type.signless:
         raise Error(f"expected {type}, not {view.type}")
 
 
-def _scalar(value: Any, type: Attribute) -> Any:
-    if isinstance(value, str | BufferView | np.ndarray | np.generic):
+def _scalar(value: object, type: Attribute) -> object:
+    if isinstance(value, str | View | np.ndarray | np.generic):
         text = f"{type}={value}" if isinstance(value, str) and "=" not in value else None
         view = as_view(text or value)
-        value = view if view.shape else np.asarray(view).item()
+        value = view if view.type.shape else np.asarray(view).item()
     bits = integer_bits(type)
     if not isinstance(value, numbers.Integral if bits else numbers.Real):
         raise Error(
@@ -157,57 +158,36 @@ def static_arguments(function: Function) -> list[str] | None:
     return shapes
 
 
-def as_passed(value: Any) -> Any:
-    """An argument that the interpreter holds as a view or a number, or else None if it may be left out."""
-    if isinstance(value, View):
-        return BufferView.unchecked(value.buffer, value.type)
+def as_passed(value: object) -> object:
+    """What a planned call takes for one of the interpreter's values. None if it is left out."""
     if isinstance(value, np.generic):
-        return float(value)  # pyright: ignore
-    return value if isinstance(value, int | Buffer) else None
+        return float(value.item())
+    return value if isinstance(value, int | Buffer | View) else None
 
 
-def is_resident(value: Any) -> bool:
+def is_resident(value: object) -> bool:
     return isinstance(value, View) and isinstance(value.buffer.allocation, Resident)
 
 
-def fetched(value: Any) -> Any:
+def fetched(value: object) -> object:
     """A view in the host's memory."""
-    return View(Allocator().wrap(value.buffer.data), value.type) if is_resident(value) else value
+    if isinstance(value, View) and is_resident(value):
+        return View(Allocator().wrap(value.buffer.data), value.type)
+    return value
 
 
-def copied(given: Sequence[Any], shared: Sequence[Buffer] = ()) -> list[Any]:
-    """Arguments that a program may write to, leaving the originals alone. Those in one allocation stay so."""
-    copies = {id(each.allocation): each.allocation for each in shared}
-
-    def copy(value: Any) -> Any:
-        if isinstance(value, View):
-            return View(copy(value.buffer), value.type)
-        if not isinstance(value, Buffer):
-            return value
-        if (key := id(value.allocation)) not in copies:
-            copies[key] = Allocator().clone(on_host(value.allocation)).allocation
-        return replace(value, allocation=copies[key], access=MemoryAccess.ALL)
-
-    return [*map(copy, given)]
-
-
-def copied_apart(given: Sequence[Any], shared: Sequence[Buffer] = ()) -> list[Any]:
-    """`copied`, but as in a call no two arguments share memory."""
-    return [copied([value], shared)[0] for value in given]
-
-
-def argument_text(value: Any) -> str | None:
+def argument_text(value: object) -> str | None:
     """Its shape or its number, or None if a call may leave it out."""
     if isinstance(value, View | Buffer):
         return str(value.type) if isinstance(value, View) else f"{value.byte_length}xi8"
     return f"{value!s}" if isinstance(value, int | np.generic) else None
 
 
-def from_host(value: Any, type: Attribute) -> Any:
-    if isinstance(value, View):
-        return BufferView.of(value.buffer, value.type)
-    if integer_bits(type) == 1:
+def from_host(value: object, type: Attribute) -> object:
+    """A scalar as a Python number. The interpreter holds every integer signed."""
+    bits = integer_bits(type)
+    if bits == 1:
         return bool(value)
-    if str(type).startswith("ui"):
-        return value % (1 << (integer_bits(type) or 0))
-    return value.item() if isinstance(value, np.generic) else value  # pyright: ignore
+    if isinstance(value, int) and str(type).startswith("ui"):
+        return value % (1 << (bits or 0))
+    return value.item() if isinstance(value, np.generic) else value

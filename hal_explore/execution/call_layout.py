@@ -1,23 +1,24 @@
 """Lays out a call's inputs and results in the bytes of its bindings."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from hal_explore.abi.encoding import ViewType
 from hal_explore.abi.layout import PipelineLayout
-from hal_explore.abi.memory import MemoryType
 from hal_explore.analysis.kernel.subspans import Subspan, call_order
-from hal_explore.api.buffer_view import BufferView, as_view
+from hal_explore.backends.base import Backend
 from hal_explore.dialects.origin import error_at
 from hal_explore.errors import Error, counted, listed
-from hal_explore.execution.bindings import UNBOUND, any_overlap, require_dispatchable, slot_name
-from hal_explore.runtime.buffer import HOST_MEMORY, Buffer
-from hal_explore.runtime.launch import Bound
-from hal_explore.runtime.memory import Resident, is_on, on_host, zeroed
+from hal_explore.execution.bindings import UNBOUND, Extent, any_overlap, require_dispatchable
+from hal_explore.execution.transfers import memory_type_of
+from hal_explore.runtime.buffer import Buffer, View
+from hal_explore.runtime.launch import Bound, slot_name
+from hal_explore.runtime.memory import Resident, on_host, zeroed
 from hal_explore.runtime.spares import take
+from hal_explore.runtime.views import as_view
 
 
 @dataclass(frozen=True)
@@ -31,32 +32,39 @@ class _Part:
     type: ViewType
 
     def describe(self) -> str:
-        offset = f" at offset {self.start}" * bool(self.start)
+        offset = f" at offset {self.start}" if self.start else ""
         return f"{self.type} ({slot_name(self.subspan.slot)}{offset})"
 
 
-class CallPlan:
-    """For a call: which subspans are its inputs and results, and the bytes that each binding needs."""
+class CallLayout:
+    """For a call: which subspans are its inputs and results, and the bytes that each binding needs.
+
+    An input that has a binding to itself is used where it is. Any other binding gets new memory, from
+    its first subspan to its last, into which its inputs are copied.
+    """
 
     def __init__(self, layout: PipelineLayout, subspans: Sequence[Subspan]) -> None:
-        part_of = {each.op: _part(layout, each) for each in subspans}
-        parts = sorted(part_of.values(), key=lambda part: (part.index, part.start))
+        part_of = {subspan.op: _part(layout, subspan) for subspan in subspans}
         inputs, results = call_order(subspans)
         self._count = len(layout.bindings)
-        self._inputs = [[part_of[each.op] for each in group] for group in inputs]
-        self._results = [part_of[each.op] for each in results]
-        by_binding = {part.index: [p for p in parts if p.index == part.index] for part in parts}
+        self._inputs = [[part_of[subspan.op] for subspan in group] for group in inputs]
+        self._results = [part_of[subspan.op] for subspan in results]
+        by_binding: dict[int, list[_Part]] = {}
+        for part in sorted(part_of.values(), key=lambda part: (part.index, part.start)):
+            by_binding.setdefault(part.index, []).append(part)
         self._spans = {
-            index: (own[0].start, max(p.end for p in own)) for index, own in by_binding.items()
+            index: (parts[0].start, max(part.end for part in parts))
+            for index, parts in by_binding.items()
         }
-        self._shared = {
-            index for index in by_binding
-            if sum(g[0].index == index for g in self._inputs) == 1 and all(p.index != index for p in self._results)
-        }  # fmt: skip
-        self._blank = by_binding.keys() - {group[0].index for group in self._inputs}
+        input_counts = Counter(group[0].index for group in self._inputs)
+        written = {part.index for part in self._results}
+        self._used_in_place = {
+            index for index, count in input_counts.items() if count == 1
+        } - written
+        self._blank = by_binding.keys() - input_counts.keys()
         self.overlapping = any(
-            any_overlap([(p.start, p.end, p.subspan.writes) for p in own])
-            for own in by_binding.values()
+            any_overlap([Extent(part.start, part.end, part.subspan.writes) for part in parts])
+            for parts in by_binding.values()
         )
 
     @property
@@ -64,8 +72,8 @@ class CallPlan:
         """The inputs and the results."""
         return [group[0] for group in self._inputs], self._results
 
-    def bind(self, name: str, inputs: Sequence[Any], driver: Any) -> list[Bound]:
-        """Results stay in `driver`'s memory if an input is there."""
+    def bind(self, name: str, inputs: Sequence[object], backend: Backend) -> list[Bound]:
+        """Results stay in the back end's memory if an input is there."""
         if len(inputs) != len(self._inputs):
             wanted = listed(group[0].describe() for group in self._inputs)
             raise Error(
@@ -73,26 +81,26 @@ class CallPlan:
                 hint=f"in order: {wanted}",
             )
         views = [
-            _checked(number, group, as_view(each))
-            for number, (group, each) in enumerate(zip(self._inputs, inputs, strict=True))
+            _checked(number, group, as_view(given))
+            for number, (group, given) in enumerate(zip(self._inputs, inputs, strict=True))
         ]
         bound = [UNBOUND] * self._count
-        stays = driver and any(is_on(each.buffer.allocation, driver) for each in views)
+        stays = any(backend.holds(view.buffer.allocation) for view in views)
         for index, (start, end) in self._spans.items():
-            if index not in self._shared:
-                is_blank = index in self._blank
-                data = (
-                    driver.allocate(end - start)
-                    if stays and is_blank
-                    else take(end - start, "a binding")[0]
-                    if is_blank
-                    else zeroed(end - start, "a binding")
+            if index in self._used_in_place:
+                continue
+            if index not in self._blank:
+                bound[index] = Bound(zeroed(end - start, "a binding"), start)
+            elif stays and backend.has_own_memory:
+                bound[index] = Bound(
+                    backend.allocate(end - start, zeroed=False), start, is_blank=True
                 )
-                bound[index] = Bound(data, start, is_blank)
+            else:
+                bound[index] = Bound(take(end - start, "a binding")[0], start, is_blank=True)
         filled = [0] * self._count
         for number, ((part, *_), view) in enumerate(zip(self._inputs, views, strict=True)):
             given = view.buffer.memory[: part.end - part.start]
-            if part.index in self._shared:
+            if part.index in self._used_in_place:
                 bound[part.index] = Bound(given, part.start)
                 continue
             data, (whole, start, _) = on_host(given), bound[part.index]
@@ -113,15 +121,13 @@ class CallPlan:
             bound[index] = Bound(whole[index].data[start:end], start)
         return bound
 
-    def results(self, bound: Sequence[Bound]) -> list[BufferView]:
-        views: list[BufferView] = []
+    def results(self, bound: Sequence[Bound]) -> list[View]:
+        views: list[View] = []
         for part in self._results:
             data, start, _ = bound[part.index]
-            where = MemoryType.DEVICE_LOCAL if isinstance(data, Resident) else HOST_MEMORY
+            where = memory_type_of(is_on_host=not isinstance(data, Resident))
             views.append(
-                BufferView.of(
-                    Buffer(data, part.start - start, part.end - part.start, where), part.type
-                )
+                View(Buffer(data, part.start - start, part.end - part.start, where), part.type)
             )
         return views
 
@@ -142,12 +148,12 @@ def _part(layout: PipelineLayout, subspan: Subspan) -> _Part:
     return _Part(subspan, index, subspan.offset, subspan.end, subspan.view_type)
 
 
-def _checked(number: int, parts: Sequence[_Part], view: BufferView) -> BufferView:
+def _checked(number: int, parts: Sequence[_Part], view: View) -> View:
     view.type.require_dense("layout that a kernel could read")
-    require_dispatchable(view.buffer, f"input {number}", False)
-    element = view.element_type.signless
+    require_dispatchable(view.buffer, f"input {number}", writes=False)
+    element = view.type.element_type.signless
     if any(
-        view.shape == part.type.shape and element == part.type.element_type.signless
+        view.type.shape == part.type.shape and element == part.type.element_type.signless
         for part in parts
     ):
         return view

@@ -2,52 +2,48 @@
 
 from collections.abc import Callable, Hashable
 from functools import cached_property
-from typing import Any
 
+from hal_explore.backends.base import Backend, Kernel, KernelOptions
+from hal_explore.caches import Cache
 from hal_explore.dialects.collector import collector_paused
 from hal_explore.dialects.hal.executable import ExportOp
 from hal_explore.dialects.origin import position_of
+from hal_explore.errors import Error
 from hal_explore.progress import working
 from hal_explore.reader import reuse
+from hal_explore.runtime.launch import Triple
+from hal_explore.runtime.steps import Fault
 
-_KERNELS_KEPT = 256
-_kernels: dict[Hashable, Any] = {}
+_kernels: Cache[Hashable, Kernel] = Cache("kernels")
 
 
-class Borrowed:
+class BorrowedKernel:
     """The kernel of an earlier text. Its errors would name that text's lines, so they compile it again."""
 
-    def __init__(self, kernel: Any, compile: Callable[[], Any]) -> None:
+    def __init__(self, kernel: Kernel, compile: Callable[[], Kernel]) -> None:
         self._kernel, self._compile = kernel, compile
+        self.export, self.ir, self.is_scheduled = kernel.export, kernel.ir, kernel.is_scheduled
 
     @cached_property
-    def own(self) -> Any:
+    def own(self) -> Kernel:
         return self._compile()
 
-    def error(self, fault: Any) -> Exception:
+    def plan(self, constants: tuple[int, ...], count: Triple) -> Hashable:
+        return self._kernel.plan(constants, count)
+
+    def error(self, fault: Fault) -> Error:
         return self.own.error(fault)
 
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._kernel, name)
 
-
-def kernel_for(export: ExportOp, options: Hashable, compile: Callable[[], Any]) -> Any:
+def kernel_for(export: ExportOp, backend: Backend, options: KernelOptions) -> Kernel:
     position, variant = position_of(export), export.parent_op()
     content = position and variant and position.source.contents.get(variant.parent_op())
-    key = content, export.sym_name.data, variant and variant.properties.get("sym_name"), options
-    if content and (known := _kernels.pop(key, None)):
-        _kernels[key] = known
-        return Borrowed(known, compile)
+    variant_name = variant and variant.properties.get("sym_name")
+    key = content, variant_name, export.sym_name.data, backend, options
+    if content and (known := _kernels.get(key)):
+        return BorrowedKernel(known, lambda: backend.compile(export, options))
     with working(f"Compiling @{export.sym_name.data}"), collector_paused():
-        kernel = compile()
+        kernel = backend.compile(export, options)
     if content and position and len(position.source.text) <= reuse.LONGEST_KEPT:
-        _kernels[key] = kernel
-        for oldest in [*_kernels][:-_KERNELS_KEPT]:
-            _kernels.pop(oldest, None)
+        _kernels.put(key, kernel)
     return kernel
-
-
-def forget_all() -> None:
-    """For benchmarks: the next text is read and compiled as if it were the first."""
-    _kernels.clear()
-    reuse.forget()

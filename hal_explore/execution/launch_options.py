@@ -1,42 +1,72 @@
-"""Turns what users pass to a call into words, counts and views, or says why it cannot."""
+"""Turns what users pass to a call into push constants and workgroup counts, or says why it cannot."""
 
 import math
 import numbers
 import struct
 from collections.abc import Iterable, Mapping, Set
-from typing import Any
+from typing import NamedTuple, TypeVar, cast
 
 from hal_explore.abi.encoding import integers
 from hal_explore.abi.entry_point import MAX_TOTAL_WORKGROUPS, MAX_WORKGROUPS
+from hal_explore.abi.packing import is_array
+from hal_explore.analysis.kernel.outline import ExportFacts
 from hal_explore.errors import Error, counted
 from hal_explore.runtime.launch import Triple
 
 Constants = Iterable[int | float] | int | float
 Counts = Iterable[int] | int
+_Item = TypeVar("_Item")
 
 
-def one_or_many(given: Any) -> list[Any]:
+class LaunchOptions(NamedTuple):
+    """All that one dispatch of an export is given, but for its bindings."""
+
+    words: tuple[int, ...]
+    """The push constants."""
+    workload: tuple[int, ...] | None = None
+    workgroups: Triple | None = None
+    """In place of what the export's count region gives."""
+
+
+def launch_options(
+    export: ExportFacts,
+    constants: Constants = (),
+    workload: Counts | None = None,
+    workgroups: Counts | None = None,
+) -> LaunchOptions:
+    return LaunchOptions(
+        constant_words(constants, export.layout.constants),
+        None if workload is None else integers(workload, "a workload's values"),
+        None if workgroups is None else workgroup_triple(workgroups),
+    )
+
+
+def one_or_many(given: _Item | Iterable[_Item]) -> list[_Item]:
     """A list as it is, and a text or anything else as a list of one."""
-    return [*given] if isinstance(given, Iterable) and not isinstance(given, str) else [given]  # pyright: ignore
+    if isinstance(given, Iterable) and not isinstance(given, str):
+        return [*cast(Iterable[_Item], given)]
+    return [cast(_Item, given)]
 
 
 def constant_words(constants: Constants, wanted: int) -> tuple[int, ...]:
-    given: Any = constants
-    if isinstance(constants, Mapping | Set | bytes | bytearray):
+    kind = type(constants)
+    if issubclass(kind, Mapping | Set | bytes | bytearray):
         hint = "list the words in the order of their ordinals"
-        raise Error(f"constants= takes a list, not a {type(given).__name__}", hint=hint)
-    words = tuple(map(_word, one_or_many(given[()] if getattr(given, "ndim", 1) == 0 else given)))
+        raise Error(f"constants= takes a list, not a {kind.__name__}", hint=hint)
+    given: object = constants
+    if is_array(given) and given.ndim == 0:
+        given = given[()]
+    words = tuple(map(_word, one_or_many(given)))
     if len(words) != wanted:
+        hint = "give one 32-bit word for each ordinal; a 64-bit value is two, low word first"
         raise Error(
             f"the layout has {counted(wanted, 'push constant')}, but constants= has {len(words)}",
-            hint="give one 32-bit word for each ordinal; a 64-bit value is two, low word first"
-            if wanted
-            else None,
+            hint=hint if wanted else None,
         )
     return words
 
 
-def _word(constant: Any) -> int:
+def _word(constant: object) -> int:
     if isinstance(constant, numbers.Integral):
         if not -(2**31) <= int(constant) < 2**32:
             raise Error(
@@ -52,17 +82,13 @@ def _word(constant: Any) -> int:
         raise Error(f"the push constant {constant} is too large for f32") from None
 
 
-def workload_values(workload: Counts | None) -> tuple[int, ...] | None:
-    return None if workload is None else integers(workload, "a workload's values")
-
-
 def workgroup_triple(counts: Counts) -> Triple:
     given = integers(counts, "workgroup counts")
     if not 1 <= len(given) <= 3:
         raise Error(f"workgroups= takes one to three counts, not {len(given)}")
     x, y, z = (*given, 1, 1)[:3]
     if (
-        not all(0 <= each <= MAX_WORKGROUPS for each in given)
+        not all(0 <= count <= MAX_WORKGROUPS for count in given)
         or math.prod(given) > MAX_TOTAL_WORKGROUPS
     ):
         raise Error(

@@ -1,223 +1,208 @@
-"""Joins an export's analysis, its compiled kernels and a device, and remembers all that repeats."""
+"""Compiles and runs an export that is source.
 
-from collections.abc import Mapping, Sequence
-from functools import cached_property, lru_cache
-from typing import Any
+A `SourceLauncher` keeps an export's kernels. A `SourceDispatch` keeps what follows from one set of
+push constants: where the subspans lie, how a call lays out its inputs, and each kernel's launch.
+"""
 
+from collections.abc import Hashable, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from xdsl.ir import Operation
+
+from hal_explore.abi.device_info import DeviceInfo
 from hal_explore.abi.shader_launch import Alignment
 from hal_explore.abi.shadow import Shape
 from hal_explore.analysis.kernel.footprint import always_stores, footprint
 from hal_explore.analysis.kernel.outline import ExportFacts
 from hal_explore.analysis.kernel.subspans import launch_ranges, placed
 from hal_explore.analysis.kernel.workgroups import workgroup_count
-from hal_explore.api.buffer_view import BufferView
-from hal_explore.api.device import Device
-from hal_explore.backends.cpu.compiler import compile_for_cpu
-from hal_explore.backends.kernels import kernel_function, runner_for
+from hal_explore.backends.base import Backend, Kernel, KernelOptions
+from hal_explore.backends.cpu.backend import CPU
+from hal_explore.backends.kernels import kernel_function
+from hal_explore.caches import Cache
 from hal_explore.errors import Error
 from hal_explore.execution.bindings import check_access, check_fit, check_placement
-from hal_explore.execution.call_layout import CallPlan
-from hal_explore.execution.kernel_cache import Borrowed, kernel_for
-from hal_explore.execution.launch_options import Counts, workgroup_triple, workload_values
+from hal_explore.execution.call_layout import CallLayout
+from hal_explore.execution.dispatches import (
+    CheckedDispatch,
+    KernelLaunch,
+    PreparedDispatch,
+    WholeBindings,
+)
+from hal_explore.execution.kernel_cache import BorrowedKernel, kernel_for
+from hal_explore.execution.launch_options import LaunchOptions, workgroup_triple
 from hal_explore.execution.raw_bindings import RawBindings
-from hal_explore.runtime.launch import Bound, Triple, brought_to, host_copies, places_of
-from hal_explore.runtime.memory import Resident, address_of, on_host
-from hal_explore.runtime.steps import Fill, Run
+from hal_explore.execution.step_lists import ProgramStep, StepLists
+from hal_explore.runtime.buffer import View
+from hal_explore.runtime.launch import Bound, host_copies, places_of
+from hal_explore.runtime.memory import address_of, on_host
+from hal_explore.runtime.steps import FillStep, LaunchStep
 
-_REMEMBERED_DISPATCHES, _REMEMBERED_JOBS = 256, 8
+if TYPE_CHECKING:
+    from hal_explore.backends.cpu.checked import CheckedKernel
 
 
-class Launcher:
+class SourceLauncher:
     def __init__(self, export: ExportFacts) -> None:
         self.export = export
         self.function = kernel_function(export.op)
-        self._kernels: dict[tuple[Any, ...], Any] = {}
-        self._dispatch = lru_cache(_REMEMBERED_DISPATCHES)(lambda *key: Dispatch(self, *key))  # pyright: ignore
+        self.step_lists = StepLists()
+        self._kernels: dict[tuple[Backend, KernelOptions], Kernel] = {}
+        self._checked: dict[tuple[bool, tuple[Shape, ...]], CheckedKernel] = {}
+        self._dispatches: Cache[LaunchOptions, SourceDispatch] = Cache("dispatches")
 
-    def prepare(
-        self, words: tuple[int, ...], workload: Counts | None, workgroups: Counts | None
-    ) -> "Dispatch":
-        work = workload_values(workload)
-        return self._dispatch(
-            words, work, None if workgroups is None else workgroup_triple(workgroups)
-        )
+    def prepare(self, options: LaunchOptions) -> PreparedDispatch:
+        return self._dispatches.get_or_make(options, lambda: SourceDispatch(self, options))
 
-    def kernel(
-        self, device: Device, overlapping: bool = False, alignment: Alignment = Alignment.QUAD
-    ) -> Any:
-        key = device, overlapping, alignment if device.driver else None
+    def shader(self, device_info: DeviceInfo, backend: Backend | None) -> Operation:
+        if backend is None:
+            from hal_explore.backends.vulkan.compiler import shader_on_paper  # Loads the passes.
 
-        def compile() -> Any:
-            if device.driver is None:
-                return compile_for_cpu(self.export.op, overlapping, device.perturbation)
-            from hal_explore.backends.vulkan.compiler import compile_for_vulkan
+            return shader_on_paper(self.export.op, device_info)
+        if not device_info.runs_spirv:
+            raise Error(f"the device {backend.name} runs no SPIR-V", hint='use "vulkan"')
+        return self.kernel(backend, KernelOptions()).ir
 
-            return compile_for_vulkan(
-                self.export.op, device.driver, device.device_info, overlapping, alignment
-            )
+    def kernel(self, backend: Backend, options: KernelOptions) -> Kernel:
+        if (backend, options) not in self._kernels:
+            self._kernels[backend, options] = kernel_for(self.export.op, backend, options)
+        return self._kernels[backend, options]
 
-        if key not in self._kernels:
-            self._kernels[key] = kernel_for(self.export.op, key, compile)
-        return self._kernels[key]
+    def checked_kernel(self, shapes: tuple[Shape, ...], *, overlapping: bool) -> "CheckedKernel":
+        from hal_explore.backends.cpu.checked import compile_checked  # Loads LLVM.
 
-    def checked(self, overlapping: bool, shapes: tuple[Shape, ...]) -> Any:
-        from hal_explore.backends.cpu.checked import compile_checked
-
-        if (overlapping, shapes) not in self._kernels:
-            self._kernels[overlapping, shapes] = compile_checked(
+        if (overlapping, shapes) not in self._checked:
+            self._checked[overlapping, shapes] = compile_checked(
                 self.export.op, overlapping, shapes
             )
-        return self._kernels[overlapping, shapes]
+        return self._checked[overlapping, shapes]
 
 
-class Dispatch:
-    """An export with its constants and workgroups, which may run on any buffers."""
-
-    def __init__(
-        self,
-        launcher: Launcher,
-        words: tuple[int, ...],
-        workload: Sequence[int] | None,
-        count: Triple | None,
-    ) -> None:
-        self._launcher, self._words, self._workload, self._count = launcher, words, workload, count
-        self._layout = launcher.export.layout
-        self._ranges = launch_ranges(words)
-        self._subspans = placed(launcher.export.subspans, self._ranges)
-        self._launches: dict[Any, Any] = {}
-        self._jobs: dict[Any, Any] = {}
-        self._indices = [self._layout.flat_index(*each.slot) for each in self._subspans]
-        self._written = launcher.export.written
+class SourceDispatch:
+    def __init__(self, launcher: SourceLauncher, options: LaunchOptions) -> None:
+        self._launcher, self._options, self._export = launcher, options, launcher.export
+        self._layout = self._export.layout
+        self._ranges = launch_ranges(options.words)
+        self._subspans = placed(self._export.subspans, self._ranges)
+        self._indices = [self._layout.flat_index(*subspan.slot) for subspan in self._subspans]
+        self._launches: dict[tuple[Backend, KernelOptions], KernelLaunch] = {}
+        self._checked_launches: dict[int, Hashable] = {}
         check_placement(self._subspans)
 
     @cached_property
-    def _plan(self) -> CallPlan:
-        return CallPlan(self._layout, self._subspans)
+    def _call_layout(self) -> CallLayout:
+        return CallLayout(self._layout, self._subspans)
 
     def call(
-        self, inputs: Sequence[Any], device: Device, like: "Dispatch | None" = None
-    ) -> list[BufferView]:
-        """`like` lays out the inputs and results in place of this one, which must then fit in them."""
-        plan = (like or self)._plan
-        bound = plan.bind(self._launcher.export.name, inputs, device.driver)
+        self, inputs: Sequence[object], backend: Backend, like: PreparedDispatch | None = None
+    ) -> list[View]:
+        original = like if isinstance(like, SourceDispatch) else self
+        call_layout = original._call_layout
+        bound = call_layout.bind(self._export.name, inputs, backend)
         if like:
-            check_fit(self._layout, self._subspans, like._layout, bound, like._written)
-        self._run(device, bound, plan.overlapping)
-        return plan.results(bound)
+            check_fit(
+                self._layout, self._subspans, original._layout, bound, original._export.written
+            )
+        self._run(backend, bound, overlapping=call_layout.overlapping)
+        return call_layout.results(bound)
 
-    def run_in_place(self, given: Mapping[Any, Any], device: Device) -> None:
-        bindings = RawBindings(self._layout, self._subspans, given)
-        self._run(device, bindings.bound, bindings.overlapping)
-        bindings.write_back()
+    def run_in_place(self, bindings: WholeBindings, backend: Backend) -> None:
+        raw = RawBindings(self._layout, self._subspans, bindings)
+        self._run(backend, raw.bound, overlapping=raw.overlapping)
+        raw.write_back()
 
-    def _run(self, device: Device, bound: Sequence[Bound], overlapping: bool) -> None:
-        if any(isinstance(each.data, Resident) for each in bound):
-            with brought_to(device.driver, bound, self._written) as brought:
-                return self._launch(device, brought, overlapping)
-        return self._launch(device, bound, overlapping)
+    def launch_for(self, bindings: WholeBindings, backend: Backend) -> KernelLaunch:
+        raw = RawBindings(self._layout, self._subspans, bindings)
+        return self._launch(backend, raw.bound, overlapping=raw.overlapping)
 
-    def _launch(self, device: Device, bound: Sequence[Bound], overlapping: bool) -> None:
-        kernel, launch = self._resolved(device, bound, overlapping)
-        runner, key = (
-            runner_for(device.driver),
-            (id(launch), *((x.data.size, *x[1:]) for x in bound)),
-        )
-        if (job := self._jobs.get(key)) is None:
-            places = places_of(bound)
-            zeros = [
-                Fill(place, b"\0")
-                for place, x in zip(places, bound, strict=True)
-                if x.is_blank and not self._fills_results
-            ]
-            job = runner.prepare([*zeros, Run(launch, places)], len(bound))
-            self._jobs = {**dict([*self._jobs.items()][-_REMEMBERED_JOBS:]), key: job}
-        if fault := runner.run(
-            job, bound if device.driver else [address_of(x.data) for x in bound]
-        ):
-            raise kernel.error(fault)
+    def _run(self, backend: Backend, bound: Sequence[Bound], *, overlapping: bool) -> None:
+        kernel, launch = self._launch(backend, bound, overlapping=overlapping)
+        op, places = self._export.op, places_of(bound)
+        steps = [ProgramStep(LaunchStep(launch, places), op, kernel)]
+        for place, binding in zip(places, bound, strict=True):
+            # A result's memory has been used before, and what a kernel does not write must be zero.
+            if binding.is_blank and not self._fills_results:
+                steps.insert(-1, ProgramStep(FillStep(place, b"\0"), op))
+        self._launcher.step_lists.run(backend, steps, bound, self._export.written)
 
     @cached_property
     def _fills_results(self) -> bool:
-        """Whether it is sure to write every byte of every subspan that it writes, and to read none of them."""
-        export = self._launcher.export
-        if self._count or not always_stores(export):
+        """Whether it is sure to write every byte of every subspan that it writes."""
+        if self._options.workgroups or not always_stores(self._export):
             return False
-        whole = {
-            x.subspan.op
-            for x in footprint(export, self._words)
-            if x.writes and x.is_exact and x.runs == [(x.subspan.offset, x.subspan.end)]
+        written_whole = {
+            touch.subspan.op
+            for touch in footprint(self._export, self._options.words)
+            if touch.writes
+            and touch.is_exact
+            and touch.runs == [(touch.subspan.offset, touch.subspan.end)]
         }
-        return all(each.op in whole for each in self._subspans if each.writes)
+        return all(subspan.op in written_whole for subspan in self._subspans if subspan.writes)
 
-    def resolve(self, given: Mapping[Any, Any], device: Device) -> tuple[Any, Any]:
-        """The kernel and the launch for bindings of these sizes and places."""
-        bindings = RawBindings(self._layout, self._subspans, given)
-        return self._resolved(device, bindings.bound, bindings.overlapping)
-
-    def _resolved(
-        self, device: Device, bound: Sequence[Bound], overlapping: bool
-    ) -> tuple[Any, Any]:
-        alignment = self._alignment(bound) if device.driver else Alignment.ELEMENT
-        if (key := (device, overlapping, alignment)) not in self._launches:
+    def _launch(
+        self, backend: Backend, bound: Sequence[Bound], *, overlapping: bool
+    ) -> KernelLaunch:
+        alignment = self._alignment(bound) if backend.minds_alignment else Alignment.QUAD
+        options = KernelOptions(overlapping, alignment)
+        if (known := self._launches.get((backend, options))) is None:
             check_access(self._layout, self._subspans)
-            kernel = self._launcher.kernel(*key)
+            kernel = self._launcher.kernel(backend, options)
             try:
-                self._launches[key] = kernel, self._planned(kernel)
+                known = self._launches[backend, options] = KernelLaunch(kernel, self._plan(kernel))
             except Error:
-                if isinstance(kernel, Borrowed):
-                    self._planned(kernel.own)
+                if isinstance(kernel, BorrowedKernel):
+                    self._plan(kernel.own)  # The same error, with this text's lines.
                 raise
-        return self._launches[key]
+        return known
 
-    def _planned(self, kernel: Any) -> Any:
-        workload = None if kernel.is_scheduled else self._workload
-        count = self._count or workgroup_count(
-            kernel.export, self._launcher.function, self._ranges, workload
-        )
-        return kernel.plan(self._words, workgroup_triple(count))
-
-    def inspect(
-        self, inputs: Sequence[BufferView], only: int | None
-    ) -> tuple[Any, list[BufferView]]:
-        bound = self._plan.bind(self._launcher.export.name, inputs, None)
-        bound = [binding._replace(data=on_host(binding.data)) for binding in bound]
-        for binding in bound:
-            if binding.is_blank:
-                on_host(binding.data)[:] = 0
-        return self._inspect(bound, only, overlapping=self._plan.overlapping, is_call=True)
-
-    def inspect_copies(
-        self, given: Mapping[Any, Any], only: int | None
-    ) -> tuple[Any, list[BufferView]]:
-        """A checked run on copies of whole bindings, which share bytes where those do."""
-        bindings = RawBindings(self._layout, self._subspans, given)
-        bound = host_copies(self._plan.trimmed(bindings.bound), self._written)
-        return self._inspect(bound, only, overlapping=bindings.overlapping, is_call=False)
-
-    def _inspect(
-        self, bound: Sequence[Bound], only: int | None, *, overlapping: bool, is_call: bool
-    ) -> tuple[Any, list[BufferView]]:
-        from hal_explore.analysis.kernel.checked_run import Run, shadow_shapes
-
-        export = self._launcher.export
-        checked = self._launcher.checked(overlapping, shadow_shapes(export, self._subspans, bound))
-        if id(checked) not in self._launches:
-            self._launches[id(checked)] = self._planned(checked.kernel)
-        launch = self._launches[id(checked)]
-        reports, shadows = checked.run(launch, bound, only)
-        run = Run(export, self._subspans, launch.workgroup_count, reports, shadows, only, is_call)
-        return run, self._plan.results(bound)
+    def _plan(self, kernel: Kernel) -> Hashable:
+        words, workload, count = self._options
+        if count is None:
+            workload = None if kernel.is_scheduled else workload
+            count = workgroup_count(kernel.export, self._launcher.function, self._ranges, workload)
+        return kernel.plan(words, workgroup_triple(count))
 
     def _alignment(self, bound: Sequence[Bound]) -> Alignment:
         """The least of any subspan."""
         found = Alignment.QUAD
-        for each, index in zip(self._subspans, self._indices, strict=True):
-            size, (data, start, _) = (
-                each.element_type.bytes if each.element_type else 1,
-                bound[index],
-            )
-            address = 1 if each.offset is None else address_of(data) + each.offset - start
-            if address % size:
+        for subspan, index in zip(self._subspans, self._indices, strict=True):
+            element_bytes = subspan.element_type.bytes if subspan.element_type else 1
+            data, start, _ = bound[index]
+            address = 1 if subspan.offset is None else address_of(data) + subspan.offset - start
+            if address % element_bytes:
                 return Alignment.BYTE
-            found = Alignment.ELEMENT if address % 16 else found
+            if address % 16:
+                found = Alignment.ELEMENT
         return found
+
+    def inspect(self, inputs: Sequence[View], only: int | None) -> CheckedDispatch:
+        bound = self._call_layout.bind(self._export.name, inputs, CPU)
+        bound = [binding._replace(data=on_host(binding.data)) for binding in bound]
+        for binding in bound:
+            if binding.is_blank:
+                on_host(binding.data)[:] = 0
+        return self._inspect(bound, only, overlapping=self._call_layout.overlapping, is_call=True)
+
+    def inspect_copies(self, bindings: WholeBindings, only: int | None) -> CheckedDispatch:
+        raw = RawBindings(self._layout, self._subspans, bindings)
+        bound = host_copies(self._call_layout.trimmed(raw.bound), self._export.written)
+        return self._inspect(bound, only, overlapping=raw.overlapping, is_call=False)
+
+    def _inspect(
+        self, bound: Sequence[Bound], only: int | None, *, overlapping: bool, is_call: bool
+    ) -> CheckedDispatch:
+        from hal_explore.analysis.kernel.checked_run import (  # Loads LLVM.
+            AccessFacts,
+            shadow_shapes,
+        )
+
+        shapes = shadow_shapes(self._export, self._subspans, bound)
+        checked = self._launcher.checked_kernel(shapes, overlapping=overlapping)
+        if id(checked) not in self._checked_launches:
+            self._checked_launches[id(checked)] = self._plan(checked.kernel)
+        count, reports, shadows = checked.run(self._checked_launches[id(checked)], bound, only)
+        accesses = AccessFacts(
+            self._export, self._subspans, count, reports, shadows, only, results_start_blank=is_call
+        )
+        return CheckedDispatch(accesses, self._call_layout.results(bound))

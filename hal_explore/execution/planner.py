@@ -1,28 +1,47 @@
-"""Turns a call of a host function into a list of steps, if its course depends on shapes alone."""
+"""Turns a call of a host function into a list of steps, if its course depends on shapes alone.
 
-from collections.abc import Mapping, Sequence
+The interpreter runs the function once on *stand-ins*, buffers that have a size and no bytes, with a
+`_Planner` as its queue. The planner makes a step of each command, and numbers each allocation that
+it meets as a base: first the arguments, then the memory that the function allocates and the
+constants that it uses. The `PlannedCall` that results replays those steps on real memory.
+
+Memory is used again from call to call, so the planner also follows which bytes each step is sure to
+write. An allocation that is read or returned before that gets a first step that zeroes it.
+
+Anything unusual, such as a finding or a write to an argument, gives no plan. The interpreter then
+runs the call, and reports what is wrong.
+"""
+
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
-import numpy as np
-from xdsl.ir import Operation
+from xdsl.ir import Attribute, Operation
 
 from hal_explore.analysis.kernel.footprint import always_stores
 from hal_explore.analysis.program.argument_uses import ArgumentUses
-from hal_explore.analysis.program.commands import ByteRange, RecordedBuffer, add_ranges, covers
-from hal_explore.api.device import Device
+from hal_explore.analysis.program.commands import (
+    ByteRange,
+    CommandFacts,
+    RecordedBuffer,
+    add_ranges,
+    covers,
+)
+from hal_explore.backends.base import Backend
 from hal_explore.dialects.forms import form_of, has_form
 from hal_explore.dialects.hal.executable import Function, function_named
 from hal_explore.execution.arguments import from_host
-from hal_explore.execution.planned_call import Allocation, PlannedCall, Result
-from hal_explore.execution.queue import export_for
+from hal_explore.execution.command_steps import step_for, written_spans
+from hal_explore.execution.planned_call import Allocation, PlannedCall, ViewResult
 from hal_explore.execution.recorder import Recorder, phantom
+from hal_explore.execution.step_lists import ProgramStep
+from hal_explore.execution.transfers import memory_type_of
 from hal_explore.execution.value_semantics import call_by_value
-from hal_explore.host import commands
+from hal_explore.execution.variants import Selectors
+from hal_explore.host.commands import Command, Span
 from hal_explore.host.interpreter import Program
-from hal_explore.runtime import steps
 from hal_explore.runtime.buffer import Buffer, View
-from hal_explore.runtime.memory import Resident, address_of, is_on
+from hal_explore.runtime.memory import Memory, Resident, address_of
+from hal_explore.runtime.steps import FillStep, Place
 
 _MOST_COMMANDS, _MOST_ALLOCATIONS = 1 << 12, 64
 _SEES_NO_VALUES = (
@@ -79,122 +98,127 @@ def depends_on_shapes_alone(function: Function, program: Program) -> bool:
 def plan(
     function: Function,
     uses: ArgumentUses,
-    exports: Mapping[str, Any],
+    selectors: Selectors,
     program: Program,
-    device: Device,
-    given: Sequence[Any],
+    backend: Backend,
+    given: Sequence[object],
 ) -> PlannedCall | None:
     """`given` is the arguments as the interpreter holds them. Nothing runs."""
-    held = [each.buffer.allocation for each in given if isinstance(each, View)]
-    residents = [each for each in held if isinstance(each, Resident)]
-    if any(isinstance(each, Buffer) for each in given) or not all(
-        is_on(x, device.driver) for x in residents
-    ):
+    memories = [argument.buffer.allocation for argument in given if isinstance(argument, View)]
+    residents = [memory for memory in memories if isinstance(memory, Resident)]
+    has_raw_buffer = any(isinstance(argument, Buffer) for argument in given)
+    if has_raw_buffer or not all(map(backend.holds, residents)):
         return None
-    stand_ins = [_stand_in(each) for each in given]
+    stand_ins = [*map(_stand_in, given)]
     try:
-        planner = _Planner(exports, device, stand_ins)
+        planner = _Planner(selectors, backend, stand_ins)
         results = call_by_value(function, uses, stand_ins, program.with_queue(planner))
-        return planner.finish(results, function.function_type.outputs.data, bool(residents))
+        return planner.finish(function, results, results_stay=bool(residents))
     except _CannotPlan:
         return None
 
 
-def _stand_in(value: Any) -> Any:
+def _stand_in(value: object) -> object:
     """With the same rules and, on a device, the same alignment."""
     if not isinstance(value, View):
         return value
     buffer = value.buffer
     skew = address_of(buffer.memory) % 16 if isinstance(buffer.allocation, Resident) else 0
-    allocation: Any = phantom(skew + buffer.byte_length).allocation
-    return View(replace(buffer, allocation=allocation[skew:], byte_offset=0), value.type)
+    allocation = phantom(skew + buffer.byte_length).allocation[skew:]
+    return View(replace(buffer, allocation=allocation, byte_offset=0), value.type)
 
 
 class _Planner(Recorder):
-    def __init__(self, exports: Mapping[str, Any], device: Device, given: Sequence[Any]) -> None:
-        super().__init__(exports, device, given)
-        self._arguments = len(self.numbers)
-        self._steps: list[tuple[steps.Step, Any]] = []
-        self._written: dict[RecordedBuffer, tuple[ByteRange, ...]] = {}
+    def __init__(self, selectors: Selectors, backend: Backend, given: Sequence[object]) -> None:
+        super().__init__(selectors, backend, given)
+        self._argument_count = len(self.known)
+        self._steps: list[ProgramStep] = []
+        self._surely_written: dict[RecordedBuffer, tuple[ByteRange, ...]] = {}
         self._needs_zeros = set[RecordedBuffer]()
-        self._made = set[int]()
+        self._allocated = set[int]()
+        """The numbers of the bases that the function allocates."""
 
     def allocate(self, size: int, lifetime: str) -> Buffer:
-        if size < 0 or len(self._made) == _MOST_ALLOCATIONS:
+        if size < 0 or len(self._allocated) == _MOST_ALLOCATIONS:
             raise _CannotPlan
-        made = super().allocate(size, lifetime)
-        self._made.add(len(self.numbers) - 1)
-        return made
+        self._allocated.add(len(self.known))
+        return super().allocate(size, lifetime)
 
-    def _place(self, span: commands.Span) -> steps.Place:
-        buffer, offset, length = self._range(span)
-        return steps.Place(self.numbers[buffer], offset, length)
-
-    def submit(self, command: commands.Command, op: Operation, after: int) -> int:
-        super().submit(command, op, 0)
-        recorded, kernel, is_sure = self.commands[-1], None, True
+    def submit(self, command: Command, op: Operation, after: int) -> int:
+        super().submit(command, op, after=-1)  # Steps run in order, so there is no hazard to find.
         if self.findings or len(self.commands) > _MOST_COMMANDS:
             raise _CannotPlan
-        stored: list[Any]
-        match command:
-            case commands.Dispatch():
-                export = export_for(self._exports, command)
-                if (resolved := export.resolve(command, self._device)) is None:
-                    raise _CannotPlan
-                kernel, launch = resolved
-                step = steps.Run(launch, [*map(self._place, command.spans)])
-                facts = recorded.export
-                assert facts is not None
-                is_sure = recorded.is_exact and kernel.is_scheduled and always_stores(facts)
-                stored = [command.spans[each] for each in facts.written]
-            case commands.Copy(source, target):
-                step, stored = steps.Copy(self._place(source), self._place(target)), [target]
-            case commands.Fill(target, pattern):
-                if target.length % len(pattern):
-                    raise _CannotPlan
-                step, stored = steps.Fill(self._place(target), pattern), [target]
-        # A plan does not know where its arguments lie, so it cannot tell if an output overlaps one.
-        if any(self._place(each).base < self._arguments for each in stored):
+        places = [*map(self._place, command.spans)]
+        step = step_for(command, op, places, self.backend, self.selectors)
+        written = written_spans(command, self.backend, self.selectors)
+        if step is None or any(places[span].base < self._argument_count for span in written):
             raise _CannotPlan
-        self._steps.append((step, kernel))
-        self._need(recorded.reads)
-        if is_sure:
-            add_ranges(self._written, recorded.writes)
+        self._steps.append(step)
+        facts = self.commands[-1]
+        self._note_reads(facts.reads)
+        if _writes_all_its_ranges(facts, step):
+            add_ranges(self._surely_written, facts.writes)
         return 0
 
     def fault(self, kind: str, message: str, op: Operation) -> None:
         raise _CannotPlan
 
-    def _need(self, ranges: Sequence[ByteRange]) -> None:
-        """Memory is used again, so what nothing is sure to have written must first be zeroed."""
-        for buffer in {each.buffer for each in ranges} - self._needs_zeros:
-            if not covers(self._written.get(buffer, ()), [x for x in ranges if x.buffer == buffer]):
+    def _place(self, span: Span) -> Place:
+        buffer, offset, length = self._range(span)
+        return Place(self.numbers[buffer], offset, length)
+
+    def _note_reads(self, ranges: Sequence[ByteRange]) -> None:
+        for buffer in {read.buffer for read in ranges} - self._needs_zeros:
+            reads = [read for read in ranges if read.buffer == buffer]
+            if not covers(self._surely_written.get(buffer, ()), reads):
                 self._needs_zeros.add(buffer)
 
-    def _result(self, value: Any, type: Any) -> Result:
-        if not isinstance(value, View | int | np.generic):
-            raise _CannotPlan
-        if not isinstance(value, View):
-            return Result(None, from_host(value, type), None)
-        whole = self._range(commands.Span(value.buffer, 0, value.buffer.byte_length))
-        if (base := self.numbers[whole.buffer]) not in self._made:
-            raise _CannotPlan
-        self._need([whole])
-        return Result(base, value.type, value.buffer)
-
-    def finish(self, values: Sequence[Any], types: Sequence[Any], stays: bool) -> PlannedCall:
-        results = [*map(self._result, values, types)]
-        returned, others = {each.base for each in results}, list[Any]()
-        for number, (real, buffer) in enumerate(self.known[self._arguments :], self._arguments):
-            if number in self._made:
-                on_host = self._device.driver is None or (number in returned and not stays)
-                others.append(Allocation(buffer.size, on_host))
-                if buffer in self._needs_zeros:
-                    self._steps.insert(
-                        0, (steps.Fill(steps.Place(number, 0, buffer.size), b"\0"), None)
-                    )
-            elif self._device.driver is None or is_on(real.allocation, self._device.driver):
+    def finish(
+        self, function: Function, values: Sequence[object], *, results_stay: bool
+    ) -> PlannedCall:
+        """`results_stay` says that results are left in the device's memory."""
+        results_are_on_host = not (results_stay and self.backend.has_own_memory)
+        results = [
+            self._result(value, type, is_on_host=results_are_on_host)
+            for value, type in zip(values, function.function_type.outputs, strict=True)
+        ]
+        returned = {result.base for result in results if isinstance(result, ViewResult)}
+        others, zeroing = list[Allocation | Memory](), list[ProgramStep]()
+        for base in range(self._argument_count, len(self.known)):
+            real, buffer = self.known[base]
+            if base not in self._allocated:
+                if not self.backend.holds(real.allocation):
+                    raise _CannotPlan
                 others.append(real.allocation)
-            else:
-                raise _CannotPlan
-        return PlannedCall(self._device.driver, self._steps, self._arguments, others, results)
+                continue
+            is_on_host = (
+                results_are_on_host if base in returned else not self.backend.has_own_memory
+            )
+            others.append(Allocation(buffer.size, is_on_host))
+            if buffer in self._needs_zeros:
+                zeroing.append(ProgramStep(FillStep(Place(base, 0, buffer.size), b"\0"), function))
+        steps = [*zeroing, *self._steps]
+        return PlannedCall(self.backend, steps, self._argument_count, others, results)
+
+    def _result(
+        self, value: object, type: Attribute, *, is_on_host: bool
+    ) -> ViewResult | int | float:
+        if isinstance(number := from_host(value, type), int | float):
+            return number
+        if not isinstance(value, View):
+            raise _CannotPlan
+        buffer = value.buffer
+        whole = self._range(Span(buffer, 0, buffer.byte_length))
+        if (base := self.numbers[whole.buffer]) not in self._allocated:
+            raise _CannotPlan
+        self._note_reads([whole])
+        memory_type = memory_type_of(is_on_host=is_on_host)
+        place = Buffer(buffer.allocation, buffer.byte_offset, buffer.byte_length, memory_type)
+        return ViewResult(base, place, value.type)
+
+
+def _writes_all_its_ranges(facts: CommandFacts, step: ProgramStep) -> bool:
+    """Whatever the data. A fill or a copy does."""
+    if facts.export is None or step.kernel is None:
+        return True
+    return facts.is_exact and step.kernel.is_scheduled and always_stores(facts.export)

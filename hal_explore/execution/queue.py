@@ -1,81 +1,80 @@
-"""Runs a host program's commands on a device, each as it comes."""
+"""Runs a host program's commands on a back end, each as it comes."""
 
-from collections.abc import Collection, Mapping
-from dataclasses import replace
-from typing import Any
+import threading
+from collections.abc import Sequence
 
-import numpy as np
-from xdsl.ir import Operation
+from xdsl.ir import Block, Operation
 
-from hal_explore.abi.memory import MemoryAccess, MemoryType
-from hal_explore.abi.packing import Bytes, repeat_into
-from hal_explore.analysis.kernel.outline import ExportFacts
-from hal_explore.api.device import Device
+from hal_explore.backends.base import Backend
 from hal_explore.errors import Error
-from hal_explore.execution.arguments import copied
-from hal_explore.host.commands import Command, Copy, Dispatch, Fill
-from hal_explore.runtime.buffer import Allocator, Buffer
-from hal_explore.runtime.memory import zeroed
-
-
-def export_for(exports: Mapping[str, Any], command: Dispatch) -> Any:
-    export = exports[f"{command.executable}::{command.export}"]
-    if (wanted := len(export.facts.layout.bindings)) != len(command.spans):
-        raise Error(
-            f"@{export.name} has {wanted} bindings, but the dispatch gives {len(command.spans)}"
-        )
-    return export
-
-
-def facts_for(exports: Mapping[str, Any], command: Dispatch, device: Device) -> ExportFacts:
-    return export_for(exports, command).facts_for(command, device)
-
-
-def on_copies(command: Dispatch, written: Collection[int]) -> Dispatch:
-    """Bindings that share an allocation share its copy. One that is only read needs none."""
-    resources = [span.resource for span in command.spans]
-    changed = {id(resources[index].allocation) for index in written}
-    copies = copied(resources, shared=[x for x in resources if id(x.allocation) not in changed])
-    pairs = zip(command.spans, copies, strict=True)
-    return replace(command, spans=[span._replace(resource=copy) for span, copy in pairs])
+from hal_explore.execution.command_steps import step_for, written_spans
+from hal_explore.execution.step_lists import StepLists
+from hal_explore.execution.transfers import new_buffer, uploaded
+from hal_explore.execution.variants import Selectors
+from hal_explore.host.commands import Command, Dispatch, Span
+from hal_explore.host.interpreter import Program
+from hal_explore.runtime.buffer import Buffer
+from hal_explore.runtime.launch import Bound
+from hal_explore.runtime.steps import Place
 
 
 class RunningQueue:
     runs_checks = True
 
-    def __init__(self, exports: Mapping[str, Any], device: Device) -> None:
-        self._exports, self._device = exports, device
+    def __init__(self, selectors: Selectors, backend: Backend) -> None:
+        self.selectors, self.backend = selectors, backend
+        self._step_lists = StepLists()
 
     def allocate(self, size: int, lifetime: str) -> Buffer:
-        if (driver := self._device.driver) is None or size < 0:
-            return Allocator().allocate(size)
-        return Buffer(driver.zeros(size), 0, size, MemoryType.DEVICE_LOCAL)
+        return new_buffer(self.backend, size, zeroed=True)
 
     def constant(self, data: Buffer) -> Buffer:
         """A copy, since IREE lets a dispatch write to a constant that nothing else uses."""
-        return self._device.upload(data.data).buffer
+        return uploaded(self.backend, data.data)
 
     def submit(self, command: Command, op: Operation, after: int) -> int:
-        match command:
-            case Fill(target, pattern):
-                if (buffer := target.buffer).byte_length % len(pattern):
-                    raise Error(
-                        f"{target.length:,} bytes cannot be filled with a pattern of {len(pattern)}"
-                    )
-                repeat_into(data := zeroed(target.length), np.frombuffer(pattern, np.uint8))
-                _write(buffer, data)
-            case Copy(source, target):
-                _write(target.buffer, source.buffer.data)
-            case Dispatch():
-                export = export_for(self._exports, command)
-                buffers = command.buffers(export.facts.layout)
-                export.dispatch(buffers, command.constants, self._device, command.workload)
+        bases, places = _as_bases(command.spans)
+        step = step_for(command, op, places, self.backend, self.selectors)
+        if step is None:
+            assert isinstance(command, Dispatch)
+            dispatch, bindings = self.selectors.prepare(command, self.backend)
+            dispatch.run_in_place(bindings, self.backend)
+        else:
+            spans = written_spans(command, self.backend, self.selectors)
+            self._step_lists.run(self.backend, [step], bases, {places[span].base for span in spans})
         return 0
 
     def fault(self, kind: str, message: str, op: Operation) -> None:
         raise Error(message)
 
 
-def _write(target: Buffer, data: Bytes) -> None:
-    target.require("a fill or copy", access=MemoryAccess.WRITE)
-    target.write(data)
+def _as_bases(spans: Sequence[Span]) -> tuple[list[Bound], list[Place]]:
+    """A base for each allocation, from the first byte that a span has of it to the last."""
+    starts = [span.resource.byte_offset + span.offset for span in spans]
+    by_allocation: dict[int, list[int]] = {}
+    for number, span in enumerate(spans):
+        by_allocation.setdefault(id(span.resource.allocation), []).append(number)
+    bases, places = list[Bound](), dict[int, Place]()
+    for numbers in by_allocation.values():
+        first = min(starts[number] for number in numbers)
+        end = max(starts[number] + spans[number].length for number in numbers)
+        for number in numbers:
+            places[number] = Place(len(bases), starts[number] - first, spans[number].length)
+        bases.append(Bound(spans[numbers[0]].resource.allocation[first:end]))
+    return bases, [places[number] for number in range(len(spans))]
+
+
+class Programs:
+    """A module's globals on each back end. Its initializers run when they are first needed there."""
+
+    def __init__(self, selectors: Selectors) -> None:
+        self.selectors = selectors
+        self._programs: dict[tuple[Block, Backend], Program] = {}
+        self._initializing = threading.RLock()
+
+    def on(self, backend: Backend, symbols: Block) -> Program:
+        with self._initializing:
+            if (symbols, backend) not in self._programs:
+                queue = RunningQueue(self.selectors, backend)
+                self._programs[symbols, backend] = Program(symbols, queue)
+        return self._programs[symbols, backend]

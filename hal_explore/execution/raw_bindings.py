@@ -1,22 +1,22 @@
 """The caller's own bytes as a dispatch's bindings."""
 
 from collections.abc import Collection, Mapping, Sequence
-from typing import Any
+from typing import cast
 
 import numpy as np
+from numpy.typing import NDArray
 from xdsl.ir import Operation
 
 from hal_explore.abi.encoding import integers
 from hal_explore.abi.layout import PipelineLayout, Slot
-from hal_explore.abi.packing import Bytes
 from hal_explore.analysis.kernel.subspans import Subspan
-from hal_explore.api.buffer_view import BufferView, as_array, as_view
 from hal_explore.dialects.origin import error_at
 from hal_explore.errors import Error, counted
-from hal_explore.execution.bindings import UNBOUND, any_overlap, require_dispatchable, slot_name
-from hal_explore.runtime.buffer import Allocator, Buffer
-from hal_explore.runtime.launch import Bound
-from hal_explore.runtime.memory import Resident, address_of
+from hal_explore.execution.bindings import UNBOUND, Extent, any_overlap, require_dispatchable
+from hal_explore.runtime.buffer import Allocator, Buffer, View
+from hal_explore.runtime.launch import Bound, slot_name
+from hal_explore.runtime.memory import Memory, address_of
+from hal_explore.runtime.views import as_array, as_view, view_of_bytes
 
 
 class RawBindings:
@@ -26,7 +26,7 @@ class RawBindings:
         self,
         layout: PipelineLayout,
         subspans: Sequence[Subspan],
-        given: Mapping[Any, Any],
+        given: Mapping[object, object],
         also_written: Collection[Slot] = (),
     ) -> None:
         if not isinstance(given, Mapping):  # pyright: ignore[reportUnnecessaryIsInstance]
@@ -35,23 +35,25 @@ class RawBindings:
                 hint="write it like {(0, 0): x, (0, 1): y}",
             )
         self.bound = [UNBOUND] * len(layout.bindings)
-        self._copies: list[tuple[Any, BufferView]] = []
+        self._copies: list[tuple[NDArray[np.generic], View]] = []
         self._layout = layout
-        written = {*also_written, *(each.slot for each in subspans if each.writes)}
-        converted = {id(each): _converted(each) for each in given.values()}
+        written = {*also_written, *(subspan.slot for subspan in subspans if subspan.writes)}
+        converted = {id(value): _converted(value) for value in given.values()}
         for key, value in given.items():
             slot, (array, view) = _slot(key), converted[id(value)]
             index = layout.flat_index(*slot)
-            require_dispatchable(view.buffer, slot_name(slot), slot in written)
-            if slot in written and not (
-                array is None or np.may_share_memory(array, view.buffer.data)
+            require_dispatchable(view.buffer, slot_name(slot), writes=slot in written)
+            if (
+                slot in written
+                and array is not None
+                and not np.may_share_memory(array, view.buffer.data)
             ):
                 self._write_back_later(array, view, slot)
             self.bound[index] = Bound(view.buffer.memory[: view.byte_length])
-        ranges = [self._range(each) for each in subspans]
+        ranges = [self._range(subspan) for subspan in subspans]
         self.overlapping = any_overlap(ranges)
 
-    def _write_back_later(self, array: Any, view: BufferView, slot: Slot) -> None:
+    def _write_back_later(self, array: NDArray[np.generic], view: View, slot: Slot) -> None:
         if not array.flags.writeable:
             raise Error(
                 f"the kernel writes {slot_name(slot)}, but the array given for it is read-only",
@@ -63,7 +65,7 @@ class RawBindings:
             )
         self._copies.append((array, view))
 
-    def given(self, slot: Slot, user: Operation) -> Bytes | Resident:
+    def given(self, slot: Slot, user: Operation) -> Memory:
         if (bound := self.bound[self._layout.flat_index(*slot)]) is UNBOUND:
             raise error_at(
                 user,
@@ -72,7 +74,7 @@ class RawBindings:
             )
         return bound.data
 
-    def _range(self, subspan: Subspan) -> tuple[int, int, bool]:
+    def _range(self, subspan: Subspan) -> Extent:
         data = self.given(subspan.slot, subspan.op)
         name, size, end = slot_name(subspan.slot), data.size, subspan.end
         if end is not None and end > size:
@@ -82,7 +84,9 @@ class RawBindings:
                 f"needs {counted(end, 'byte')} of {name}, which has {size:,}",
             )
         base = address_of(data)
-        return base + (subspan.offset or 0), base + (size if end is None else end), subspan.writes
+        return Extent(
+            base + (subspan.offset or 0), base + (size if end is None else end), subspan.writes
+        )
 
     def write_back(self) -> None:
         """Update the arrays whose memory the kernel could not use directly."""
@@ -90,19 +94,22 @@ class RawBindings:
             array[...] = np.asarray(view)
 
 
-def _slot(key: Any) -> Slot:
-    ordinals = integers(key, "a binding's set and ordinal")
-    if len(ordinals) not in (1, 2):
-        raise Error(f"a binding's key is (set, binding), not {key!r}")
-    return (0, *ordinals)[-2:]  # pyright: ignore[reportReturnType]
+def _slot(key: object) -> Slot:
+    match integers(key, "a binding's set and ordinal"):  # pyright: ignore[reportArgumentType]
+        case (binding,):
+            return 0, binding
+        case (set, binding):
+            return set, binding
+        case _:
+            raise Error(f"a binding's key is (set, binding), not {key!r}")
 
 
-def _converted(value: Any) -> tuple[Any, BufferView]:
+def _converted(value: object) -> tuple[NDArray[np.generic] | None, View]:
     """The array that shares its memory, if it is a tensor of any kind, and its view, which may be a copy."""
     if isinstance(value, bytes | bytearray | memoryview):
-        value = Allocator().wrap(value)
+        value = Allocator().wrap(cast(object, value))
     if isinstance(value, Buffer):
-        return None, BufferView.from_buffer(value, value.byte_length, "i8")
-    if isinstance(value, BufferView | str):
+        return None, view_of_bytes(value)
+    if isinstance(value, View | str):
         return None, as_view(value)
-    return (array := as_array(value)), BufferView(array)
+    return (array := as_array(value)), as_view(array)

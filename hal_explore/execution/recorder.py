@@ -2,9 +2,7 @@
 
 import itertools
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from functools import lru_cache
-from typing import Any
+from collections.abc import Hashable, Iterator, Sequence
 
 from xdsl.ir import Operation
 
@@ -20,18 +18,19 @@ from hal_explore.analysis.program.commands import (
     RecordedBuffer,
     merged,
 )
-from hal_explore.api.device import Device
+from hal_explore.backends.base import Backend
+from hal_explore.caches import Cache
+from hal_explore.dialects.hal.executable import Function
 from hal_explore.dialects.origin import line_of
 from hal_explore.errors import Error
-from hal_explore.execution.queue import RunningQueue, facts_for
+from hal_explore.execution.queue import RunningQueue
 from hal_explore.execution.value_semantics import buffer_of
-from hal_explore.host.commands import Command, Dispatch, Span
+from hal_explore.execution.variants import Selectors
+from hal_explore.host.commands import Command, Copy, Dispatch, Fill, Span
 from hal_explore.runtime.buffer import Buffer, View
 from hal_explore.runtime.memory import Resident
 
 _numbers = itertools.count(1)
-_FOOTPRINTS_KEPT = 1 << 10
-"""A loop dispatches the same kernels with the same constants again and again."""
 
 
 class NeedsValues(Error):
@@ -59,149 +58,156 @@ def phantom(size: int) -> Buffer:
     return Buffer(Resident(_Nowhere(), 0, size), 0, size, MemoryType.DEVICE_LOCAL)
 
 
-def _touches(export: ExportFacts, words: tuple[int, ...]) -> list[Touch]:
-    return list(footprint(export, words))
-
-
 class Recorder:
+    """A `Queue` that writes each command down and, if it `runs`, carries it out too."""
+
     runs_checks = False
 
     def __init__(
-        self, exports: Mapping[str, Any], device: Device, given: Sequence[Any], runs: bool = False
+        self, selectors: Selectors, backend: Backend, given: Sequence[object], *, runs: bool = False
     ) -> None:
-        self._exports, self._device = exports, device
-        self._runner = RunningQueue(exports, device) if runs else None
-        self._known: dict[int, tuple[Buffer, RecordedBuffer]] = {}
-        self._counts, self.numbers = Counter[str](), dict[RecordedBuffer, int]()
+        self.selectors, self.backend = selectors, backend
+        self._runner = RunningQueue(selectors, backend) if runs else None
+        self.known: list[tuple[Buffer, RecordedBuffer]] = []
+        """Each allocation as it was first seen, the arguments first."""
+        self._by_allocation: dict[int, RecordedBuffer] = {}
+        self._counts = Counter[str]()
+        self.numbers: dict[RecordedBuffer, int] = {}
         self.commands: list[CommandFacts] = []
         self.findings: list[Finding] = []
         """Of one command or op alone: those that a run would stop for, and misalignments."""
         self.flow_findings: list[Finding] = []
         """Of how data flows between commands."""
         self._accesses = AccessLog()
-        self._footprint = lru_cache(_FOOTPRINTS_KEPT)(_touches)
-        for number, each in enumerate(given):
-            if isinstance(each, View):
-                self.add(each.buffer, "argument", number)
+        self._footprints: Cache[Hashable, list[Touch]] = Cache("footprints")
+        for number, argument in enumerate(given):
+            if isinstance(argument, View):
+                self._add(argument.buffer, "argument", number)
 
     @property
     def buffers(self) -> list[RecordedBuffer]:
-        return [each for _, each in self._known.values()]
+        return list(self.numbers)
 
-    @property
-    def known(self) -> list[tuple[Buffer, RecordedBuffer]]:
-        return [*self._known.values()]
-
-    def add(self, buffer: Buffer, lifetime: str, number: int | None = None) -> Buffer:
-        if id(buffer.allocation) not in self._known:
+    def _add(self, buffer: Buffer, lifetime: str, number: int | None = None) -> RecordedBuffer:
+        if id(buffer.allocation) not in self._by_allocation:
             name = f"{lifetime} {self._counts[lifetime] if number is None else number}"
             self._counts[lifetime] += 1
-            self._known[id(buffer.allocation)] = (
-                buffer,
-                RecordedBuffer(name, lifetime, buffer.allocation.size),
-            )
-            self.numbers[self._known[id(buffer.allocation)][1]] = len(self.numbers)
-        return buffer
+            recorded = RecordedBuffer(name, lifetime, buffer.allocation.size)
+            self._by_allocation[id(buffer.allocation)] = recorded
+            self.numbers[recorded] = len(self.known)
+            self.known.append((buffer, recorded))
+        return self._by_allocation[id(buffer.allocation)]
 
     def allocate(self, size: int, lifetime: str) -> Buffer:
-        return self.add(
-            self._runner.allocate(size, lifetime) if self._runner else phantom(size), lifetime
-        )
+        buffer = self._runner.allocate(size, lifetime) if self._runner else phantom(size)
+        self._add(buffer, lifetime)
+        return buffer
 
     def constant(self, data: Buffer) -> Buffer:
-        return self.add(
-            self._runner.constant(data) if self._runner else phantom(data.byte_length), "constant"
-        )
+        buffer = self._runner.constant(data) if self._runner else phantom(data.byte_length)
+        self._add(buffer, "constant")
+        return buffer
 
     def _range(self, span: Span, start: int = 0, end: int | None = None) -> ByteRange:
+        """The bytes of a span from `start` to `end`, or as many of them as it has."""
         resource, offset, length = span
-        _, buffer = self._known[id(self.add(resource, "constant").allocation)]
-        return ByteRange(
-            buffer,
-            resource.byte_offset + offset + start,
-            min(length, length if end is None else end) - start,
-        )
+        end = length if end is None else min(length, end)
+        buffer = self._add(resource, "constant")
+        return ByteRange(buffer, resource.byte_offset + offset + start, end - start)
 
     def submit(self, command: Command, op: Operation, after: int) -> int:
-        line, number = line_of(op), len(self.commands)
+        number = len(self.commands)
         if isinstance(command, Dispatch):
-            recorded, found = self._dispatch(command, op, number)
+            facts, findings = self._dispatch(command, op)
         else:
-            *reads, target = map(self._range, command.spans)
-            name, found = type(command).__name__.lower(), list[Finding]()
-            recorded = CommandFacts(
-                name, (), merged(reads), merged([target]), True, line, number, None, op
-            )
-        for resource, offset, length in command.spans:
-            if offset + length > (size := resource.byte_length) or min(offset, length) < 0:
-                message = f"{recorded.name} names {length:,} bytes at {offset:,} of a resource of {size:,}"
-                found.append(Finding("out-of-bounds", message, line, offset=offset, length=length))
-        self.findings += [each._replace(command=number) for each in found]
-        if self._runner and all(each.kind == "misaligned" for each in found):
+            facts, findings = self._transfer(command, op), list[Finding]()
+        findings += _ranges_outside_resources(facts, command.spans)
+        self.findings += [finding._replace(command=number) for finding in findings]
+        if self._runner and all(finding.kind == "misaligned" for finding in findings):
             self._runner.submit(command, op, after)
-        self.commands.append(recorded)
-        self.flow_findings += self._accesses.add(recorded, after)
+        self.commands.append(facts)
+        self.flow_findings += self._accesses.add(facts, after)
         return 1 << number
 
     def fault(self, kind: str, message: str, op: Operation) -> None:
         self.findings.append(Finding(kind, message, line_of(op)))
 
-    def check_results(self, results: Sequence[Any], op: Operation) -> None:
+    def check_results(self, results: Sequence[object], function: Function) -> None:
+        ending = function.body.blocks[-1].last_op or function
         for number, result in enumerate(results):
-            if buffer := buffer_of(result):
+            if isinstance(result, View | Buffer) and (buffer := buffer_of(result)):
                 whole = self._range(Span(buffer, 0, result.byte_length))
                 if count := self._accesses.unwritten_bytes(whole):
                     message = f"result {number} is {whole}, of which nothing wrote {count:,} bytes"
-                    self.flow_findings.append(Finding("unwritten-result", message, line_of(op)))
+                    self.flow_findings.append(Finding("unwritten-result", message, line_of(ending)))
 
-    def _dispatch(
-        self, command: Dispatch, op: Operation, number: int
-    ) -> tuple[CommandFacts, list[Finding]]:
-        facts, name = facts_for(self._exports, command, self._device), command.export
-        words = command.words
-        reads, writes, found, is_exact = list[ByteRange](), list[ByteRange](), list[Finding](), True
-        unknown: list[ByteRange] = []
-        for touch in self._footprint(facts, words):
-            subspan, user = touch.subspan, touch.op
-            index = int(facts.layout.flat_index(*subspan.slot))
-            span = command.spans[index]
-            touched = unknown if touch.is_unknown else writes if touch.writes else reads
-            touched.extend(self._range(span, *run) for run in touch.runs)
-            is_exact &= touch.is_exact
-            found += misalignment(subspan, index, span.resource.byte_offset + span.offset)
-            if (subspan.end or 0) > span.length:
-                message = f"{name} has a subspan that ends at byte {subspan.end:,} of a binding of {span.length:,}"
-                found.append(
-                    Finding(
-                        "out-of-bounds",
-                        message,
-                        line_of(op),
-                        None,
-                        index,
-                        subspan.offset,
-                        subspan.byte_length,
-                    )
-                )
-            if not touch.is_inside:
-                message = (
-                    f"{name} has a slice that is not inside its subspan of {subspan.type_name}"
-                )
-                found.append(Finding("out-of-bounds", message, line_of(user), binding=index))
-            if touch.writes and subspan.op.is_read_only_in(facts.layout):
-                message = f"{name} writes to binding {index}, which is read-only"
-                found.append(Finding("read-only-write", message, line_of(user), binding=index))
-        claimed = tuple(map(self._range, command.spans))
-        ranges = merged(reads), merged(writes)
+    def _transfer(self, command: Fill | Copy, op: Operation) -> CommandFacts:
+        *sources, target = map(self._range, command.spans)
         return CommandFacts(
-            name,
-            words,
-            *ranges,
-            is_exact,
+            name="fill" if isinstance(command, Fill) else "copy",
+            constants=(),
+            reads=merged(sources),
+            writes=merged([target]),
+            is_exact=True,
+            line=line_of(op),
+            number=len(self.commands),
+            export=None,
+            op=op,
+        )
+
+    def _dispatch(self, command: Dispatch, op: Operation) -> tuple[CommandFacts, list[Finding]]:
+        export, words = self.selectors.export_for(command, self.backend), command.words
+        # A loop dispatches the same kernels with the same constants again and again.
+        touches = self._footprints.get_or_make((export, words), lambda: [*footprint(export, words)])
+        reads, writes, unknown = list[ByteRange](), list[ByteRange](), list[ByteRange]()
+        findings: list[Finding] = []
+        for touch in touches:
+            binding = int(export.layout.flat_index(*touch.subspan.slot))
+            ranges = unknown if touch.is_unknown else writes if touch.writes else reads
+            ranges += (self._range(command.spans[binding], *run) for run in touch.runs)
+            findings += _faults_of(touch, export, command, binding, op)
+        facts = CommandFacts(
+            name=command.export,
+            constants=words,
+            reads=merged(reads),
+            writes=merged(writes),
+            is_exact=all(touch.is_exact for touch in touches),
+            line=line_of(op),
+            number=len(self.commands),
+            export=export,
+            op=op,
+            workload=tuple(command.workload),
+            bindings=tuple(map(self._range, command.spans)),
+            unknown=merged(unknown),
+        )
+        return facts, findings
+
+
+def _ranges_outside_resources(facts: CommandFacts, spans: Sequence[Span]) -> Iterator[Finding]:
+    for resource, offset, length in spans:
+        if offset + length > (size := resource.byte_length) or min(offset, length) < 0:
+            message = f"{facts.name} names {length:,} bytes at {offset:,} of a resource of {size:,}"
+            yield Finding("out-of-bounds", message, facts.line, offset=offset, length=length)
+
+
+def _faults_of(
+    touch: Touch, export: ExportFacts, command: Dispatch, binding: int, op: Operation
+) -> Iterator[Finding]:
+    subspan, span, name = touch.subspan, command.spans[binding], command.export
+    yield from misalignment(subspan, binding, span.resource.byte_offset + span.offset)
+    if (subspan.end or 0) > span.length:
+        message = f"{name} has a subspan that ends at byte {subspan.end:,} of a binding of {span.length:,}"
+        yield Finding(
+            "out-of-bounds",
+            message,
             line_of(op),
-            number,
-            facts,
-            op,
-            tuple(command.workload),
-            claimed,
-            merged(unknown),
-        ), found
+            binding=binding,
+            offset=subspan.offset,
+            length=subspan.byte_length,
+        )
+    if not touch.is_inside:
+        message = f"{name} has a slice that is not inside its subspan of {subspan.type_name}"
+        yield Finding("out-of-bounds", message, line_of(touch.op), binding=binding)
+    if touch.writes and subspan.op.is_read_only_in(export.layout):
+        message = f"{name} writes to binding {binding}, which is read-only"
+        yield Finding("read-only-write", message, line_of(touch.op), binding=binding)

@@ -1,39 +1,36 @@
-"""The values around one command of a running program."""
+"""The values around one command, from running the program again as far as that command."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import NamedTuple
 
 from xdsl.ir import Operation
 
-from hal_explore.abi.element_type import ElementType
-from hal_explore.abi.encoding import ViewType
 from hal_explore.analysis.kernel.subspans import launch_ranges, placed
-from hal_explore.api.buffer_view import BufferView
-from hal_explore.api.device import Device
+from hal_explore.backends.base import Backend
 from hal_explore.errors import Error
-from hal_explore.execution.call_layout import CallPlan
-from hal_explore.execution.queue import RunningQueue, export_for, facts_for, on_copies
-from hal_explore.host.commands import Command, Dispatch, Span
-from hal_explore.runtime.buffer import Allocator
-
-if TYPE_CHECKING:
-    from hal_explore.api.checked_run import CheckedRun
+from hal_explore.execution.call_layout import CallLayout
+from hal_explore.execution.caller import Caller
+from hal_explore.execution.copies import on_copies
+from hal_explore.execution.dispatches import CheckedDispatch
+from hal_explore.execution.queue import RunningQueue
+from hal_explore.execution.variants import Selectors
+from hal_explore.host.commands import Command, Dispatch
+from hal_explore.runtime.buffer import Allocator, View
+from hal_explore.runtime.views import view_of_bytes
 
 
 class BindingValue(NamedTuple):
-    """A copy of what is at an offset of a binding."""
+    """A tensor at a byte offset of a binding."""
 
     binding: int
     offset: int
-    view: BufferView
+    view: View
 
 
 @dataclass(frozen=True)
-class Snapshot(Exception):
-    """It is raised, since the rest of the program need not run."""
-
+class Snapshot:
     inputs: Sequence[BindingValue]
     overwritten: Sequence[BindingValue]
     """What the outputs held before."""
@@ -41,45 +38,78 @@ class Snapshot(Exception):
     error: Error | None
     device: str
     """The name of the device that it ran on."""
-    inspect: Callable[[], "CheckedRun"] | None
-    """Of a dispatch: gives its checked run, on the bytes that it had."""
+    inspect: Callable[[int | None], CheckedDispatch] | None
+    """Of a dispatch: a checked run on the bytes that it had, of every workgroup or of one."""
 
 
-class SnapshotQueue(RunningQueue):
+def take_snapshot(
+    caller: Caller, given: Sequence[object], backend: Backend, number: int
+) -> Snapshot:
+    try:
+        caller.run_on(_SnapshotQueue(caller.selectors, backend, number), given)
+    except _Taken as taken:
+        return taken.snapshot
+    raise Error(f"on a second run the program ended before command {number}")
+
+
+class _Taken(Exception):
+    """Ends the program, whose other commands need not run."""
+
+    def __init__(self, snapshot: Snapshot) -> None:
+        self.snapshot = snapshot
+
+
+class _SnapshotQueue(RunningQueue):
     runs_checks = False
 
-    def __init__(self, exports: Mapping[str, Any], device: Device, number: int) -> None:
-        super().__init__(exports, device)
-        self._before = number
+    def __init__(self, selectors: Selectors, backend: Backend, number: int) -> None:
+        super().__init__(selectors, backend)
+        self._commands_before = number
 
     def submit(self, command: Command, op: Operation, after: int) -> int:
-        self._before -= 1
-        if self._before >= 0:
+        self._commands_before -= 1
+        if self._commands_before >= 0:
             return super().submit(command, op, after)
-        spans, inspect = command.spans, None
+        inspect = None
         if isinstance(command, Dispatch):
-            facts = facts_for(self._exports, command, self._device)
-            before = on_copies(command, facts.written)
-            inspect = partial(
-                export_for(self._exports, command).inspect_command, before, self._device
-            )
-            plan = CallPlan(facts.layout, placed(facts.subspans, launch_ranges(command.words)))
-            read, written = (
-                [(part.index, part.start, part.type) for part in parts] for parts in plan.parts
-            )
-        else:
-            byte = ElementType.parse("i8")
-            every = [(i, 0, ViewType((each.length,), byte)) for i, each in enumerate(spans)]
-            read, written = every[:-1], every[-1:]
-        inputs, overwritten = ([_held(spans, *each) for each in side] for side in (read, written))
+            written = self.selectors.export_for(command, self.backend).written
+            inspect = partial(self.selectors.inspect, on_copies(command, written), self.backend)
+        read, written = self._values_of(command)
+        inputs, overwritten = _copies(read), _copies(written)
         try:
             super().submit(command, op, after)
-        except Error as error:
-            raise Snapshot(inputs, overwritten, (), error, self._device.name, inspect) from None
-        outputs = [_held(spans, *each) for each in written]
-        raise Snapshot(inputs, overwritten, outputs, None, self._device.name, inspect)
+            outputs, error = _copies(written), None
+        except Error as failure:
+            outputs, error = [], failure
+        raise _Taken(Snapshot(inputs, overwritten, outputs, error, self.backend.name, inspect))
+
+    def _values_of(self, command: Command) -> tuple[list[BindingValue], list[BindingValue]]:
+        """What it reads and what it writes, in the program's own memory."""
+        buffers = [span.buffer for span in command.spans]
+        if not isinstance(command, Dispatch):
+            *read, target = (
+                BindingValue(number, 0, view_of_bytes(buffer))
+                for number, buffer in enumerate(buffers)
+            )
+            return read, [target]
+        export = self.selectors.export_for(command, self.backend)
+        layout = CallLayout(export.layout, placed(export.subspans, launch_ranges(command.words)))
+        read, written = (
+            [
+                BindingValue(
+                    part.index,
+                    part.start,
+                    View(buffers[part.index].subspan(part.start, part.type.byte_length), part.type),
+                )
+                for part in parts
+            ]
+            for parts in layout.parts
+        )
+        return read, written
 
 
-def _held(spans: Sequence[Span], binding: int, offset: int, type: ViewType) -> BindingValue:
-    data = spans[binding].buffer.subspan(offset, type.byte_length).data
-    return BindingValue(binding, offset, BufferView.of(Allocator().clone(data), type))
+def _copies(values: Sequence[BindingValue]) -> list[BindingValue]:
+    return [
+        value._replace(view=View(Allocator().clone(value.view.buffer.data), value.view.type))
+        for value in values
+    ]

@@ -4,7 +4,6 @@ The copies that this takes are commands on the program's queue, so a plan holds 
 """
 
 from collections.abc import Sequence
-from typing import Any
 
 from hal_explore.analysis.program.argument_uses import ArgumentUses
 from hal_explore.dialects.hal.executable import Function
@@ -12,11 +11,12 @@ from hal_explore.dialects.origin import error_at
 from hal_explore.host.commands import Copy, Span
 from hal_explore.host.interpreter import Program, call
 from hal_explore.runtime.buffer import Buffer, View
+from hal_explore.runtime.memory import Memory, overlap
 
 
 def call_by_value(
-    function: Function, uses: ArgumentUses, given: Sequence[Any], program: Program
-) -> list[Any]:
+    function: Function, uses: ArgumentUses, given: Sequence[object], program: Program
+) -> list[object]:
     """Call it, copying only the arguments that it would change and the results that it would share."""
 
     def copy(value: View | Buffer) -> View | Buffer:
@@ -48,7 +48,7 @@ def buffer_of(value: object) -> Buffer | None:
     return value if isinstance(value, Buffer) else None
 
 
-def _needing_copies(function: Function, uses: ArgumentUses, given: Sequence[Any]) -> set[int]:
+def _needing_copies(function: Function, uses: ArgumentUses, given: Sequence[object]) -> set[int]:
     """The inputs that the program changes, and those that lie where it writes an output."""
     needed = {number for number in uses.changed - uses.outputs if buffer_of(given[number])}
     for output in uses.changed & uses.outputs:
@@ -63,10 +63,12 @@ def _needing_copies(function: Function, uses: ArgumentUses, given: Sequence[Any]
     return needed
 
 
-def _overlap(first: Any, second: Any) -> bool:
-    a, b = buffer_of(first), buffer_of(second)
-    if a is None or b is None:
+def _overlap(first: object, second: object) -> bool:
+    if not (isinstance(first, View | Buffer) and isinstance(second, View | Buffer)):
         return False
-    return max(a.address, b.address) < min(
-        a.address + first.byte_length, b.address + second.byte_length
-    )
+    return overlap(_bytes_of(first), _bytes_of(second))
+
+
+def _bytes_of(value: View | Buffer) -> Memory:
+    buffer = value.buffer if isinstance(value, View) else value
+    return buffer.memory[: value.byte_length]

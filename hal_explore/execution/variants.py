@@ -1,25 +1,43 @@
 """Picks the variant and the export that a call runs, by their conditions."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from contextlib import suppress
 from functools import cached_property
-from typing import Any
+from typing import Protocol
 
 from xdsl.ir import Operation
 
+from hal_explore.abi.device_info import DeviceInfo
 from hal_explore.analysis.kernel.outline import ExportFacts
 from hal_explore.analysis.kernel.subspans import launch_ranges
 from hal_explore.analysis.kernel.workgroups import workload_of
 from hal_explore.analysis.program.fit import Code, chosen_of, judge
-from hal_explore.api.device import Device
-from hal_explore.api.profile import Profile
+from hal_explore.backends.base import Backend
 from hal_explore.dialects.hal.executable import ExportOp, VariantOp
 from hal_explore.dialects.origin import error_at
 from hal_explore.dialects.spirv.environment import spirv_modules
 from hal_explore.errors import Error, counted
-from hal_explore.execution.launch_options import Counts, workload_values
-from hal_explore.execution.launcher import Launcher
+from hal_explore.execution.dispatches import (
+    CheckedDispatch,
+    Launcher,
+    PreparedDispatch,
+    WholeBindings,
+)
+from hal_explore.execution.finished import FinishedLauncher
+from hal_explore.execution.launch_options import LaunchOptions, launch_options
+from hal_explore.execution.launcher import SourceLauncher
+from hal_explore.execution.names import NamedExport, Names
+from hal_explore.host.commands import Dispatch
 from hal_explore.host.interpreter import holds
+
+
+class Target(Protocol):
+    """A back end or a profile."""
+
+    @property
+    def name(self) -> str: ...
+    @property
+    def device_info(self) -> DeviceInfo: ...
 
 
 def _export_named(holder: Operation | None, name: str) -> ExportOp | None:
@@ -28,38 +46,35 @@ def _export_named(holder: Operation | None, name: str) -> ExportOp | None:
 
 
 class Selector:
-    def __init__(self, export: ExportFacts, in_any_variant: bool) -> None:
-        self._export, self._in_any_variant = export, in_any_variant
-        self._variants: dict[Device | Profile, ExportOp] = {}
-        self._facts = {export.op: export}
-        self._launchers: dict[ExportOp, Any] = {}
+    """Finds what a call of one export runs on verdict device: it, its twin in another variant, or a fallback."""
 
-    def _facts_of(self, op: ExportOp) -> ExportFacts:
-        return self._facts.get(op) or self._facts.setdefault(op, ExportFacts(op))
+    def __init__(self, named: NamedExport) -> None:
+        self._export, self._in_any_variant = named
+        self._variants: dict[Hashable, ExportOp] = {}
+        self._facts = {self._export.op: self._export}
+        self._launchers: dict[ExportOp, Launcher] = {}
 
-    def launcher_of(self, op: ExportOp) -> Any:
-        if op not in self._launchers:
-            facts = self._facts_of(op)
-            if spirv_modules(op.parent_op()) and not facts.function:
-                from hal_explore.execution.finished import FinishedLauncher
+    def prepare(self, options: LaunchOptions, backend: Backend) -> PreparedDispatch:
+        op = _past_fallbacks(self._twin(backend), backend, options)
+        return self.launcher_of(op).prepare(options)
 
-                self._launchers[op] = FinishedLauncher(facts)
-            else:
-                self._launchers[op] = Launcher(facts)
-        return self._launchers[op]
-
-    def launcher(self, device: Device, words: Sequence[int], workload: Counts | None) -> Any:
-        return self.launcher_of(_past_fallbacks(self._twin(device), device, words, workload))
-
-    def likeliest(
-        self, device: Device | Profile, words: Sequence[int] | None, workload: Counts | None
-    ) -> ExportFacts:
+    def likeliest(self, target: Target, options: LaunchOptions | None) -> ExportFacts:
         """The export that a call runs or, if it would be refused, the nearest that is known."""
         op = self._export.op
         with suppress(Error):
-            op = self._twin(device) if len(self._twins) > 1 else op
-            op = _past_fallbacks(op, device, words, workload)
+            op = self._twin(target) if len(self._twins) > 1 else op
+            op = _past_fallbacks(op, target, options)
         return self._facts_of(op)
+
+    def launcher_of(self, op: ExportOp) -> Launcher:
+        if op not in self._launchers:
+            facts = self._facts_of(op)
+            is_finished = spirv_modules(op.parent_op()) and not facts.function
+            self._launchers[op] = FinishedLauncher(facts) if is_finished else SourceLauncher(facts)
+        return self._launchers[op]
+
+    def _facts_of(self, op: ExportOp) -> ExportFacts:
+        return self._facts.get(op) or self._facts.setdefault(op, ExportFacts(op))
 
     @cached_property
     def _twins(self) -> dict[Operation, ExportOp]:
@@ -72,33 +87,81 @@ class Selector:
             if isinstance(op, VariantOp) and (twin := _export_named(op, self._export.name))
         }
 
-    def _twin(self, device: Device | Profile) -> ExportOp:
+    def _twin(self, device: Target) -> ExportOp:
         if device not in self._variants:
             self._variants[device] = self._pick_variant(device)
         return self._variants[device]
 
-    def _pick_variant(self, device: Device | Profile) -> ExportOp:
+    def _pick_variant(self, device: Target) -> ExportOp:
         own, has_no_choice = self._export.op, len(self._twins) == 1
         verdicts = [judge(op, device.device_info, quickly=has_no_choice) for op in self._twins]
         if all(verdict.code is Code.OTHER for verdict in verdicts):
             return own  # Its launcher says where the code is past running.
-        own_can_run = any(each.op is own.parent_op() and each.can_run for each in verdicts)
+        own_can_run = any(verdict.op is own.parent_op() and verdict.can_run for verdict in verdicts)
         if own_can_run and not self._in_any_variant:
             return own
         if chosen := chosen_of(verdicts):
             return self._twins[chosen.op]
         cause = f"no variant of @{self._export.name} can run on {device.name}"
-        reasons = (f"@{each.variant}: {'; '.join(each.reasons)}" for each in verdicts)
+        reasons = (f"@{verdict.variant}: {'; '.join(verdict.reasons)}" for verdict in verdicts)
         hint = "module.fit(device) shows what each variant requires"
         raise error_at(own, "\n  ".join((cause, *reasons)), hint)
 
 
-def _past_fallbacks(
-    op: ExportOp, device: Device | Profile, words: Sequence[int] | None, workload: Counts | None
-) -> ExportOp:
+class Selectors:
+    """The selector of each of a module's exports, which keeps that export's kernels."""
+
+    def __init__(self, names: Names[NamedExport]) -> None:
+        self._names = names
+        self._selectors: dict[tuple[ExportOp, bool], Selector] = {}
+
+    @property
+    def exports(self) -> list[ExportFacts]:
+        return [named.facts for named in self._names.values()]
+
+    def of(self, named: NamedExport) -> Selector:
+        key = named.facts.op, named.in_any_variant
+        return self._selectors.get(key) or self._selectors.setdefault(key, Selector(named))
+
+    def export_for(self, command: Dispatch, backend: Backend) -> ExportFacts:
+        """What a host program's dispatch runs on a back end."""
+        return self.of(self._named(command)).likeliest(backend, _options_of(command))
+
+    def prepare(
+        self, command: Dispatch, backend: Backend
+    ) -> tuple[PreparedDispatch, WholeBindings]:
+        named = self._named(command)
+        options = launch_options(named.facts, command.constants, command.workload)
+        return self.of(named).prepare(options, backend), _bindings_of(command, named.facts)
+
+    def inspect(self, command: Dispatch, backend: Backend, only: int | None) -> CheckedDispatch:
+        """A checked run, on copies of its bytes, of what a dispatch runs on a back end."""
+        export = self.export_for(command, backend)
+        launcher = self.of(self._named(command)).launcher_of(export.op)
+        dispatch = launcher.prepare(_options_of(command))
+        return dispatch.inspect_copies(_bindings_of(command, export), only)
+
+    def _named(self, command: Dispatch) -> NamedExport:
+        named = self._names[f"{command.executable}::{command.export}"]
+        if (wanted := len(named.facts.layout.bindings)) != len(command.spans):
+            raise Error(
+                f"@{named.facts.name} has {wanted} bindings, but the dispatch gives {len(command.spans)}"
+            )
+        return named
+
+
+def _options_of(command: Dispatch) -> LaunchOptions:
+    return LaunchOptions(command.words, tuple(command.workload))
+
+
+def _bindings_of(command: Dispatch, export: ExportFacts) -> WholeBindings:
+    return dict[object, object](command.buffers(export.layout).items())
+
+
+def _past_fallbacks(op: ExportOp, device: Target, options: LaunchOptions | None) -> ExportOp:
     tried = set[ExportOp]()
     while op.condition.blocks and not holds(
-        op.condition, device.device_info, _workload(op, words, workload)
+        op.condition, device.device_info, _workload(op, options)
     ):
         tried.add(op)
         name = op.condition_fallback
@@ -116,15 +179,16 @@ def _past_fallbacks(
     return op
 
 
-def _workload(op: ExportOp, words: Sequence[int] | None, given: Counts | None) -> Sequence[int]:
+def _workload(op: ExportOp, options: LaunchOptions | None) -> Sequence[int]:
     wanted = len(op.condition.blocks[0].args) - 1
-    if (values := workload_values(given)) is not None:
-        known = dict(enumerate(values))
+    if options and options.workload is not None:
+        known = dict(enumerate(options.workload))
     else:
+        words = options.words if options else None
         known = workload_of(op.function, launch_ranges(words)) if op.function else {}
     if wanted < 0 or not known.keys() >= set(range(wanted)):
         hint = f"pass workload= with {counted(wanted, 'value')}"
         raise error_at(
             op, "the condition takes the device and a workload that the constants do not give", hint
         )
-    return [known[each] for each in range(wanted)]
+    return [known[ordinal] for ordinal in range(wanted)]

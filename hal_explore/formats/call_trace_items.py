@@ -5,21 +5,20 @@ import binascii
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import yaml
 from xdsl.ir import Attribute
+from yaml import Node
 
 from hal_explore.abi.element_type import ElementType
 from hal_explore.abi.encoding import Encoding, ViewType
-from hal_explore.abi.view_text import ViewText, parse_view_type
-from hal_explore.api.buffer_view import BufferView
+from hal_explore.abi.view_text import ViewText, format_view, parse_view_type
 from hal_explore.errors import Error, Place
 from hal_explore.paths import as_path
-from hal_explore.runtime.buffer import Allocator, Buffer
+from hal_explore.runtime.buffer import Allocator, Buffer, View
+from hal_explore.runtime.views import view_of_bytes, view_of_file, view_of_text
 
-Node = Any
 _BINARY = "tag:yaml.org,2002:binary"
 _KINDS = ("hal.buffer_view", "hal.buffer", "value", "null")
 _MOST_AS_TEXT = 64
@@ -29,22 +28,22 @@ class Reader:
     def __init__(self, path: Path, text: str) -> None:
         self._path, self._text = path, text
 
-    def _place(self, mark: Any) -> Place:
+    def _place(self, mark: yaml.Mark) -> Place:
         lines = self._text.split("\n")
-        line: int = min(int(mark.line), len(lines) - 1)
+        line = min(mark.line, len(lines) - 1)
         return Place(str(self._path), line + 1, mark.column + 1, lines[line].rstrip())
 
     def documents(self) -> Iterator[Node]:
         try:
-            nodes: list[Node] = [*yaml.compose_all(self._text, yaml.CSafeLoader)]  # pyright: ignore
+            nodes: list[Node] = [*yaml.compose_all(self._text, yaml.CSafeLoader)]  # pyright: ignore[reportUnknownMemberType]
         except yaml.MarkedYAMLError as error:
-            place, hint = self._place(error.problem_mark), None
+            place, hint = self._place(error.problem_mark or yaml.Mark("", 0, 0, 0, None, 0)), None
             if place.text.lstrip(" ").startswith("\t") or "\N{NO-BREAK SPACE}" in self._text:
                 hint = "put plain spaces in place of its tabs or no-break spaces"
             raise Error(f"this is not YAML: {error.problem}", place, hint) from None
         except yaml.YAMLError as error:
             raise Error(f"{self._path} is not YAML: {error}") from None
-        if not (events := [each for each in nodes if each.value]):
+        if not (events := [node for node in nodes if node.value]):
             raise Error(f"{self._path} has no events")
         return iter(events)
 
@@ -62,7 +61,7 @@ class Reader:
                 f"{error.message} (from line {place.line} of {place.file})", error.place, error.hint
             ) from None
 
-    def optional(self, node: Node, key: str) -> Node:
+    def optional(self, node: Node, key: str) -> Node | None:
         if not isinstance(node, yaml.MappingNode):
             raise Error(f"expected a mapping with '{key}:'", self._place(node.start_mark))
         found = [value for name, value in node.value if name.value == key]
@@ -101,7 +100,7 @@ class Reader:
             or self.text(self.field(node, "type")) == "value"
         )
 
-    def item(self, node: Node) -> Any:
+    def item(self, node: Node) -> View | Buffer | None:
         """A view, a buffer or None. A scalar is a view of rank 0."""
         with self.blaming(node):
             is_inline = isinstance(node, yaml.ScalarNode)
@@ -120,25 +119,25 @@ class Reader:
             view = self._inline(node.value) if is_inline else self._view(node)
             return view.buffer if kind == "hal.buffer" else view
 
-    def _scalar(self, node: Node) -> BufferView:
+    def _scalar(self, node: Node) -> View:
         typed = [(self.text(key), value) for key, value in node.value if key.value != "type"]
         if len(typed) != 1:
             raise Error(
                 "a value has one type and number", hint="write it like {type: value, i32: 7}"
             )
-        return BufferView.parse(f"{typed[0][0]}={self.text(typed[0][1])}")
+        return view_of_text(f"{typed[0][0]}={self.text(typed[0][1])}")
 
-    def _inline(self, text: str) -> BufferView:
+    def _inline(self, text: str) -> View:
         parts = ViewText.split(text)
         if parts.path is None:
-            return BufferView.parse(text)
-        return BufferView.load(self.beside(parts.path), parts.type and str(parts.type))
+            return view_of_text(text)
+        return view_of_file(self.beside(parts.path), parts.type)
 
-    def _view(self, node: Node) -> BufferView:
+    def _view(self, node: Node) -> View:
         if self.optional(node, "contents_generator"):
             raise Error("cannot read 'contents_generator'", hint="give 'contents'")
         shape, encoding, contents = (
-            self.optional(node, k) for k in ("shape", "encoding_type", "contents")
+            self.optional(node, key) for key in ("shape", "encoding_type", "contents")
         )
         name = self.text(self.field(node, "element_type"))
         element = (
@@ -155,17 +154,17 @@ class Reader:
             sized.shape, element, Encoding.parse(_number(code) if code[:1].isdigit() else code)
         )
         if contents is None or contents.tag != _BINARY:
-            dense = BufferView.parse(f"{ViewType(type.shape, element)}={self._words(contents)}")
-            return BufferView.of(dense.buffer, type)
+            dense = view_of_text(f"{ViewType(type.shape, element)}={self._words(contents)}")
+            return View(dense.buffer, type)
         try:
             data = base64.b64decode("".join(self.text(contents).split()), validate=True)
         except (binascii.Error, ValueError):
             raise Error("the contents are not base64") from None
         if type.is_dense and len(data) != type.byte_length:
             raise Error(f"{type} is {type.byte_length:,} bytes, but the contents are {len(data):,}")
-        return BufferView.of(Allocator().clone(data), type)
+        return View(Allocator().clone(data), type)
 
-    def _words(self, contents: Node) -> str:
+    def _words(self, contents: Node | None) -> str:
         """Text in brackets is a list to YAML."""
         if isinstance(contents, yaml.SequenceNode):
             return self._text[contents.start_mark.index : contents.end_mark.index].replace(
@@ -181,22 +180,24 @@ def _number(text: str) -> int:
         raise Error(f"expected a number, not '{text[:40]}'") from None
 
 
-def item_of(value: Any, type: Attribute) -> dict[str, Any] | None:
+def item_of(value: object, type: Attribute) -> dict[str, object] | None:
     """None for what a call may leave out."""
     if isinstance(value, int | float | np.generic):
         return {"type": "value", str(type): f"{int(value) if isinstance(value, bool) else value!s}"}
     if isinstance(value, Buffer):
         return {
-            **(item_of(BufferView.from_buffer(value, value.byte_length, "i8"), type) or {}),
+            **(item_of(view_of_bytes(value), type) or {}),
             "type": "hal.buffer",
         }
-    if not isinstance(value, BufferView):
+    if not isinstance(value, View):
         return None
     is_short = value.type.is_dense and value.type.count <= _MOST_AS_TEXT
     return {
         "type": "hal.buffer_view",
-        "shape": list(value.shape),
-        "element_type": value.element_type.code,
-        "encoding_type": value.encoding.value,
-        "contents": str(value).partition("=")[2] if is_short else bytes(value),
+        "shape": list(value.type.shape),
+        "element_type": value.type.element_type.code,
+        "encoding_type": value.type.encoding.value,
+        "contents": format_view(value.type, value.buffer.read()).partition("=")[2]
+        if is_short
+        else bytes(value),
     }

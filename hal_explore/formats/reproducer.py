@@ -12,7 +12,6 @@ from hal_explore.abi.element_type import ElementType, Kind
 from hal_explore.abi.encoding import ViewType, shaped_name
 from hal_explore.analysis.kernel.outline import ExportFacts
 from hal_explore.analysis.program.commands import ByteRange, CommandFacts
-from hal_explore.api.buffer_view import BufferView
 from hal_explore.dialects.forms import form_of, has_form, text_of
 from hal_explore.dialects.semantics import signed
 from hal_explore.errors import Error
@@ -20,6 +19,8 @@ from hal_explore.execution.snapshots import BindingValue, Snapshot
 from hal_explore.paths import Writer, text_writer, write_files
 from hal_explore.reader.printer import print_ir
 from hal_explore.runtime import files
+from hal_explore.runtime.buffer import View
+from hal_explore.runtime.views import view_of_bytes
 
 _HEADER = """// {name} on its own. In this folder:
 //   hal-explore run --module=dispatch.mlir --device={device} {flags}
@@ -37,16 +38,16 @@ def save_reproducer(
     export: ExportFacts, command: CommandFacts, snapshot: Snapshot, folder: Path
 ) -> Path:
     kept = [each for each in snapshot.overwritten if not _is_all_written(command, each)]
-    inputs = [_as_input(held) for held in (*kept, *snapshot.inputs)]
-    main = _main(command, inputs, [_as_result(held) for held in snapshot.overwritten])
+    inputs = [_as_input(value) for value in (*kept, *snapshot.inputs)]
+    main = _main(command, inputs, [_as_result(value) for value in snapshot.overwritten])
     writers: dict[Path, Writer] = {}
     flags: list[str] = []
     for flag, stem, values in (
         ("--input", "input", inputs),
-        ("--expected_output", "expected", [_as_result(held) for held in snapshot.outputs]),
+        ("--expected_output", "expected", [_as_result(value) for value in snapshot.outputs]),
     ):
         for number, (_, _, view) in enumerate(values):
-            is_npy = _fits_npy(view.element_type)
+            is_npy = _fits_npy(view.type.element_type)
             file = folder / f"{stem}{number}.{'npy' if is_npy else 'bin'}"
             writers[file] = files.writer(file, view.type, view.buffer.read())
             flags.append(f"{flag}=@{file.name}" if is_npy else f"{flag}={view.type}=@{file.name}")
@@ -56,7 +57,7 @@ def save_reproducer(
         driver=_driver(export.target),
         flags=" ".join(flags),
     )
-    if any(_has_nan_as_bytes(held) for held in snapshot.outputs):
+    if any(_has_nan_as_bytes(value) for value in snapshot.outputs):
         header += _NAN_NOTE
     path = folder / "dispatch.mlir"
     try:
@@ -73,13 +74,13 @@ def _driver(target: str) -> str:
     return _DRIVERS.get(target) or first_word or "local-task"
 
 
-def _place(command: CommandFacts, held: BindingValue) -> ByteRange:
-    buffer, start, _ = command.bindings[held.binding]
-    return ByteRange(buffer, start + held.offset, held.view.byte_length)
+def _place(command: CommandFacts, value: BindingValue) -> ByteRange:
+    buffer, start, _ = command.bindings[value.binding]
+    return ByteRange(buffer, start + value.offset, value.view.byte_length)
 
 
-def _is_all_written(command: CommandFacts, held: BindingValue) -> bool:
-    own = _place(command, held)
+def _is_all_written(command: CommandFacts, value: BindingValue) -> bool:
+    own = _place(command, value)
     return command.is_exact and any(
         each.buffer == own.buffer and each.offset <= own.offset and each.end >= own.end
         for each in command.writes
@@ -90,30 +91,32 @@ def _fits_npy(element: ElementType) -> bool:
     return element.dtype.isbuiltin == 1 and not element.is_packed
 
 
-def _as_input(held: BindingValue) -> BindingValue:
+def _as_input(value: BindingValue) -> BindingValue:
     """As bytes, if `.npy` has no name for the type."""
-    view = held.view
-    if _fits_npy(view.element_type):
-        return held
-    return held._replace(view=BufferView.from_buffer(view.buffer, view.byte_length, "i8"))
+    view = value.view
+    if _fits_npy(view.type.element_type):
+        return value
+    return value._replace(view=view_of_bytes(view.buffer, view.byte_length))
 
 
-def _as_result(held: BindingValue) -> BindingValue:
+def _as_result(value: BindingValue) -> BindingValue:
     """In a type that IREE compares as floats, if there is one. In bytes, two NaNs may differ."""
-    view, element = held.view, held.view.element_type
+    view, element = value.view, value.view.type.element_type
     if element.kind == Kind.BRAIN_FLOAT:
-        return held
+        return value
     if element.kind == Kind.COMPLEX:
-        parts = BufferView.from_buffer(view.buffer, (*view.shape, 2), f"f{element.bits // 2}")
-        return held._replace(view=parts)
-    return _as_input(held)
+        part = ElementType.parse(f"f{element.bits // 2}")
+        parts = View(view.buffer, ViewType((*view.type.shape, 2), part))
+        return value._replace(view=parts)
+    return _as_input(value)
 
 
-def _has_nan_as_bytes(held: BindingValue) -> bool:
+def _has_nan_as_bytes(value: BindingValue) -> bool:
     is_as_bytes = (
-        held.view.element_type.is_float and not _as_result(held).view.element_type.is_float
+        value.view.type.element_type.is_float
+        and not _as_result(value).view.type.element_type.is_float
     )
-    return is_as_bytes and bool(np.isnan(np.asarray(held.view)).any())
+    return is_as_bytes and bool(np.isnan(np.asarray(value.view)).any())
 
 
 def _module(export: ExportFacts, main: str) -> str:

@@ -10,10 +10,9 @@ from typing import IO, NamedTuple
 
 from hal_explore.abi.encoding import ViewType
 from hal_explore.abi.view_text import parse_view_type
-from hal_explore.api.buffer_view import BufferView
 from hal_explore.paths import Writer, as_path, write_files
 from hal_explore.runtime import files
-from hal_explore.runtime.buffer import Allocator
+from hal_explore.runtime.buffer import Allocator, View
 
 _FROM_START, _NEXT, _ALL_THE_REST = "@", "+", "*"
 
@@ -24,16 +23,16 @@ class _Reference(NamedTuple):
     header: str | None
 
 
-def read_values(texts: Sequence[str]) -> list[str | BufferView]:
+def read_values(texts: Sequence[str]) -> list[str | View]:
     """The views that come from files of several, and the other texts as they are."""
     references = [_reference(text) for text in texts]
     positions = {found.path: 0 for found in references if found and found.mode != _FROM_START}
-    values: list[str | BufferView] = []
+    values: list[str | View] = []
 
     def read_next(path: Path, type: ViewType | None) -> None:
         stored = files.read_at(path, type, positions[path])
         positions[path] = stored.end
-        values.append(BufferView.of(Allocator().wrap(stored.data), stored.type))
+        values.append(View(Allocator().wrap(stored.data), stored.type))
 
     for text, reference in zip(texts, references, strict=True):
         if reference is None or reference.path not in positions:
@@ -68,7 +67,7 @@ def _starts_with_number(text: str) -> bool:
     return bool(re.match(r"[\d.]*\d|(inf|nan)\b(?!\.)", text, re.IGNORECASE))
 
 
-def save_values(outputs: Sequence[tuple[str, BufferView]]) -> None:
+def save_values(outputs: Sequence[tuple[str, View]]) -> None:
     """Each place is `@FILE`, which starts the file anew, or `+FILE`, which adds to it."""
     parts: dict[Path, list[Writer]] = {}
     for place, view in outputs:

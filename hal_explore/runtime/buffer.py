@@ -2,26 +2,28 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import TypeVar
 
 import numpy as np
+from numpy.typing import DTypeLike, NDArray
 
 from hal_explore.abi.encoding import ViewType, integers
 from hal_explore.abi.memory import BufferUsage, MemoryAccess, MemoryType, flag_names
-from hal_explore.abi.packing import Bytes, is_array
+from hal_explore.abi.packing import Bytes, is_array, unpack
 from hal_explore.errors import Error, counted
 from hal_explore.limits import require_memory
-from hal_explore.runtime.memory import Resident, address_of, on_host, zeroed
+from hal_explore.runtime.memory import Located, Memory, Resident, address_of, on_host, zeroed
 
 HOST_MEMORY = MemoryType.HOST_LOCAL | MemoryType.DEVICE_VISIBLE
 ANY_USAGE = BufferUsage.TRANSFER | BufferUsage.DISPATCH_STORAGE | BufferUsage.MAPPING
+_Flags = TypeVar("_Flags", MemoryType, BufferUsage, MemoryAccess)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Buffer:
     """A range of bytes in an allocation, with rules for its use. An `Allocator` makes one."""
 
-    allocation: Bytes | Resident
+    allocation: Memory
     byte_offset: int
     byte_length: int
     memory_type: MemoryType = HOST_MEMORY
@@ -29,27 +31,21 @@ class Buffer:
     access: MemoryAccess = MemoryAccess.ALL
 
     @property
-    def memory(self) -> Bytes | Resident:
+    def memory(self) -> Memory:
         """The bytes as a device sees them, whatever the rules say."""
         return self.allocation[self.byte_offset : self.byte_offset + self.byte_length]
 
     @cached_property
-    def address(self) -> int:
-        """Of its first byte."""
-        return address_of(self.allocation) + self.byte_offset
-
-    def moved_to(self, allocation: Bytes | Resident) -> "Buffer":
-        """The same range and rules in another allocation. This one's address must not have been asked for."""
-        moved = object.__new__(Buffer)
-        moved.__dict__.update(self.__dict__, allocation=allocation)
-        return moved
+    def located(self) -> Located:
+        """`memory`, and the address of its first byte."""
+        return self.memory, address_of(self.allocation) + self.byte_offset
 
     @property
     def data(self) -> Bytes:
         """`memory`, copied to the host if it is on a device."""
         return on_host(self.memory)
 
-    def write(self, data: Any) -> None:
+    def write(self, data: object) -> None:
         """Replace all the bytes with those of an array or bytes-like object, whatever the rules say."""
         data = Allocator().wrap_or_clone(data).data
         if data.size != self.byte_length:
@@ -114,34 +110,65 @@ class Buffer:
         return data
 
     def __repr__(self) -> str:
-        where = f" at offset {self.byte_offset:,}" * bool(self.byte_offset)
+        where = f" at offset {self.byte_offset:,}" if self.byte_offset else ""
         rules = ", ".join(map(flag_names, (self.memory_type, self.usage, self.access)))
         return f"Buffer({self.byte_length:,} bytes{where}; {rules})"
 
 
-@dataclass(frozen=True)
+def moved(buffer: Buffer, allocation: Memory) -> Buffer:
+    """The same range and rules in another allocation. The buffer's address must not have been asked for."""
+    copy = object.__new__(Buffer)  # This is on the path of every call, and `replace` is slow.
+    copy.__dict__.update(buffer.__dict__, allocation=allocation)
+    return copy
+
+
 class View:
-    """A buffer that is large enough for a type."""
+    """A buffer that is large enough for a type. Users hold the subclass `BufferView`."""
 
     buffer: Buffer
     type: ViewType
 
-    def __post_init__(self) -> None:
-        if self.type.is_dense and self.type.byte_length > self.buffer.byte_length:
-            needed = counted(self.type.byte_length, "byte")
-            raise Error(
-                f"{self.type} needs {needed}, but its buffer has {self.buffer.byte_length:,}"
-            )
+    def __init__(self, buffer: Buffer, type: ViewType) -> None:
+        if type.is_dense and type.byte_length > buffer.byte_length:
+            needed = counted(type.byte_length, "byte")
+            raise Error(f"{type} needs {needed}, but its buffer has {buffer.byte_length:,}")
+        self.buffer, self.type = buffer, type
 
     @property
     def byte_length(self) -> int:
+        """The bytes of the elements. An opaque encoding has no computed size, so it has all its buffer's."""
         return self.type.byte_length if self.type.is_dense else self.buffer.byte_length
 
+    def __array__(
+        self, dtype: DTypeLike | None = None, copy: bool | None = None
+    ) -> NDArray[np.generic]:
+        element = self.type.element_type
+        if copy is False and not self.buffer.memory_type & MemoryType.HOST_VISIBLE:
+            raise ValueError("the host cannot see this view's memory, so this needs a copy")
+        if element.is_packed:
+            if copy is False:
+                raise ValueError(f"NumPy gives each {element} a whole byte, so this needs a copy")
+            require_memory(2 * self.type.count, "unpacking this view")
+        return np.array(unpack(self.buffer.read(), self.type), dtype, copy=copy)
 
-def _bytes_of(data: Any) -> Bytes | None:
+    def __bytes__(self) -> bytes:
+        return self.buffer.read()[: self.byte_length].tobytes()
+
+
+_View = TypeVar("_View", bound=View)
+
+
+def unchecked_view(kind: type[_View], buffer: Buffer, type: ViewType) -> _View:
+    """A view of a buffer that is known to be large enough."""
+    view = object.__new__(kind)
+    view.buffer, view.type = buffer, type
+    return view
+
+
+def _bytes_of(data: object) -> Bytes | None:
     """The memory of an array or bytes-like object, if it is all in one piece."""
     try:
-        array = np.asarray(data if is_array(data) else memoryview(data))
+        array = np.asarray(data if is_array(data) else memoryview(data))  # pyright: ignore[reportArgumentType]
     except TypeError:
         raise Error(f"expected an array or bytes, not {type(data).__name__}") from None
     if array.dtype.hasobject:
@@ -149,7 +176,7 @@ def _bytes_of(data: Any) -> Bytes | None:
     return array.reshape(-1).view(np.uint8) if array.flags.c_contiguous else None
 
 
-def _flags(kind: Any, given: Any) -> Any:
+def _flags(kind: type[_Flags], given: object) -> _Flags:
     if not isinstance(given, int):
         raise Error(f"expected flags of hx.{kind.__name__}, not {given!r:.40}")
     return kind(given)
@@ -171,7 +198,7 @@ class Allocator:
         )
 
     def clone(
-        self, data: Any, memory_type: MemoryType = HOST_MEMORY, usage: BufferUsage = ANY_USAGE
+        self, data: object, memory_type: MemoryType = HOST_MEMORY, usage: BufferUsage = ANY_USAGE
     ) -> Buffer:
         """A new buffer with a copy of `data`."""
         if (shared := _bytes_of(data)) is None:
@@ -183,7 +210,7 @@ class Allocator:
 
     def wrap(
         self,
-        data: Any,
+        data: object,
         memory_type: MemoryType = HOST_MEMORY,
         usage: BufferUsage = ANY_USAGE,
         access: MemoryAccess | None = None,
@@ -205,7 +232,7 @@ class Allocator:
 
     def wrap_or_clone(
         self,
-        data: Any,
+        data: object,
         memory_type: MemoryType = HOST_MEMORY,
         usage: BufferUsage = ANY_USAGE,
         access: MemoryAccess | None = None,

@@ -1,29 +1,35 @@
 """The bindings of a launch, and bringing them to the device that runs it."""
 
-from collections.abc import Collection, Generator, Sequence
+from collections.abc import Callable, Collection, Generator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
 from hal_explore.abi.layout import Slot
 from hal_explore.abi.packing import Bytes
-from hal_explore.runtime.memory import Resident, address_of, is_on, on_host, zeroed
+from hal_explore.runtime.memory import ALIGNMENT, Memory, Resident, address_of, on_host, zeroed
 from hal_explore.runtime.steps import Place
 
 Triple = tuple[int, int, int]
 
 
+def slot_name(slot: Slot) -> str:
+    return f"set {slot[0]}, binding {slot[1]}"
+
+
 class Bound(NamedTuple):
     """A binding's bytes from `start` on. The kernel touches none before that."""
 
-    data: Bytes | Resident
+    data: Memory
     start: int = 0
     is_blank: bool = False
     """Whether what it holds does not matter, so that it need not be copied to a device."""
 
 
-def places_of(bound: Sequence[Bound]) -> list[Place]:
+def places_of(bound: Sequence[Bound]) -> tuple[Place, ...]:
     """With each binding a base of its own."""
-    return [Place(number, 0, data.size, start) for number, (data, start, _) in enumerate(bound)]
+    return tuple(
+        Place(number, 0, data.size, start) for number, (data, start, _) in enumerate(bound)
+    )
 
 
 def overlapping_groups(bound: Sequence[Bound]) -> list[list[int]]:
@@ -73,23 +79,24 @@ class Usage(NamedTuple):
 
 
 @contextmanager
-def brought_to(
-    device: object, bound: Sequence[Bound], written: Collection[int]
+def brought_within_reach(
+    bound: Sequence[Bound], written: Collection[int], is_reached: Callable[[Memory], bool]
 ) -> Generator[Sequence[Bound]]:
     """Bindings in another device's memory are copied to the host, and back if they are written."""
     away = {
-        i: data
-        for i, (data, *_) in enumerate(bound)
-        if isinstance(data, Resident) and not is_on(data, device)
+        number: data
+        for number, (data, *_) in enumerate(bound)
+        if isinstance(data, Resident) and not is_reached(data)
     }
     copies, brought = dict[int, Bytes](), list(bound)
-    for owner in {each.owner for each in away.values()}:
-        own = {i: each for i, each in away.items() if each.owner is owner}
-        start = min(each.offset for each in own.values())
-        whole = owner.read(start, max(each.offset + each.size for each in own.values()) - start)
-        for i, each in own.items():
-            copies[i] = whole[each.offset - start :][: each.size]
-            brought[i] = bound[i]._replace(data=copies[i])
+    for owner in {data.owner for data in away.values()}:
+        own = {number: data for number, data in away.items() if data.owner is owner}
+        start = min(data.offset for data in own.values())
+        start -= start % ALIGNMENT  # A kernel may have been picked for the alignment.
+        whole = owner.read(start, max(data.offset + data.size for data in own.values()) - start)
+        for number, data in own.items():
+            copies[number] = whole[data.offset - start :][: data.size]
+            brought[number] = bound[number]._replace(data=copies[number])
     yield brought
-    for i in away.keys() & written:
-        away[i].upload(copies[i])
+    for number in away.keys() & written:
+        away[number].upload(copies[number])

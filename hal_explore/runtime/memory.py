@@ -2,9 +2,10 @@
 
 import ctypes
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Protocol
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hal_explore.abi.packing import Bytes
 from hal_explore.errors import Error
@@ -32,7 +33,7 @@ class DeviceAllocation(Protocol):
     """A number that no other allocation's bytes come near, on the host or on any device."""
 
     @property
-    def device(self) -> Any: ...
+    def device(self) -> object: ...
     def read(self, offset: int, size: int) -> Bytes: ...
     def write(self, offset: int, data: Bytes) -> None: ...
 
@@ -57,17 +58,27 @@ class Resident:
         self.owner.write(self.offset, data)
 
 
-def address_of(data: Bytes | Resident) -> int:
+Memory = Bytes | Resident
+Located = tuple[NDArray[np.generic] | Resident, int]
+"""Memory and its address. A contiguous array of any shape and type stands for its bytes."""
+
+
+def address_of(data: NDArray[np.generic] | Resident) -> int:
     if isinstance(data, Resident):
         return data.owner.address + data.offset
     # NumPy's C interface keeps it just after the object's header. Its Python one takes a microsecond.
     return _word_at(id(data) + _HEADER_BYTES).value
 
 
-def is_on(data: Bytes | Resident, device: object) -> bool:
+def overlap(first: Memory, second: Memory) -> bool:
+    start, other = address_of(first), address_of(second)
+    return max(start, other) < min(start + first.size, other + second.size)
+
+
+def is_on(data: Memory, device: object) -> bool:
     return isinstance(data, Resident) and data.owner.device is device
 
 
-def on_host(data: Bytes | Resident) -> Bytes:
+def on_host(data: Memory) -> Bytes:
     """The bytes themselves or, from a device, a copy."""
     return data.download() if isinstance(data, Resident) else data

@@ -1,11 +1,24 @@
-"""A list of steps that a device prepares once and then runs as a whole, on any memory of the same sizes."""
+"""What a back end runs: a list of steps, prepared once, on any memory of the same sizes.
 
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+A step names no address. It names a `Place` in one of the *bases*, the pieces of memory that each
+run is given.
+"""
+
+from collections.abc import Hashable, Sequence
+from typing import NamedTuple
+
+
+class Base(NamedTuple):
+    """What a back end may assume of a base in the host's memory, if it must copy that to its device."""
+
+    is_blank: bool = False
+    """What it holds does not matter, so it need not be copied there."""
+    must_align: bool = False
+    """The kernels take it to start at a multiple of 16 bytes, wherever it is on the host."""
 
 
 class Place(NamedTuple):
-    """Bytes of one of the *bases* that a run is given. As a binding, they are those from `start` on."""
+    """`size` bytes at an `offset` of a base. As a binding, they are its bytes from `start` on."""
 
     base: int
     offset: int
@@ -13,19 +26,19 @@ class Place(NamedTuple):
     start: int = 0
 
 
-class Run(NamedTuple):
-    launch: Any
-    """The device's own description of a kernel with its constants and workgroups."""
-    bindings: Sequence[Place]
+class LaunchStep(NamedTuple):
+    launch: Hashable
+    """What the back end's `Kernel.plan` gave: a kernel with its constants and workgroups."""
+    bindings: tuple[Place, ...]
 
 
-class Fill(NamedTuple):
+class FillStep(NamedTuple):
     target: Place
     pattern: bytes
     """Of 1, 2, 4 or 8 bytes."""
 
 
-class Copy(NamedTuple):
+class CopyStep(NamedTuple):
     source: Place
     target: Place
 
@@ -35,12 +48,19 @@ class Copy(NamedTuple):
         return source.base == target.base and abs(source.offset - target.offset) < target.size
 
 
-Step = Run | Fill | Copy
+Step = LaunchStep | FillStep | CopyStep
 
 
 class Fault(NamedTuple):
-    """A check in a kernel failed."""
+    """A check in a kernel failed. `values` are those that its message shows."""
 
     step: int
     check: int
     values: Sequence[int]
+
+
+class StepRefused(Exception):
+    """A step asks for more than its device has."""
+
+    def __init__(self, reason: str, step: int) -> None:
+        self.reason, self.step = reason, step

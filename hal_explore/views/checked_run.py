@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from markupsafe import Markup
 
-from hal_explore.analysis.kernel.checked_run import NOBODY, SEVERAL, Run
+from hal_explore.analysis.kernel.checked_run import NOBODY, SEVERAL, AccessFacts
 from hal_explore.analysis.kernel.findings import Finding
 from hal_explore.analysis.kernel.subspans import Subspan
 from hal_explore.analysis.program.meanings import binding_name
@@ -46,7 +46,7 @@ def _look(value: int) -> tuple[str, str]:
     }[value]
 
 
-def _sides(run: Run) -> Iterator[tuple[Subspan, bool]]:
+def _sides(run: AccessFacts) -> Iterator[tuple[Subspan, bool]]:
     for subspan in run.subspans[:_MOST_SUBSPANS]:
         yield from (
             (subspan, writes)
@@ -55,7 +55,7 @@ def _sides(run: Run) -> Iterator[tuple[Subspan, bool]]:
         )
 
 
-def _map(run: Run, subspan: Subspan, writes: bool, findings: Sequence[Finding]) -> Markup:
+def _map(run: AccessFacts, subspan: Subspan, writes: bool, findings: Sequence[Finding]) -> Markup:
     grid = Grid.of([each or 0 for each in subspan.shape])
     places = grid.sampled()
     users = np.where(places < 0, _PAST_THE_END, run.elements(subspan, writes, places))
@@ -83,19 +83,19 @@ def _map(run: Run, subspan: Subspan, writes: bool, findings: Sequence[Finding]) 
     )
 
 
-def _facts(run: Run, findings: Sequence[Finding]) -> list[str]:
+def _facts(run: AccessFacts, findings: Sequence[Finding]) -> list[str]:
     x, y, z = run.count
     grid = f"{x:,} × {y:,} × {z:,} workgroups" if y * z != 1 else counted(x, "workgroup")
     alone = "" if run.only is None else f"workgroup {run.workgroup(run.only)} of "
     return [alone + grid, counted(len(findings), "finding")]
 
 
-def run_text(run: Run, findings: Sequence[Finding]) -> str:
+def run_text(run: AccessFacts, findings: Sequence[Finding]) -> str:
     head = f"Checked run of @{run.export.name}: {', '.join(_facts(run, findings))}"
     return "\n".join((head, *findings_text(findings)))
 
 
-def run_picture(run: Run, findings: Sequence[Finding]) -> Picture:
+def run_picture(run: AccessFacts, findings: Sequence[Finding]) -> Picture:
     more = len(run.subspans) - _MOST_SUBSPANS
     legend = (
         "Each colour and number is a workgroup. Grey * is several, red ! a race, and pale none."

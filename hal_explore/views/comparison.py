@@ -5,31 +5,30 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from markupsafe import Markup
 
-from hal_explore.diagnosis.rounding import MarkedElements
-from hal_explore.views.export import export_picture
+from hal_explore.diagnosis.compare import MarkedElements
 from hal_explore.views.grid import Grid
-from hal_explore.views.html import MONO, WARNING, Picture, div, frame, join, tint
-from hal_explore.views.live.panel import Explorer, Panel
+from hal_explore.views.html import MONO, WARNING, Picture, div, frame, tint
 
 
-def _sentences(title: str, spot: MarkedElements | None, devices: Sequence[str]) -> list[str]:
-    if spot is None:
+def _sentences(title: str, marked: MarkedElements | None, devices: Sequence[str]) -> list[str]:
+    if marked is None:
         return [f"{title}: none"]
-    share = f"{int(spot.where.sum()):,} of {spot.where.size:,}"
+    share = f"{int(marked.where.sum()):,} of {marked.where.size:,}"
     values = ", ".join(
-        f"{each[spot.first]!s} on {name}" for name, each in zip(devices, spot.values, strict=True)
+        f"{side[marked.first]!s} on {name}"
+        for name, side in zip(devices, marked.values, strict=True)
     )
     lines = [
-        f"{title}: command {spot.command.number}, {spot.command.name}, line {spot.command.line}",
-        f"  binding {spot.binding}, {share} elements; {list(spot.first)} is {values}",
+        f"{title}: command {marked.command.number}, {marked.command.name}, line {marked.command.line}",
+        f"  binding {marked.binding}, {share} elements; {list(marked.first)} is {values}",
     ]
-    return [*lines, f"  {spot.remark}"] if spot.remark else lines
+    return [*lines, f"  {marked.remark}"] if marked.remark else lines
 
 
-def _map(spot: MarkedElements) -> Markup:
-    grid = Grid.of(spot.where.shape)
+def _map(marked: MarkedElements) -> Markup:
+    grid = Grid.of(marked.where.shape)
     squares = np.where(grid.sampled().max(2) < 0, 0, 1)
-    squares[grid.square_of(np.flatnonzero(spot.where))] = 2
+    squares[grid.square_of(np.flatnonzero(marked.where))] = 2
     looks = (
         ("", ""),
         (f"background-color:{tint('#808690')};", ""),
@@ -39,9 +38,9 @@ def _map(spot: MarkedElements) -> Markup:
 
 
 def comparison_picture(
-    name: str, devices: Sequence[str], spots: Mapping[str, MarkedElements | None]
+    name: str, devices: Sequence[str], findings: Mapping[str, MarkedElements | None]
 ) -> Picture:
-    parts = [(_sentences(title, spot, devices), spot) for title, spot in spots.items()]
+    parts = [(_sentences(title, marked, devices), marked) for title, marked in findings.items()]
     text = "\n  ".join(
         (
             f"Comparison of @{name} on {' and '.join(devices)}",
@@ -49,17 +48,7 @@ def comparison_picture(
         )
     )
     body = (
-        div("margin-bottom:8px;", (div(MONO, line) for line in lines), spot and _map(spot))
-        for lines, spot in parts
+        div("margin-bottom:8px;", (div(MONO, line) for line in lines), marked and _map(marked))
+        for lines, marked in parts
     )
     return Picture(text, frame("comparison", f"@{name}", [" and ".join(devices)], body))
-
-
-def explore_comparison(
-    name: str, devices: Sequence[str], spots: Mapping[str, MarkedElements | None]
-) -> Explorer:
-    picture, panel = comparison_picture(name, devices, spots), Panel()
-    spot = next(filter(None, spots.values()), None)
-    export = spot and spot.command.export
-    panel.html = join(Markup(picture.html), export and Markup(export_picture(export).html))
-    return Explorer(lambda: picture, [], panel)

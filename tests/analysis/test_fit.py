@@ -149,7 +149,7 @@ def with_small_limits(device):
     """Programs at these two limits of a real GPU would be too large for a test."""
     limits = {**device.limits, "storage_range": 1 << 20}
     limits["bindings"] = min(limits["bindings"], 32)
-    return hx.Device(device.name, replace(device.device_info, limits=limits), device.driver)
+    return hx.Device(device.backend.with_device_info(replace(device.device_info, limits=limits)))
 
 
 def every_gpu():

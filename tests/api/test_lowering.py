@@ -10,6 +10,7 @@ from xdsl.passes import ModulePass
 from xdsl.rewriter import Rewriter
 
 import hal_explore as hx
+from hal_explore.backends.base import KernelOptions
 from hal_explore.cli import main
 from hal_explore.passes import PASSES
 
@@ -24,7 +25,7 @@ X, W, BIAS, W2 = (
 def test_the_last_stages_are_what_a_call_runs():
     assert (
         FIRST.lower("cpu")["emit-llvm"].text
-        == FIRST._selector.launcher_of(FIRST.facts.op).kernel(hx.device()).emitted.text
+        == hx.device().backend.compile(FIRST.facts.op, KernelOptions()).emitted.text
     )
     assert "ret" in FIRST.lower("cpu")[-1].text
     last = FIRST.lower("vulkan")["convert-to-spirv"].module

@@ -94,7 +94,7 @@ def test_ten_thousand_calls_leak_nothing():
                 gpu.upload(given) if n % 5 == 0 else given, constants=(0, 0, given.size), device=gpu
             )
         gc.collect()
-        with gpu.driver.exclusive() as context:
+        with gpu.backend.driver.exclusive() as context:
             return len(context.owners), psutil.Process().memory_info().rss
 
     (objects, memory), (objects_later, memory_later) = after(1000), after(10_000)
@@ -128,7 +128,7 @@ def test_a_long_loop_gives_the_right_number_or_an_error(n, gpu):
     if isinstance(result, str):
         assert "65,535 iterations" in result
         assert n > 65_000
-        assert gpu.driver.adapter.reported["driverInfo"] < "Mesa 26"
+        assert gpu.backend.driver.adapter.reported["driverInfo"] < "Mesa 26"
     else:
         assert np.asarray(result) == expected
 
@@ -203,7 +203,7 @@ def test_an_angle_too_large_to_reduce_is_an_error(gpu):
 def test_exhausted_memory_is_an_error_and_the_next_call_works():
     gpu = hx.device("vulkan")
     with pytest.raises(hx.Error, match="out of memory|available"):
-        gpu.driver.allocate(2**40)
+        gpu.backend.driver.allocate(2**40)
     np.testing.assert_array_equal(copier()(X, constants=(0, 0, 4), device=gpu), X)
 
 
@@ -237,7 +237,7 @@ def python(code, **settings):
 
 
 def test_the_validation_layers_are_listening(capfd):
-    with hx.device("vulkan").driver.exclusive() as context:
+    with hx.device("vulkan").backend.driver.exclusive() as context:
         buffer = output(vk.vkCreateBuffer, context.device, vk.VkBufferCreateInfo(size=4), None)
         vk.vkDestroyBuffer(context.device, buffer, None)
     assert "Validation Error" in "".join(capfd.readouterr())

@@ -17,8 +17,12 @@ ONLY_32_BIT, ALL, NONE = 0, 1, 2  # VkShaderFloatControlsIndependence
 def reporting(**fields):
     """The best Vulkan device, as if its driver had reported these fields."""
     real = hx.device("vulkan")
-    adapter = replace(real.driver.adapter, reported=real.driver.adapter.reported | fields)
-    return hx.Device("vulkan", adapter.device_info, VulkanDevice(adapter))
+    adapter = replace(
+        real.backend.driver.adapter, reported=real.backend.driver.adapter.reported | fields
+    )
+    return hx.Device(
+        replace(real.backend, device_info=adapter.device_info, driver=VulkanDevice(adapter))
+    )
 
 
 def widths_with(mode, element, device):

@@ -1,14 +1,15 @@
 """A driver's pipeline, a quarter of a megabyte on lavapipe, goes when its kernel does."""
 
 import gc
+from dataclasses import replace
 
 import numpy as np
 from kernels import kernel
 
 import hal_explore as hx
+from hal_explore import caches
 from hal_explore.backends.vulkan.driver import device
 from hal_explore.backends.vulkan.driver.pipeline import Pipeline
-from hal_explore.execution import kernel_cache as cache
 
 
 def writing(number, comment=""):
@@ -18,13 +19,13 @@ def writing(number, comment=""):
 
 
 def test_pipelines_last_as_long_as_their_kernels(monkeypatch):
-    monkeypatch.setattr(cache, "_KERNELS_KEPT", 2)
-    monkeypatch.setattr(device, "_COMMANDS_KEPT", 2)
-    shared = hx.device("vulkan")
-    gpu = hx.Device(shared.name, shared.device_info, device.VulkanDevice(shared.driver.adapter))
+    monkeypatch.setitem(caches.LIMITS, "kernels", 2)
+    monkeypatch.setitem(caches.LIMITS, "command buffers", 2)
+    shared = hx.device("vulkan").backend
+    gpu = hx.Device(replace(shared, driver=device.VulkanDevice(shared.driver.adapter)))
 
     def pipelines():
-        with gpu.driver.exclusive() as context:
+        with gpu.backend.driver.exclusive() as context:
             return [owner for owner in context.owners if isinstance(owner, Pipeline)]
 
     # These two have equal shaders. The one that made their pipeline goes first.
@@ -38,4 +39,4 @@ def test_pipelines_last_as_long_as_their_kernels(monkeypatch):
     assert len(pipelines()) <= 5
     assert kept in pipelines()
     assert np.asarray(held(device=gpu)) == -1
-    gpu.driver.close()
+    gpu.backend.driver.close()

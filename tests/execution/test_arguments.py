@@ -93,7 +93,7 @@ def test_only_what_a_call_writes_or_returns_is_copied():
       return %0 : tensor<f32>
     }}""")
     x, c = np.zeros(size, np.float32), np.ones((), np.float32)
-    assert main._argument_uses.changed == {1}
+    assert main._caller._uses.changed == {1}
     assert float(np.asarray(main(x, c))) == 1
 
 

@@ -42,7 +42,9 @@ def shadow_shapes(
 
 
 @dataclass(frozen=True)
-class Run:
+class AccessFacts:
+    """What one checked run wrote down."""
+
     export: ExportFacts
     subspans: Sequence[Subspan]
     count: Triple

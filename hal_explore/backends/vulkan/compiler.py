@@ -8,6 +8,7 @@ from itertools import accumulate
 import numpy as np
 from xdsl.dialects import scf
 from xdsl.ir import SSAValue
+from xdsl.passes import ModulePass
 
 from hal_explore.abi.device_info import DeviceInfo
 from hal_explore.abi.layout import CONSTANT_BYTES
@@ -18,10 +19,10 @@ from hal_explore.abi.shader_launch import (
     Alignment,
     own_slots,
 )
+from hal_explore.backends.base import KernelOptions
 from hal_explore.backends.kernels import isolate, most_bytes, tile_count
 from hal_explore.backends.vulkan.driver import dispatch
 from hal_explore.backends.vulkan.driver.adapter import Adapter
-from hal_explore.backends.vulkan.driver.device import VulkanDevice
 from hal_explore.backends.vulkan.driver.pipeline import Shader
 from hal_explore.backends.vulkan.driver.placement import ALIGNMENT
 from hal_explore.backends.vulkan.emitter import serialize
@@ -34,7 +35,7 @@ from hal_explore.dialects.shapes import stored_bits
 from hal_explore.dialects.spirv import structure
 from hal_explore.errors import Error
 from hal_explore.passes.editing import ops_in
-from hal_explore.passes.pipelines import spirv_preparation
+from hal_explore.passes.pipelines import spirv_preparation, vulkan_pipeline
 from hal_explore.passes.running import run_passes
 from hal_explore.passes.spirv.loops import iterations_in
 from hal_explore.passes.spirv.shader import Converted, ShaderOptions, grid, phases_of
@@ -60,6 +61,10 @@ class ShaderKernel:
     def _uses_addresses(self) -> bool:
         return self.converted.module.addressing.data != "Logical"
 
+    @property
+    def ir(self) -> structure.ModuleOp:
+        return self.converted.module
+
     def _ranges(self, constants: Sequence[int], count: Sequence[Interval | int]) -> Ranges:
         pushed, launched = known_constants(constants), grid(self.export, count)
 
@@ -69,32 +74,29 @@ class ShaderKernel:
         return Ranges(known)
 
     def plan(self, constants: tuple[int, ...], count: Triple) -> dispatch.ShaderLaunch:
-        converted, layout, limit = (
-            self.converted,
-            self.export.layout.layout,
-            self.device_info.limits["storage_range"],
-        )
+        converted, layout = self.converted, self.export.layout.layout
+        limit = self.device_info.limits["storage_range"]
         count, batches, starts, scratch_bytes = self._batches(constants, count)
         # An element's number within its binding must fit in a word.
         narrowest = min([8, *(stored_bits(op.result.type) or 8 for op in converted.subspans)])
         addressable = MAX_BINDING_BYTES * narrowest // 8 - ALIGNMENT
         slots = dict.fromkeys(op.slot for op in converted.subspans)
         return dispatch.ShaderLaunch(
-            self.shader,
-            tuple(
+            shader=self.shader,
+            usages=tuple(
                 Usage(layout.flat_index(*slot), slot, slot in converted.written) for slot in slots
             ),
-            own_slots(layout),
-            self._uses_addresses,
-            constants,
-            count,
-            batches,
-            max(scratch_bytes, 4),
-            iterations_in(converted.source, self._ranges(constants, count)).fuel,
-            addressable if self._uses_addresses else min(limit, addressable),
-            np.array(starts, np.uint32).tobytes() + converted.tables,
-            len(layout.bindings),
-            bool(converted.checks),
+            own_slots=own_slots(layout),
+            uses_addresses=self._uses_addresses,
+            constants=constants,
+            count=count,
+            batches=batches,
+            scratch_bytes=max(scratch_bytes, 4),
+            fuel=iterations_in(converted.source, self._ranges(constants, count)).fuel,
+            most_binding_bytes=addressable if self._uses_addresses else min(limit, addressable),
+            ending=np.array(starts, np.uint32).tobytes() + converted.tables,
+            bindings=len(layout.bindings),
+            can_fail=bool(converted.checks),
         )
 
     def _batches(
@@ -116,7 +118,7 @@ class ShaderKernel:
         at_once = _MOST_GROUPS * INVOCATIONS
         if phases:
             width = min(count[0], at_once)
-            batches = [min(each, width) for each in tiles]
+            batches = [min(in_phase, width) for in_phase in tiles]
             return (width, count[1], count[2]), batches, starts, 4 * words
         batch = max(
             min(math.prod(count), at_once, min(limit, _SCRATCH_WANTED) // max(4 * words, 1)), 1
@@ -194,13 +196,10 @@ def shader_of(module: structure.ModuleOp, export: ExportOp, device_info: DeviceI
 
 
 def shader_options(
-    device_info: DeviceInfo,
-    adapter: Adapter | None,
-    *,
-    overlapping: bool = False,
-    alignment: Alignment = Alignment.QUAD,
+    device_info: DeviceInfo, adapter: Adapter | None, options: KernelOptions
 ) -> ShaderOptions:
     """`adapter` is None for a device on paper."""
+    overlapping, alignment = options
     return ShaderOptions(
         device_info.capabilities,
         overlapping=overlapping,
@@ -219,17 +218,19 @@ def convert(export: ExportOp, options: ShaderOptions) -> tuple[ExportOp, Convert
     return lowered, to_shader(lowered, options)
 
 
+def pipeline(device_info: DeviceInfo, adapter: Adapter | None) -> list[ModulePass]:
+    return vulkan_pipeline(shader_options(device_info, adapter, KernelOptions()))
+
+
+def shader_on_paper(export: ExportOp, device_info: DeviceInfo) -> structure.ModuleOp:
+    """What an export would run as on a profile."""
+    return convert(export, shader_options(device_info, None, KernelOptions()))[1].module
+
+
 def compile_for_vulkan(
-    export: ExportOp,
-    device: VulkanDevice,
-    device_info: DeviceInfo,
-    overlapping: bool,
-    alignment: Alignment,
+    export: ExportOp, device_info: DeviceInfo, adapter: Adapter, options: KernelOptions
 ) -> ShaderKernel:
-    lowered, converted = convert(
-        export,
-        shader_options(device_info, device.adapter, overlapping=overlapping, alignment=alignment),
-    )
+    lowered, converted = convert(export, shader_options(device_info, adapter, options))
     is_scheduled = kernel.SCHEDULED in converted.source.attributes
     return ShaderKernel(
         device_info,

@@ -5,13 +5,15 @@ from collections.abc import Callable, Sequence
 
 import ipywidgets
 
-from hal_explore.analysis.kernel.checked_run import Run
+from hal_explore.analysis.kernel.checked_run import AccessFacts
 from hal_explore.analysis.kernel.findings import Finding
 from hal_explore.views.checked_run import run_picture
 from hal_explore.views.live.panel import Explorer, Panel, on_change
 
 
-def explore_run(run: Run, findings: Sequence[Finding], alone: Callable[[int], Run]) -> Explorer:
+def explore_run(
+    run: AccessFacts, findings: Sequence[Finding], alone: Callable[[int], AccessFacts]
+) -> Explorer:
     panel = Panel()
     every = ipywidgets.Checkbox(value=True, description="all workgroups", indent=False)
     number = ipywidgets.IntSlider(max=max(math.prod(run.count) - 1, 0), description="workgroup")

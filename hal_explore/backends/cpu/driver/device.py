@@ -5,18 +5,18 @@ import threading
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
-from functools import cache
-from typing import Any
+from functools import cache, partial
 
 from hal_explore.abi.entry_point import SYMBOL
 from hal_explore.abi.machine import Machine
+from hal_explore.abi.packing import Bytes
 from hal_explore.backends.cpu.driver import native
 from hal_explore.backends.cpu.driver.jit import Library, host_features
 from hal_explore.backends.cpu.driver.job import Job
 from hal_explore.backends.cpu.driver.target import HOST, after_fork
 from hal_explore.limits import require_memory, worker_count
 from hal_explore.progress import working
-from hal_explore.runtime.memory import address_of, zeroed
+from hal_explore.runtime.memory import Located, address_of, zeroed
 from hal_explore.runtime.steps import Fault, Step
 
 _STEPS_FOR_THE_CALLER = 1 << 30
@@ -35,8 +35,8 @@ class CpuDevice:
         self.machine = Machine(bits, 32 if bits == 512 or is_arm else 16, workers=worker_count())
         self.narrow_floats = ("f16",) if is_arm or "f16c" in features else ()
         self._builtins = own = Library(native.text_for(HOST), ("run_job", "help", "fill", "copy"))
-        self._run_job: Any = ctypes.CFUNCTYPE(ctypes.c_int64)(own["run_job"])
-        self._run_job.argtypes = None  # Arrays then pass as they are, which is the fastest.
+        self._run_job = ctypes.CFUNCTYPE(ctypes.c_int64)(own["run_job"])
+        self._run_job.argtypes = None  # pyright: ignore[reportAttributeAccessIssue]  # Arrays then pass as they are, which is the fastest.
         self._help = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int64)(own["help"])
         self._start()
         after_fork(self._start)
@@ -44,22 +44,21 @@ class CpuDevice:
     def _start(self) -> None:
         self._pool = (ctypes.c_int64 * (native.Pool.SCRATCH + worker_count()))()
         self._lock = threading.Lock()
-        self._scratch: list[Any] = []
+        self._scratch: list[Bytes] = []
         self._scratch_bytes = 0
-        self._helpers, self._sleepers = 0, list[Any]()
+        self._helpers, self._sleepers = 0, list[threading.Event]()
 
     def load(self, llvm_ir: str) -> Library:
         return Library(llvm_ir, (SYMBOL,))
 
-    def prepare(self, steps: Sequence[Step], bases: int) -> Job:
-        return Job(steps, bases, self._builtins)
+    def prepare(self, steps: Sequence[Step], bases: int) -> "CpuRunner":
+        return CpuRunner(self, Job(steps, bases, self._builtins))
 
-    def run(self, job: Job, addresses: Sequence[int]) -> Fault | None:
-        """The caller keeps the memory at these addresses alive."""
+    def run(self, job: Job, bases: Sequence[Located]) -> Fault | None:
         with self._lock:
-            bases = job.bases
-            for number, each in enumerate(addresses):
-                bases[number] = each
+            addresses = job.bases
+            for number, (_, address) in enumerate(bases):
+                addresses[number] = address
             if job.scratch_bytes and not (
                 job.scratch_bytes <= self._scratch_bytes and job.threads <= len(self._scratch)
             ):
@@ -130,6 +129,11 @@ class CpuDevice:
                 if self._scratch_bytes > _SCRATCH_KEPT:
                     self._set_scratch(0, 0)
             return work.result()
+
+
+class CpuRunner:
+    def __init__(self, device: CpuDevice, job: Job) -> None:
+        self.run = partial(device.run, job)  # A method would add a Python call to every run.
 
 
 @cache

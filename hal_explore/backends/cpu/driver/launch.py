@@ -1,14 +1,14 @@
-"""What the CPU is asked to run. It loads no LLVM."""
+"""What the CPU is asked to run."""
 
 from dataclasses import dataclass
-from typing import Any
 
+from hal_explore.backends.cpu.driver.jit import Library
 from hal_explore.runtime.launch import Triple
 
 
-@dataclass(frozen=True)
-class Launch:
-    library: Any
+@dataclass(frozen=True, eq=False)
+class CpuLaunch:
+    library: Library
     symbol: str
     constants: tuple[int, ...]
     workgroup_count: Triple

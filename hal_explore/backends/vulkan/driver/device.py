@@ -2,27 +2,29 @@
 
 import threading
 import weakref
-from collections import OrderedDict, deque
+from collections import deque
 from collections.abc import Callable, Generator, Hashable
 from contextlib import contextmanager
 from copy import copy
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeVar, cast
 
 from hal_explore.abi.packing import Bytes
 from hal_explore.backends.vulkan.driver.adapter import Adapter
 from hal_explore.backends.vulkan.driver.api import DriverError, forked, vk
-from hal_explore.backends.vulkan.driver.context import CommandBuffer, Context, Home, Memory, Owner
+from hal_explore.backends.vulkan.driver.context import CommandBuffer, Context, Home, Memory
 from hal_explore.backends.vulkan.driver.pipeline import Pipeline, Shader
 from hal_explore.backends.vulkan.driver.placement import aligned
+from hal_explore.caches import Cache
 from hal_explore.errors import Error
 from hal_explore.progress import working
 from hal_explore.runtime.memory import Resident, zeroed
 
-_COMMANDS_KEPT, _SPARES_KEPT = 128, 16
+_SPARES_KEPT = 16
 _BYTES_KEPT = 1 << 28
 """Of each working buffer, and of the spare buffers together; or else an eighth of a GPU's own memory."""
 _TRANSFER_BYTES = 1 << 26
 _HOMES = {"staging": Home.HOST, "records": Home.BOTH, "arena": Home.DEVICE, "scratch": Home.DEVICE}
+_Recorded = TypeVar("_Recorded", bound=CommandBuffer)
 
 
 class DeviceBytes:
@@ -40,11 +42,18 @@ class DeviceBytes:
         return self._memory
 
     def read(self, offset: int, size: int) -> Bytes:
-        self.device.transfer(self, offset, data := zeroed(size, "a copy on the host"), False)
+        self.device.transfer(
+            self, offset, data := zeroed(size, "a copy on the host"), is_upload=False
+        )
         return data
 
     def write(self, offset: int, data: Bytes) -> None:
-        self.device.transfer(self, offset, data, True)
+        self.device.transfer(self, offset, data, is_upload=True)
+
+
+def memory_of(resident: Resident) -> Memory:
+    assert isinstance(resident.owner, DeviceBytes)
+    return resident.owner.memory
 
 
 class _SharedPipeline(NamedTuple):
@@ -59,7 +68,9 @@ class VulkanDevice:
         self._lock = threading.Lock()
         self._context: Context | None = None
         self._pipelines: dict[Shader, _SharedPipeline] = {}
-        self._commands: OrderedDict[Hashable, Any] = OrderedDict()
+        self._commands: Cache[Hashable, CommandBuffer] = Cache(
+            "command buffers", CommandBuffer.close
+        )
         self._working: dict[str, Memory] = {}
         self._spares: list[Memory] = []
         self._returned: deque[Memory] = deque()
@@ -106,18 +117,13 @@ class VulkanDevice:
         while self._returned:
             if (memory := self._returned.popleft()).context.is_open:
                 self._spares.append(memory)
-        spares, kept = (
-            self._spares,
-            max(_BYTES_KEPT, self._context.own_bytes // 8 if self._context else 0),
-        )
-        while len(spares) > _SPARES_KEPT or sum(each.size for each in spares) > kept:
+        kept = max(_BYTES_KEPT, self._context.own_bytes // 8 if self._context else 0)
+        spares = self._spares
+        while len(spares) > _SPARES_KEPT or sum(spare.size for spare in spares) > kept:
             spares.pop(0).close()
-        for name in [
-            name
-            for name, each in self._working.items()
-            if each.size > (kept if _HOMES[name] is Home.DEVICE else _BYTES_KEPT)
-        ]:
-            self._working.pop(name).close()
+        for name, memory in list(self._working.items()):
+            if memory.size > (kept if _HOMES[name] is Home.DEVICE else _BYTES_KEPT):
+                self._working.pop(name).close()
 
     def _allocate(self, context: Context, size: int, home: Home = Home.DEVICE) -> Memory:
         try:
@@ -151,23 +157,23 @@ class VulkanDevice:
         shared.users[id(shader)] = shader
         return shared.pipeline
 
-    def commands(self, key: Hashable, record: Callable[[], Any]) -> Any:
+    def commands(self, key: Hashable, record: Callable[[], _Recorded]) -> _Recorded:
         """The key must name each buffer by its serial, which no later buffer has."""
-        return _recall(self._commands, _COMMANDS_KEPT, key, record)
+        return cast(_Recorded, self._commands.get_or_make(key, record))
 
     def allocate(self, size: int) -> Resident:
         """Device-local memory, with whatever it held before."""
         with self.exclusive() as context:
             padded = aligned(size + 1)
-            spare = next((each for each in reversed(self._spares) if each.size == padded), None)
+            spare = next((old for old in reversed(self._spares) if old.size == padded), None)
             if spare:
                 self._spares.remove(spare)
             return Resident(DeviceBytes(self, spare or self._allocate(context, padded)), 0, size)
 
     def zeros(self, size: int) -> Resident:
-        made: Any = self.allocate(size)
+        made = self.allocate(size)
         with self.exclusive() as context:
-            memory: Memory = made.owner.memory
+            memory = memory_of(made)
 
             def record() -> CommandBuffer:
                 with (commands := CommandBuffer(context)).recording() as handle:
@@ -177,7 +183,7 @@ class VulkanDevice:
             context.run(self.commands(("zeros", memory.serial), record))
         return made
 
-    def transfer(self, held: DeviceBytes, offset: int, data: Bytes, is_upload: bool) -> None:
+    def transfer(self, held: DeviceBytes, offset: int, data: Bytes, *, is_upload: bool) -> None:
         with self.exclusive() as context:
             for start in range(0, data.size, _TRANSFER_BYTES):
                 part = data[start : start + _TRANSFER_BYTES]
@@ -201,14 +207,3 @@ class VulkanDevice:
         return self.commands(
             (source[0].serial, source[1], target[0].serial, target[1], size), record
         )
-
-
-def _recall(
-    kept: OrderedDict[Hashable, Any], most: int, key: Hashable, make: Callable[[], Owner]
-) -> Any:
-    if key not in kept:
-        if len(kept) == most:
-            kept.popitem(last=False)[1].close()
-        kept[key] = make()
-    kept.move_to_end(key)
-    return kept[key]

@@ -1,29 +1,46 @@
-"""A list of steps as one command buffer: copy in, run each step, copy out."""
+"""Runs a list of steps as one command buffer.
+
+A base in the host's memory is written to the *staging* buffer, and the command buffer copies it to
+the *arena* on the device, runs each step, and copies back what was written. A base that is on the
+device already is used where it is. The *records* buffer has each launch's record, through which
+a failed check also comes back. A command buffer is recorded again only if one of these has moved.
+"""
 
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
 from hal_explore.abi.layout import Slot
+from hal_explore.abi.packing import Bytes
 from hal_explore.abi.shader_launch import INVOCATIONS, BindingWord, Word, binding_word
 from hal_explore.backends.vulkan.driver.api import vk
 from hal_explore.backends.vulkan.driver.context import CommandBuffer, Context, Memory
-from hal_explore.backends.vulkan.driver.device import VulkanDevice
+from hal_explore.backends.vulkan.driver.device import VulkanDevice, memory_of
 from hal_explore.backends.vulkan.driver.pipeline import Range, Shader
 from hal_explore.backends.vulkan.driver.placement import (
     ALIGNMENT,
+    WIDEST_ACCESS,
     Transfer,
     aligned,
     merged,
     place_in_arena,
 )
-from hal_explore.errors import Error
-from hal_explore.runtime.launch import Bound, Triple, Usage
-from hal_explore.runtime.memory import Resident, on_host
-from hal_explore.runtime.steps import Copy, Fault, Fill, Place, Run, Step
+from hal_explore.runtime.buffer import Allocator
+from hal_explore.runtime.launch import Triple, Usage, slot_name
+from hal_explore.runtime.memory import Located, Resident, on_host
+from hal_explore.runtime.steps import (
+    Base,
+    CopyStep,
+    Fault,
+    FillStep,
+    LaunchStep,
+    Place,
+    Step,
+    StepRefused,
+)
 
 _FAULT_BYTES, _PATTERN_BYTES = 4 * Word.TOTAL, 256
 
@@ -47,145 +64,161 @@ class ShaderLaunch:
     can_fail: bool
 
 
-def _own_bytes(step: Step) -> int:
+def _launch_of(step: LaunchStep) -> ShaderLaunch:
+    assert isinstance(step.launch, ShaderLaunch)
+    return step.launch
+
+
+def _record_bytes(step: Step) -> int:
     """What a step needs in the records buffer: a launch record or a pattern."""
-    if isinstance(step, Run):
-        return 4 * binding_word(step.launch.bindings) + len(step.launch.ending)
-    return _PATTERN_BYTES if isinstance(step, Fill) else 0
+    if isinstance(step, LaunchStep):
+        launch = _launch_of(step)
+        return 4 * binding_word(launch.bindings) + len(launch.ending)
+    return _PATTERN_BYTES if isinstance(step, FillStep) else 0
 
 
-class Job:
-    def __init__(self, steps: Sequence[Step]) -> None:
-        self.steps, self.starts = steps, [0]
-        written: dict[int, bool] = {}
-        for step in steps:
-            self.starts.append(aligned(self.starts[-1] + _own_bytes(step)))
-            for place, writes in _uses(step):
-                written[place.base] = written.get(place.base, False) or writes
-        self.usages = [Usage(base, (0, 0), writes) for base, writes in written.items()]
-        runs = [each.launch for each in steps if isinstance(each, Run)]
-        moved = [x.target.size for x in steps if isinstance(x, Copy) and x.overlaps]
-        self.scratch_bytes: int = max([4, *(x.scratch_bytes for x in runs), *moved])  # pyright: ignore
-        self.may_fail = [n for n, x in enumerate(steps) if isinstance(x, Run) and x.launch.can_fail]
-
-
-def _uses(step: Step) -> Iterator[tuple[Place, bool]]:
-    if not isinstance(step, Run):
-        yield from [(step.source, False)] if isinstance(step, Copy) else ()
+def _uses(step: Step, number: int) -> Iterator[tuple[Place, bool]]:
+    """Each place that a step uses, and whether it writes there."""
+    if isinstance(step, CopyStep):
+        yield step.source, False
+    if not isinstance(step, LaunchStep):
         yield step.target, True
         return
-    launch: ShaderLaunch = step.launch
-    for index, (set, binding), writes in launch.usages:
-        if (size := step.bindings[index].size) > step.launch.most_binding_bytes:
-            raise Error(
-                f"set {set}, binding {binding} has {size:,} bytes, "
-                f"but this device's storage range is {step.launch.most_binding_bytes:,}"
+    launch = _launch_of(step)
+    for index, slot, writes in launch.usages:
+        if (size := step.bindings[index].size) > launch.most_binding_bytes:
+            message = (
+                f"{slot_name(slot)} has {size:,} bytes, "
+                f"but this device's storage range is {launch.most_binding_bytes:,}"
             )
+            raise StepRefused(message, number)
         yield step.bindings[index], writes
 
 
-@dataclass(frozen=True)
-class Runner:
-    device: VulkanDevice
+class _Working(NamedTuple):
+    staging: Memory
+    arena: Memory
+    scratch: Memory
+    records: Memory
 
-    def prepare(self, steps: Sequence[Step], bases: int) -> Job:
-        return Job(steps)
 
-    def run(self, job: Job, bound: Sequence[Bound]) -> Fault | None:
-        """A base that is `Resident` must be on this device. One that is blank is not copied in."""
+class VulkanRunner:
+    def __init__(self, device: VulkanDevice, steps: Sequence[Step], bases: Sequence[Base]) -> None:
+        self.device, self.steps, self._bases = device, steps, bases
+        self.starts = [0]
+        """Where each step's record is, and then the end of the last."""
+        self._is_written: dict[int, bool] = {}
+        self._scratch_bytes = 4
+        self._may_fail: list[int] = []
+        for number, step in enumerate(steps):
+            self.starts.append(aligned(self.starts[-1] + _record_bytes(step)))
+            for place, writes in _uses(step, number):
+                self._is_written[place.base] = self._is_written.get(place.base, False) or writes
+            if isinstance(step, CopyStep) and step.overlaps:
+                self._scratch_bytes = max(self._scratch_bytes, step.target.size)
+            elif isinstance(step, LaunchStep):
+                self._scratch_bytes = max(self._scratch_bytes, _launch_of(step).scratch_bytes)
+                if _launch_of(step).can_fail:
+                    self._may_fail.append(number)
+
+    def run(self, bases: Sequence[Located]) -> Fault | None:
+        memories = [*map(_as_bytes, bases, self._bases)]
+        transfers, size = place_in_arena(memories, self._bases, self._is_written)
         device = self.device
-        transfers, size = place_in_arena(bound, job.usages)
         with device.exclusive() as context:
-            staging, arena = (
+            working = _Working(
                 device.working(context, "staging", size),
                 device.working(context, "arena", size),
+                device.working(context, "scratch", self._scratch_bytes),
+                device.working(context, "records", self.starts[-1]),
             )
-            scratch = device.working(context, "scratch", job.scratch_bytes)
-            records = device.working(context, "records", job.starts[-1])
-            places = {each.base: (arena, each.offset) for each in transfers}
-            for base, *_ in job.usages:
-                if isinstance(data := bound[base].data, Resident):
-                    held: Any = data.owner
-                    places[base] = held.memory, data.offset
+            places = {transfer.base: (working.arena, transfer.offset) for transfer in transfers}
+            for base in self._is_written:
+                if isinstance(resident := memories[base], Resident):
+                    places[base] = memory_of(resident), resident.offset
             key = (
-                job,
-                staging.serial,
-                arena.serial,
-                scratch.serial,
-                records.serial,
+                self,
                 transfers,
-                *((m.serial, n) for m, n in places.values()),
+                *[memory.serial for memory in working],
+                *[(memory.serial, offset) for memory, offset in places.values()],
             )
-            commands: _Recorded = device.commands(
-                key,
-                lambda: _Recorded(
-                    device, context, job, places, transfers, (staging, arena, scratch, records)
-                ),
+            commands = device.commands(
+                key, lambda: _RecordedSteps(self, context, places, transfers, working)
             )
-            mapped = staging.mapped
-            records.mapped[: job.starts[-1]] = commands.records
-            for each in transfers:
-                if not each.is_blank:
-                    mapped[each.offset : each.offset + each.size] = on_host(bound[each.base].data)
+            staged, records = working.staging.mapped, working.records.mapped
+            records[: self.starts[-1]] = commands.records
+            for base, offset, length, is_blank, _ in transfers:
+                if not is_blank:
+                    staged[offset : offset + length] = on_host(memories[base])
             context.run(commands)
-            for each in transfers:
-                if each.is_written:
-                    target: Any = bound[each.base].data
-                    target[:] = mapped[each.offset : each.offset + each.size]
-            for step in job.may_fail:
-                fault = records.mapped[job.starts[step] :][:_FAULT_BYTES]
+            for base, offset, length, _, is_written in transfers:
+                if is_written:
+                    on_host(memories[base])[:] = staged[offset : offset + length]
+            for step in self._may_fail:
+                fault = records[self.starts[step] :][:_FAULT_BYTES]
                 if check := int(fault[:4].view(np.uint32)[0]):
                     return Fault(step, check - 1, fault[4:].view(np.int64).tolist())
         return None
 
 
-class _Recorded(CommandBuffer):
+def _as_bytes(located: Located, base: Base) -> Bytes | Resident:
+    memory, address = located
+    if isinstance(memory, Resident):
+        return memory
+    data = memory.reshape(-1).view(np.uint8)
+    # The arena keeps each base's alignment, so one that must be aligned there is aligned here.
+    return Allocator().clone(data).data if base.must_align and address % WIDEST_ACCESS else data
+
+
+class _RecordedSteps(CommandBuffer):
     def __init__(
         self,
-        device: VulkanDevice,
+        runner: VulkanRunner,
         context: Context,
-        job: Job,
         places: dict[int, tuple[Memory, int]],
         transfers: Sequence[Transfer],
-        working: tuple[Memory, ...],
+        working: _Working,
     ) -> None:
         super().__init__(context)
-        (staging, arena, self._scratch, self._records), self._places = working, places
-        self.records = np.zeros(job.starts[-1], np.uint8)
-        self.pipelines = {
-            x.launch.shader: device.pipeline(context, x.launch.shader)
-            for x in job.steps
-            if isinstance(x, Run)
-        }
+        staging, arena, self._scratch, self._records = working
+        self._places, steps = places, runner.steps
+        self.records = np.zeros(runner.starts[-1], np.uint8)
+        shaders = [_launch_of(step).shader for step in steps if isinstance(step, LaunchStep)]
+        self.pipelines = {shader: runner.device.pipeline(context, shader) for shader in shaders}
+        uploads = merged([transfer for transfer in transfers if not transfer.is_blank])
+        downloads = merged([transfer for transfer in transfers if transfer.is_written])
         with self.recording() as handle:
-            for offset, size in (uploads := merged([x for x in transfers if not x.is_blank])):
+            for offset, size in uploads:
                 self.copy(staging, offset, arena, offset, size)
-            for number, (step, start) in enumerate(zip(job.steps, job.starts, strict=False)):
+            for number, (step, start) in enumerate(zip(steps, runner.starts, strict=False)):
                 if number or uploads:
-                    both = (step, job.steps[number - 1] if number else None)
-                    self.barrier(between_dispatches=all(isinstance(x, Run) for x in both))
-                if isinstance(step, Run):
-                    self._dispatch(handle, step.launch, step.bindings, start)
-                elif isinstance(step, Fill):
+                    follows_launch = number > 0 and isinstance(steps[number - 1], LaunchStep)
+                    self.barrier(between_dispatches=follows_launch and isinstance(step, LaunchStep))
+                if isinstance(step, LaunchStep):
+                    self._dispatch(handle, _launch_of(step), step.bindings, start)
+                elif isinstance(step, FillStep):
                     self._fill(handle, step, start)
-                elif step.overlaps:
-                    self.copy(*self._where(step.source), self._scratch, 0, step.target.size)
-                    self.barrier()
-                    self.copy(self._scratch, 0, *self._where(step.target), step.target.size)
                 else:
-                    self.copy(
-                        *self._where(step.source), *self._where(step.target), step.target.size
-                    )
-            if downloads := merged([x for x in transfers if x.is_written]):
+                    self._copy_step(step)
+            if downloads:
                 self.barrier()
             for offset, size in downloads:
                 self.copy(arena, offset, staging, offset, size)
+
+    def _copy_step(self, step: CopyStep) -> None:
+        source, target, size = self._where(step.source), self._where(step.target), step.target.size
+        if step.overlaps:  # Vulkan does not copy between ranges that overlap.
+            self.copy(*source, self._scratch, 0, size)
+            self.barrier()
+            self.copy(self._scratch, 0, *target, size)
+        else:
+            self.copy(*source, *target, size)
 
     def _where(self, place: Place) -> tuple[Memory, int]:
         memory, offset = self._places[place.base]
         return memory, offset + place.offset
 
-    def _fill(self, handle: int, step: Fill, start: int) -> None:
+    def _fill(self, handle: int, step: FillStep, start: int) -> None:
         """Vulkan fills only whole words with a word. The rest is copied from the pattern, and then doubled."""
         (memory, offset), size = self._where(step.target), step.target.size
         pattern = np.frombuffer(step.pattern * (_PATTERN_BYTES // len(step.pattern)), np.uint8)

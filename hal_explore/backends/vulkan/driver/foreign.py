@@ -5,14 +5,13 @@ import pickle
 import subprocess
 import sys
 from collections.abc import Mapping
-from typing import Any
 
 from hal_explore.abi.layout import Slot
 from hal_explore.abi.packing import Bytes
 from hal_explore.backends.vulkan.driver.adapter import Adapter, adapters
 from hal_explore.backends.vulkan.driver.api import vk
 from hal_explore.backends.vulkan.driver.context import CommandBuffer
-from hal_explore.backends.vulkan.driver.device import VulkanDevice
+from hal_explore.backends.vulkan.driver.device import VulkanDevice, memory_of
 from hal_explore.backends.vulkan.driver.pipeline import Pipeline, Shader
 from hal_explore.backends.vulkan.driver.placement import aligned
 from hal_explore.errors import Error
@@ -56,19 +55,20 @@ def _run_here(
     data: Mapping[Slot, Bytes],
 ) -> dict[Slot, Bytes]:
     device = VulkanDevice(adapters()[number], is_robust=True)
-    held: dict[Slot, Any] = {slot: device.allocate(each.size) for slot, each in data.items()}
-    for slot, each in held.items():
-        each.upload(data[slot])
+    held = {slot: device.allocate(binding.size) for slot, binding in data.items()}
+    for slot, binding in held.items():
+        binding.upload(data[slot])
     with device.exclusive() as context:
         ranges = {
-            slot: (each.owner.memory, 0, aligned(each.size or 1, 4)) for slot, each in held.items()
+            slot: (memory_of(binding), 0, aligned(binding.size or 1, 4))
+            for slot, binding in held.items()
         }
         pipeline, commands = Pipeline(context, shader), CommandBuffer(context)
         with commands.recording() as handle:
             pipeline.bind(commands, handle, ranges, constants)
             vk.vkCmdDispatch(handle, *count)
         context.run(commands)
-    return {slot: each.download() for slot, each in held.items()}
+    return {slot: binding.download() for slot, binding in held.items()}
 
 
 if __name__ == "__main__":

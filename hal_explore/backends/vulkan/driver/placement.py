@@ -1,15 +1,15 @@
 """Where a launch's bindings go in the device's memory."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from hal_explore.abi.encoding import round_up
-from hal_explore.runtime.launch import Bound, Usage
-from hal_explore.runtime.memory import Resident, address_of
+from hal_explore.runtime.memory import Memory, Resident, address_of
+from hal_explore.runtime.steps import Base
 
 ALIGNMENT = 256
 """No device asks more of a descriptor's offset."""
-_WIDEST_ACCESS = 16
+WIDEST_ACCESS = 16
 
 
 def aligned(size: int, alignment: int = ALIGNMENT) -> int:
@@ -27,34 +27,35 @@ class Transfer(NamedTuple):
 
 
 def place_in_arena(
-    bound: Sequence[Bound], usages: Sequence[Usage]
+    memories: Sequence[Memory], bases: Sequence[Base], is_written: Mapping[int, bool]
 ) -> tuple[tuple[Transfer, ...], int]:
-    """The transfers and the arena's size. Bindings keep their alignment, and the bytes they share."""
-    hosted = [
-        (address_of(data), data, each)
-        for each in usages
-        if not isinstance(data := bound[each.flat_index].data, Resident)
-    ]
+    """The transfers and the arena's size. Bases keep their alignment, and the bytes that they share.
+
+    `is_written` has each base that a step uses.
+    """
+    hosted = sorted(
+        (address_of(memories[base]), base)
+        for base in is_written
+        if not isinstance(memories[base], Resident)
+    )
     transfers: list[Transfer] = []
     host_end, displacement, end = 0, 0, 0
-    for address, data, usage in sorted(hosted, key=lambda each: each[0]):
-        is_blank = bound[usage.flat_index].is_blank
+    for address, base in hosted:
+        size = memories[base].size
         if address >= host_end:
-            displacement = aligned(end) + address % _WIDEST_ACCESS - address
-        host_end = max(host_end, address + data.size)
-        end = max(
-            host_end + displacement, address + displacement + 1
-        )  # An empty one has a descriptor too.
-        transfers.append(
-            Transfer(usage.flat_index, address + displacement, data.size, is_blank, usage.writes)
-        )
+            displacement = aligned(end) + address % WIDEST_ACCESS - address
+        host_end = max(host_end, address + size)
+        # An empty one takes a byte, since it has a descriptor too.
+        end = max(host_end, address + 1) + displacement
+        is_blank = bases[base].is_blank
+        transfers.append(Transfer(base, address + displacement, size, is_blank, is_written[base]))
     return tuple(sorted(transfers)), aligned(end)
 
 
 def merged(transfers: Sequence[Transfer]) -> list[tuple[int, int]]:
     """The offsets and sizes that the transfers cover, with no byte twice."""
     runs: list[tuple[int, int]] = []
-    for start, end in sorted((each.offset, each.offset + each.size) for each in transfers):
+    for start, end in sorted((part.offset, part.offset + part.size) for part in transfers):
         if runs and start < runs[-1][1]:
             start, last = runs.pop()
             end = max(end, last)

@@ -1,0 +1,1 @@
+"""Real IREE, whose tools run in processes of their own."""

@@ -1,0 +1,195 @@
+"""Finds the first dispatch on which two back ends disagree."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+from xdsl.ir import Operation
+
+from hal_explore.abi.element_type import ElementType
+from hal_explore.abi.encoding import ViewType
+from hal_explore.abi.packing import unpack
+from hal_explore.abi.perturbation import Perturbation
+from hal_explore.abi.tolerance import Distances, Mask, Tolerance, Values, differing, first_of
+from hal_explore.analysis.kernel.outline import ExportFacts
+from hal_explore.analysis.kernel.subspans import Subspan, launch_ranges, placed
+from hal_explore.analysis.program.commands import CommandFacts
+from hal_explore.backends.base import Backend
+from hal_explore.backends.cpu.backend import perturbed_cpu
+from hal_explore.diagnosis.rounding import Rounding
+from hal_explore.errors import Error, listed
+from hal_explore.execution.arguments import to_host
+from hal_explore.execution.caller import Caller
+from hal_explore.execution.copies import copied_arguments, on_copies
+from hal_explore.execution.queue import RunningQueue
+from hal_explore.execution.recorder import Recorder
+from hal_explore.execution.recording import RecordedCall, run_recorded
+from hal_explore.execution.variants import Selectors
+from hal_explore.host.commands import Command, Dispatch
+
+_MAY_FLUSH = ("bf16", "f32", "f64")
+
+
+@dataclass(frozen=True)
+class MarkedElements:
+    """The elements of one subspan that stand out after a command."""
+
+    command: CommandFacts
+    binding: int
+    where: Mask
+    values: tuple[Values, ...]
+    """On each of the two devices."""
+    remark: str = ""
+    """What is known of the cause."""
+
+    @property
+    def first(self) -> tuple[int, ...]:
+        return first_of(self.where)
+
+
+class Differences(NamedTuple):
+    """The first of each kind."""
+
+    difference: MarkedElements | None
+    flushed: MarkedElements | None
+    """One that comes of a device taking subnormal values for zero."""
+    nan: MarkedElements | None
+
+
+def compare_backends(
+    caller: Caller,
+    arguments: Sequence[object],
+    backends: tuple[Backend, Backend],
+    tolerance: Tolerance,
+) -> tuple[RecordedCall, Differences]:
+    given = copied_arguments(kept := copied_arguments(to_host(caller.function, arguments)))
+    queue = _Lockstep(caller.selectors, backends, tolerance, given)
+    recorded = run_recorded(caller, kept, given, queue)
+    return recorded, Differences(queue.difference, queue.flushed, queue.nan)
+
+
+class _Result(NamedTuple):
+    """A subspan that a dispatch writes or, if its type or place is not known, its whole binding."""
+
+    binding: int
+    subspan: Subspan | None
+    type: ViewType
+
+    def values(self, command: Dispatch) -> Values:
+        offset = self.subspan.offset or 0 if self.subspan else 0
+        data = command.spans[self.binding].buffer.subspan(offset, self.type.byte_length).data
+        return unpack(data, self.type)
+
+
+def _results_of(export: ExportFacts, command: Dispatch) -> list[_Result]:
+    results: list[_Result] = []
+    for subspan in placed(export.subspans, launch_ranges(command.words)):
+        binding = int(export.layout.flat_index(*subspan.slot))
+        if subspan.writes and subspan.end is not None and subspan.element_type:
+            results.append(_Result(binding, subspan, subspan.view_type))
+        elif subspan.writes:
+            whole = ViewType((command.spans[binding].length,), ElementType.parse("ui8"))
+            results.append(_Result(binding, None, whole))
+    return results
+
+
+class _Lockstep(Recorder):
+    """Both devices run each dispatch on the same bytes, so rounding never adds up along the program."""
+
+    def __init__(
+        self,
+        selectors: Selectors,
+        backends: Sequence[Backend],
+        tolerance: Tolerance,
+        given: Sequence[object],
+    ) -> None:
+        super().__init__(selectors, backends[0], given, runs=True)
+        self._backends, self._tolerance = backends, tolerance
+        self._other = RunningQueue(selectors, backends[1])
+        self.difference: MarkedElements | None = None
+        self.flushed: MarkedElements | None = None
+        self.nan: MarkedElements | None = None
+
+    def submit(self, command: Command, op: Operation, after: int) -> int:
+        if not isinstance(command, Dispatch):
+            return self._record(command, op, after)
+        facts, other = (self.selectors.export_for(command, backend) for backend in self._backends)
+        written = facts.written | other.written
+        before, twin = on_copies(command, written), on_copies(command, written)
+        done = self._record(command, op, after)
+        self._other.submit(twin, op, after)
+        results = _results_of(facts, command)
+
+        def rerun(perturbation: Perturbation) -> list[Values]:
+            again, cpu = on_copies(before, written), perturbed_cpu(self.backend, perturbation)
+            RunningQueue(self.selectors, cpu).submit(again, op, after)
+            return [result.values(again) for result in results]
+
+        rounding = Rounding(rerun)
+        for number, result in enumerate(results):
+            values = result.values(command), result.values(twin)
+            if not self.difference:
+                self._look_for_difference(result, values, rounding, number)
+            if not self.nan:
+                self._look_for_nan(result, values, before)
+        return done
+
+    def _look_for_difference(
+        self, result: _Result, values: tuple[Values, Values], rounding: Rounding, number: int
+    ) -> None:
+        def beyond(slack: Distances | float) -> Mask:
+            element, spreads = result.type.element_type, rounding.spreads(number)
+            return differing(*values, element, self._tolerance, spreads, slack)
+
+        if not (where := beyond(0.0)).any():
+            return
+        marked = self._marked(result, where, values)
+        flushed = tuple(name for name in _MAY_FLUSH if self._flushing(name))
+        moves = rounding.moves(Perturbation(flushed=flushed)) if flushed else []
+        if moves and not beyond(moves[number]).any():
+            names = {name: None for type in flushed for name in self._flushing(type)}
+            remark = f"cause: {listed(names)} may take subnormal values for zero, which gives this"
+            self.flushed = self.flushed or replace(marked, remark=remark)
+        elif self._tolerance.is_complete or rounding.is_known:
+            self.difference = marked
+        else:
+            remark = (
+                "this kernel does not run on the CPU, so it is unknown if rounding explains this"
+            )
+            self.difference = replace(marked, remark=remark)
+
+    def _flushing(self, type: str) -> list[str]:
+        element = ElementType.parse(type)
+        return [backend.name for backend in self._backends if not backend.keeps_subnormals(element)]
+
+    def _look_for_nan(
+        self, result: _Result, values: tuple[Values, Values], before: Dispatch
+    ) -> None:
+        nans = [np.asarray(side != side) for side in values]
+        where = np.asarray(nans[0] | nans[1])
+        if not where.any() or result.subspan is None:
+            return
+        # Bytes that look like a NaN may be left from an earlier tensor of another type.
+        old = result.values(before)
+        if np.any(where & (old != old)):
+            checked = self.selectors.inspect(before, self.backend, None).accesses
+            where = np.asarray(where & (checked.written_elements(result.subspan) | (old == old)))
+        if where.any():
+            self.nan = self._marked(result, where, values)
+
+    def _marked(self, result: _Result, where: Mask, values: Sequence[Values]) -> MarkedElements:
+        return MarkedElements(
+            self.commands[-1], result.binding, where, tuple(side.copy() for side in values)
+        )
+
+    def _record(self, command: Command, op: Operation, after: int) -> int:
+        known = len(self.findings)
+        done = super().submit(command, op, after)
+        for finding in self.findings[known:]:
+            if finding.kind != "misaligned":
+                raise Error(finding.message)
+        return done
+
+    def fault(self, kind: str, message: str, op: Operation) -> None:
+        raise Error(message)

@@ -1,0 +1,49 @@
+"""The stages of one of IREE's logs."""
+
+from collections.abc import Sequence
+
+from xdsl.dialects.builtin import ModuleOp
+
+from hal_explore.analysis.logs.lone_kernels import with_exports
+from hal_explore.analysis.logs.stages import Stages
+from hal_explore.backends.base import Backend
+from hal_explore.diagnosis.sources import TraceSource
+from hal_explore.dialects.hal.executable import exports_in
+from hal_explore.errors import Error
+from hal_explore.reader.log import Dump
+from hal_explore.reader.text import read_leniently
+
+
+class LogSource:
+    def __init__(self, name: str, dumps: Sequence[Dump], error: Error | None = None) -> None:
+        """`error` is what the compiler said, for a failure that no dump shows."""
+        self.name, self.stages = name, Stages(dumps)
+        self.backend: Backend | None = None
+        failed = next((number for number, dump in enumerate(dumps) if dump.failed), None)
+        self.error = error if failed is None else self.failure(failed)
+
+    def module(self, number: int) -> ModuleOp:
+        if (dump := self.stages.dumps[number]).is_cut:
+            is_last = number == len(self.stages.dumps) - 1
+            cause = "the log ends" if is_last else "the next header comes"
+            raise Error(
+                f"{cause} in the middle of stage {number}", hint="its .text has what there is"
+            )
+        op = read_leniently(dump.read()[1:], f"<stage {number}: {dump.name}>")
+        return op if any(exports_in(op)) else with_exports(op, self.stages, number)
+
+    def explanation(self, number: int) -> str:
+        return ""
+
+    def edited(self, number: int, text: str) -> TraceSource:
+        raise self.obstacle(number)
+
+    def obstacle(self, number: int) -> Error:
+        return Error(
+            "the passes of a log are IREE's, and cannot run here",
+            hint='stage.module.lower("cpu") takes a stage on through ours',
+        )
+
+    def failure(self, number: int) -> Error | None:
+        dump = self.stages.dumps[number]
+        return Error(f"{dump.name} failed\n{dump.diagnostics}".strip()) if dump.failed else None

@@ -1,0 +1,69 @@
+"""Lists of steps that remember where they came from, so that a failure names its op."""
+
+from collections.abc import Collection, Hashable, Sequence
+from typing import NamedTuple
+
+from xdsl.ir import Operation
+
+from hal_explore.backends.base import Backend, Kernel
+from hal_explore.caches import Cache
+from hal_explore.dialects.origin import error_at
+from hal_explore.errors import Error
+from hal_explore.runtime.launch import Bound, brought_within_reach
+from hal_explore.runtime.memory import Resident, address_of
+from hal_explore.runtime.steps import Base, Fault, Step, StepRefused
+
+
+class ProgramStep(NamedTuple):
+    step: Step
+    op: Operation
+    """The command or export that it carries out."""
+    kernel: Kernel | None = None
+
+
+class StepList:
+    """Steps that a back end has prepared."""
+
+    def __init__(
+        self, backend: Backend, steps: Sequence[ProgramStep], bases: Sequence[Base]
+    ) -> None:
+        self._steps = steps
+        try:
+            self.runner = backend.prepare([step.step for step in steps], bases)
+        except StepRefused as refusal:
+            raise error_at(steps[refusal.step].op, refusal.reason) from None
+
+    def error(self, fault: Fault) -> Error:
+        kernel = self._steps[fault.step].kernel
+        assert kernel is not None, "only a kernel has checks"
+        return kernel.error(fault)
+
+
+class StepLists:
+    """Runs steps as they come, and prepares those that it has not seen lately."""
+
+    def __init__(self) -> None:
+        self._prepared: Cache[Hashable, StepList] = Cache("runners")
+
+    def run(
+        self,
+        backend: Backend,
+        steps: Sequence[ProgramStep],
+        bound: Sequence[Bound],
+        written: Collection[int],
+    ) -> None:
+        """Each of `bound` is a base, wherever it is. `written` has the numbers of those that change."""
+        key = backend, *[(step.step, step.op) for step in steps], *[base.is_blank for base in bound]
+        if (prepared := self._prepared.get(key)) is None:
+            prepared = StepList(backend, steps, [Base(base.is_blank) for base in bound])
+            self._prepared.put(key, prepared)
+        if any(isinstance(data, Resident) and not backend.holds(data) for data, _, _ in bound):
+            with brought_within_reach(bound, written, backend.holds) as brought:
+                _run(prepared, brought)
+        else:
+            _run(prepared, bound)
+
+
+def _run(prepared: StepList, bound: Sequence[Bound]) -> None:
+    if fault := prepared.runner.run([(data, address_of(data)) for data, _, _ in bound]):
+        raise prepared.error(fault)
