@@ -65,7 +65,7 @@ class Cache(Generic[_Key, _Value]):
     def values(self) -> list[_Value]:
         """Without counting as a use of any."""
         with self._lock:
-            return [Store.__getitem__(self._entries, key) for key in self._entries]
+            return [Store.__getitem__(self._entries, key) for key in self._entries]  # pyright: ignore[reportUnknownMemberType]
 
     def clear(self) -> None:
         with self._lock:

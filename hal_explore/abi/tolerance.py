@@ -55,6 +55,8 @@ def differing(
     `spreads` gives better and better estimates of how far rounding can move each element, and is
     read only while some element differs. NaN equals NaN, and -0 equals 0.
     """
+    if not differing_bytes(expected, actual).any():  # The usual case, at a fraction of the cost.
+        return np.zeros(expected.shape, bool)
     apart, margin = distances(expected, actual), 1
     allowed = np.zeros(apart.shape) + slack
     if type.is_float or type.kind == Kind.COMPLEX:
@@ -78,7 +80,7 @@ def differing(
 
 def differing_bytes(expected: Values, actual: Values) -> Mask:
     """IREE's exact comparison, in which -0 is not 0 and a NaN may equal itself."""
-    as_bytes = f"V{expected.itemsize}"
+    as_bytes = f"{'u' if expected.itemsize <= 8 else 'V'}{expected.itemsize}"
     return np.asarray(expected.view(as_bytes) != actual.view(as_bytes))
 
 

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
@@ -166,7 +166,7 @@ class BufferView(Shown, View):
             raise BufferError(
                 f"NumPy's DLPack has no type for {self.element_type}; use np.asarray(view)"
             )
-        return np.asarray(self).__dlpack__(**options)  # pyright: ignore[reportArgumentType]
+        return cast(Any, np.asarray(self)).__dlpack__(**options)
 
     def __dlpack_device__(self) -> tuple[int, int]:
         return np.empty(0).__dlpack_device__()

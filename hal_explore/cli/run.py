@@ -80,7 +80,9 @@ def run(options: Namespace) -> int:
             raise Error(
                 f"the function has {counted(len(results), 'result')}, but there are {len(values)} of {flag}"
             )
-    views = [_as_view(*pair) for pair in zip(results, function.result_types, strict=True)]
+    views = [
+        _as_view(*pair) for pair in zip(results, caller.function.function_type.outputs, strict=True)
+    ]
     failures = _failures(results, views, expected, _thresholds(options))
     limit = options.output_max_element_count
     if options.output:

@@ -26,7 +26,8 @@ from hal_explore.execution.queue import RunningQueue
 from hal_explore.execution.recorder import Recorder
 from hal_explore.execution.recording import RecordedCall, run_recorded
 from hal_explore.execution.variants import Selectors
-from hal_explore.host.commands import Command, Dispatch
+from hal_explore.interpreter.commands import Command, Dispatch
+from hal_explore.interpreter.values import HostValue
 
 _MAY_FLUSH = ("bf16", "f32", "f64")
 
@@ -102,7 +103,7 @@ class _Lockstep(Recorder):
         selectors: Selectors,
         backends: Sequence[Backend],
         tolerance: Tolerance,
-        given: Sequence[object],
+        given: Sequence[HostValue],
     ) -> None:
         super().__init__(selectors, backends[0], given, runs=True)
         self._backends, self._tolerance = backends, tolerance

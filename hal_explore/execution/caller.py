@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Sequence
 from functools import cached_property
+from typing import cast
 
 from xdsl.ir import Block
 
@@ -18,11 +19,12 @@ from hal_explore.execution.arguments import (
     to_host,
 )
 from hal_explore.execution.planned_call import PlannedCall, signature
-from hal_explore.execution.planner import depends_on_shapes_alone, plan
+from hal_explore.execution.planner import plan
 from hal_explore.execution.queue import Programs
 from hal_explore.execution.value_semantics import call_by_value
-from hal_explore.host.commands import Queue
-from hal_explore.host.interpreter import Program, call
+from hal_explore.interpreter import Program, call
+from hal_explore.interpreter.commands import Queue
+from hal_explore.interpreter.values import HostValue
 from hal_explore.progress import working
 from hal_explore.runtime.buffer import View, unchecked_view
 
@@ -59,7 +61,7 @@ class Caller:
         """Run a call that has no cached plan. Make and cache one if only shapes decide its commands."""
         given = to_host(self.function, arguments)
         if run_whole := backend.load_function(self.function):
-            return self._as_results(run_whole(given), view_class)
+            return self._as_results(cast(Sequence[HostValue], run_whole(given)), view_class)
         program = self._programs.on(backend, self._symbols)
         passed = [value for value in map(as_passed, given) if value is not None]
         if planned := self._plan_for(given, passed, backend, program):
@@ -74,11 +76,15 @@ class Caller:
         return self._as_results(values, view_class)
 
     def _plan_for(
-        self, given: Sequence[object], passed: Sequence[object], backend: Backend, program: Program
+        self,
+        given: Sequence[HostValue],
+        passed: Sequence[object],
+        backend: Backend,
+        program: Program,
     ) -> PlannedCall | None:
         if self._can_plan is None:
             # A plan does not know where its arguments lie, so it cannot tell if an output overlaps one.
-            self._can_plan = not self._outputs and depends_on_shapes_alone(self.function, program)
+            self._can_plan = not self._outputs and program.depends_on_shapes_alone(self.function)
         key = "converted", backend, *map(signature, passed)
         if not self._can_plan or None in key:
             return None
@@ -90,11 +96,11 @@ class Caller:
         )
         return planned if isinstance(planned, PlannedCall) else None
 
-    def run_on(self, queue: Queue, given: Sequence[object]) -> Sequence[object]:
+    def run_on(self, queue: Queue, given: Sequence[HostValue]) -> Sequence[HostValue]:
         """Run the module's initializers and then the function, with another queue for their commands."""
         return call(self.function, given, Program(self._symbols, queue))
 
-    def _as_results(self, values: Sequence[object], view_class: type[View]) -> list[object]:
+    def _as_results(self, values: Sequence[HostValue], view_class: type[View]) -> list[object]:
         results = map(from_host, values, self.function.function_type.outputs)
         return [
             unchecked_view(view_class, result.buffer, result.type)

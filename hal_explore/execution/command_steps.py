@@ -9,7 +9,7 @@ from hal_explore.backends.base import Backend
 from hal_explore.errors import Error
 from hal_explore.execution.step_lists import ProgramStep
 from hal_explore.execution.variants import Selectors
-from hal_explore.host.commands import Command, Copy, Dispatch, Fill
+from hal_explore.interpreter.commands import Command, Copy, Dispatch, Fill
 from hal_explore.runtime.steps import CopyStep, FillStep, LaunchStep, Place
 
 

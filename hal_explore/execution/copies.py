@@ -4,15 +4,16 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 from hal_explore.abi.memory import MemoryAccess
-from hal_explore.host.commands import Dispatch
+from hal_explore.interpreter.commands import Dispatch
+from hal_explore.interpreter.values import HostValue
 from hal_explore.runtime.buffer import Allocator, Buffer, View
 from hal_explore.runtime.memory import on_host
 
 
-def copied_arguments(given: Sequence[object], shared: Sequence[Buffer] = ()) -> list[object]:
+def copied_arguments(given: Sequence[HostValue], shared: Sequence[Buffer] = ()) -> list[HostValue]:
     """Arguments that a program may write to. As in a call, no two share memory. `shared` are not copied."""
 
-    def copy(value: object) -> object:
+    def copy(value: HostValue) -> HostValue:
         buffer = value.buffer if isinstance(value, View) else value
         if not isinstance(buffer, Buffer):
             return value

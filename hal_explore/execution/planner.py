@@ -27,8 +27,7 @@ from hal_explore.analysis.program.commands import (
     covers,
 )
 from hal_explore.backends.base import Backend
-from hal_explore.dialects.forms import form_of, has_form
-from hal_explore.dialects.hal.executable import Function, function_named
+from hal_explore.dialects.hal.executable import Function
 from hal_explore.execution.arguments import from_host
 from hal_explore.execution.command_steps import step_for, written_spans
 from hal_explore.execution.planned_call import Allocation, PlannedCall, ViewResult
@@ -37,62 +36,18 @@ from hal_explore.execution.step_lists import ProgramStep
 from hal_explore.execution.transfers import memory_type_of
 from hal_explore.execution.value_semantics import call_by_value
 from hal_explore.execution.variants import Selectors
-from hal_explore.host.commands import Command, Span
-from hal_explore.host.interpreter import Program
+from hal_explore.interpreter import Program
+from hal_explore.interpreter.commands import Command, Span
+from hal_explore.interpreter.values import HostValue
 from hal_explore.runtime.buffer import Buffer, View
 from hal_explore.runtime.memory import Memory, Resident, address_of
 from hal_explore.runtime.steps import FillStep, Place
 
 _MOST_COMMANDS, _MOST_ALLOCATIONS = 1 << 12, 64
-_SEES_NO_VALUES = (
-    *("affine.", "arith.", "cf.", "math.", "scf.", "func.return", "hal.fence.", "hal.devices.get"),
-    *("hal.buffer_view.assert", "hal.buffer_view.dim", "hal.element_type", "hal.encoding_type"),
-    *(
-        "stream.cmd.",
-        "stream.timepoint.",
-        "stream.yield",
-        "stream.tensor.import",
-        "stream.tensor.export",
-    ),
-    *(
-        "stream.resource.alloc",
-        "stream.resource.dealloca",
-        "stream.resource.size",
-        "stream.resource.subview",
-    ),
-    *(
-        "util.align",
-        "util.assume.",
-        "util.null",
-        "util.optimization_barrier",
-        "util.range.",
-        "util.return",
-        "util.status.",
-    ),
-)
 
 
 class _CannotPlan(Exception):
     pass
-
-
-def depends_on_shapes_alone(function: Function, program: Program) -> bool:
-    """Whether it reads no buffer on the host, and neither changes nor depends on any state."""
-    pending, seen = [function], {function}
-    while pending:
-        for op in pending.pop().body.walk():
-            if op.name == "util.call" and has_form(op) and function.parent:
-                if (callee := function_named(function.parent, form_of(op).symbol)) is None:
-                    return False
-                pending += {callee} - seen
-                seen.add(callee)
-            elif op.name == "util.global.load" and has_form(op):
-                name = form_of(op).symbol
-                if name not in program.declarations or program.is_mutable(name):
-                    return False
-            elif not op.name.startswith(_SEES_NO_VALUES):
-                return False
-    return True
 
 
 def plan(
@@ -101,7 +56,7 @@ def plan(
     selectors: Selectors,
     program: Program,
     backend: Backend,
-    given: Sequence[object],
+    given: Sequence[HostValue],
 ) -> PlannedCall | None:
     """`given` is the arguments as the interpreter holds them. Nothing runs."""
     memories = [argument.buffer.allocation for argument in given if isinstance(argument, View)]
@@ -118,7 +73,7 @@ def plan(
         return None
 
 
-def _stand_in(value: object) -> object:
+def _stand_in(value: HostValue) -> HostValue:
     """With the same rules and, on a device, the same alignment."""
     if not isinstance(value, View):
         return value
@@ -129,7 +84,7 @@ def _stand_in(value: object) -> object:
 
 
 class _Planner(Recorder):
-    def __init__(self, selectors: Selectors, backend: Backend, given: Sequence[object]) -> None:
+    def __init__(self, selectors: Selectors, backend: Backend, given: Sequence[HostValue]) -> None:
         super().__init__(selectors, backend, given)
         self._argument_count = len(self.known)
         self._steps: list[ProgramStep] = []
@@ -174,7 +129,7 @@ class _Planner(Recorder):
                 self._needs_zeros.add(buffer)
 
     def finish(
-        self, function: Function, values: Sequence[object], *, results_stay: bool
+        self, function: Function, values: Sequence[HostValue], *, results_stay: bool
     ) -> PlannedCall:
         """`results_stay` says that results are left in the device's memory."""
         results_are_on_host = not (results_stay and self.backend.has_own_memory)
@@ -201,7 +156,7 @@ class _Planner(Recorder):
         return PlannedCall(self.backend, steps, self._argument_count, others, results)
 
     def _result(
-        self, value: object, type: Attribute, *, is_on_host: bool
+        self, value: HostValue, type: Attribute, *, is_on_host: bool
     ) -> ViewResult | int | float:
         if isinstance(number := from_host(value, type), int | float):
             return number

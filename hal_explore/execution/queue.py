@@ -11,8 +11,8 @@ from hal_explore.execution.command_steps import step_for, written_spans
 from hal_explore.execution.step_lists import StepLists
 from hal_explore.execution.transfers import new_buffer, uploaded
 from hal_explore.execution.variants import Selectors
-from hal_explore.host.commands import Command, Dispatch, Span
-from hal_explore.host.interpreter import Program
+from hal_explore.interpreter import Program
+from hal_explore.interpreter.commands import Command, Dispatch, Span
 from hal_explore.runtime.buffer import Buffer
 from hal_explore.runtime.launch import Bound
 from hal_explore.runtime.steps import Place

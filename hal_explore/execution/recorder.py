@@ -26,7 +26,8 @@ from hal_explore.errors import Error
 from hal_explore.execution.queue import RunningQueue
 from hal_explore.execution.value_semantics import buffer_of
 from hal_explore.execution.variants import Selectors
-from hal_explore.host.commands import Command, Copy, Dispatch, Fill, Span
+from hal_explore.interpreter.commands import Command, Copy, Dispatch, Fill, Span
+from hal_explore.interpreter.values import HostValue
 from hal_explore.runtime.buffer import Buffer, View
 from hal_explore.runtime.memory import Resident
 
@@ -64,7 +65,12 @@ class Recorder:
     runs_checks = False
 
     def __init__(
-        self, selectors: Selectors, backend: Backend, given: Sequence[object], *, runs: bool = False
+        self,
+        selectors: Selectors,
+        backend: Backend,
+        given: Sequence[HostValue],
+        *,
+        runs: bool = False,
     ) -> None:
         self.selectors, self.backend = selectors, backend
         self._runner = RunningQueue(selectors, backend) if runs else None
@@ -132,7 +138,7 @@ class Recorder:
     def fault(self, kind: str, message: str, op: Operation) -> None:
         self.findings.append(Finding(kind, message, line_of(op)))
 
-    def check_results(self, results: Sequence[object], function: Function) -> None:
+    def check_results(self, results: Sequence[HostValue], function: Function) -> None:
         ending = function.body.blocks[-1].last_op or function
         for number, result in enumerate(results):
             if isinstance(result, View | Buffer) and (buffer := buffer_of(result)):

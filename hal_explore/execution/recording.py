@@ -14,13 +14,14 @@ from hal_explore.execution.caller import Caller
 from hal_explore.execution.copies import copied_arguments
 from hal_explore.execution.recorder import NeedsValues, Recorder, phantom
 from hal_explore.execution.snapshots import Snapshot, take_snapshot
+from hal_explore.interpreter.values import HostValue
 from hal_explore.runtime.buffer import Buffer, View
 
 
 @dataclass(frozen=True)
 class RecordedCall:
     caller: Caller
-    arguments: Sequence[object]
+    arguments: Sequence[HostValue]
     """As they were before the call."""
     backend: Backend
     facts: RecordingFacts
@@ -30,7 +31,7 @@ class RecordedCall:
 
 
 def run_recorded(
-    caller: Caller, kept: Sequence[object], given: Sequence[object], recorder: Recorder
+    caller: Caller, kept: Sequence[HostValue], given: Sequence[HostValue], recorder: Recorder
 ) -> RecordedCall:
     """Run a function into a recorder that was made for `given`, which are copies of `kept`."""
     recorder.check_results(caller.run_on(recorder, given), caller.function)

@@ -16,7 +16,8 @@ from hal_explore.execution.copies import on_copies
 from hal_explore.execution.dispatches import CheckedDispatch
 from hal_explore.execution.queue import RunningQueue
 from hal_explore.execution.variants import Selectors
-from hal_explore.host.commands import Command, Dispatch
+from hal_explore.interpreter.commands import Command, Dispatch
+from hal_explore.interpreter.values import HostValue
 from hal_explore.runtime.buffer import Allocator, View
 from hal_explore.runtime.views import view_of_bytes
 
@@ -43,7 +44,7 @@ class Snapshot:
 
 
 def take_snapshot(
-    caller: Caller, given: Sequence[object], backend: Backend, number: int
+    caller: Caller, given: Sequence[HostValue], backend: Backend, number: int
 ) -> Snapshot:
     try:
         caller.run_on(_SnapshotQueue(caller.selectors, backend, number), given)

@@ -8,20 +8,21 @@ from collections.abc import Sequence
 from hal_explore.analysis.program.argument_uses import ArgumentUses
 from hal_explore.dialects.hal.executable import Function
 from hal_explore.dialects.origin import error_at
-from hal_explore.host.commands import Copy, Span
-from hal_explore.host.interpreter import Program, call
+from hal_explore.interpreter import Program, call
+from hal_explore.interpreter.commands import Copy, Span
+from hal_explore.interpreter.values import HostValue
 from hal_explore.runtime.buffer import Buffer, View
 from hal_explore.runtime.memory import Memory, overlap
 
 
 def call_by_value(
-    function: Function, uses: ArgumentUses, given: Sequence[object], program: Program
-) -> list[object]:
+    function: Function, uses: ArgumentUses, given: Sequence[HostValue], program: Program
+) -> list[HostValue]:
     """Call it, copying only the arguments that it would change and the results that it would share."""
 
-    def copy(value: View | Buffer) -> View | Buffer:
-        source = buffer_of(value)
-        assert source is not None
+    def copy(value: HostValue) -> HostValue:
+        assert isinstance(value, View | Buffer)
+        source = value.buffer if isinstance(value, View) else value
         size = value.byte_length
         target = program.queue.allocate(size, "external")
         if size:
@@ -48,7 +49,7 @@ def buffer_of(value: object) -> Buffer | None:
     return value if isinstance(value, Buffer) else None
 
 
-def _needing_copies(function: Function, uses: ArgumentUses, given: Sequence[object]) -> set[int]:
+def _needing_copies(function: Function, uses: ArgumentUses, given: Sequence[HostValue]) -> set[int]:
     """The inputs that the program changes, and those that lie where it writes an output."""
     needed = {number for number in uses.changed - uses.outputs if buffer_of(given[number])}
     for output in uses.changed & uses.outputs:

@@ -27,8 +27,8 @@ from hal_explore.execution.finished import FinishedLauncher
 from hal_explore.execution.launch_options import LaunchOptions, launch_options
 from hal_explore.execution.launcher import SourceLauncher
 from hal_explore.execution.names import NamedExport, Names
-from hal_explore.host.commands import Dispatch
-from hal_explore.host.interpreter import holds
+from hal_explore.interpreter import holds
+from hal_explore.interpreter.commands import Dispatch
 
 
 class Target(Protocol):

@@ -12,8 +12,10 @@ from hal_explore.abi.element_type import ElementType, Kind
 from hal_explore.abi.encoding import ViewType, shaped_name
 from hal_explore.analysis.kernel.outline import ExportFacts
 from hal_explore.analysis.program.commands import ByteRange, CommandFacts
-from hal_explore.dialects.forms import form_of, has_form, text_of
+from hal_explore.dialects.hal.attributes import DeviceType
 from hal_explore.dialects.semantics import signed
+from hal_explore.dialects.stream.dispatch import DispatchOp
+from hal_explore.dialects.util import GlobalOp
 from hal_explore.errors import Error
 from hal_explore.execution.snapshots import BindingValue, Snapshot
 from hal_explore.paths import Writer, text_writer, write_files
@@ -37,7 +39,7 @@ _DRIVERS = {"llvm-cpu": "local-task", "vmvx": "local-task", "rocm": "hip"}
 def save_reproducer(
     export: ExportFacts, command: CommandFacts, snapshot: Snapshot, folder: Path
 ) -> Path:
-    kept = [each for each in snapshot.overwritten if not _is_all_written(command, each)]
+    kept = [value for value in snapshot.overwritten if not _is_all_written(command, value)]
     inputs = [_as_input(value) for value in (*kept, *snapshot.inputs)]
     main = _main(command, inputs, [_as_result(value) for value in snapshot.overwritten])
     writers: dict[Path, Writer] = {}
@@ -82,8 +84,8 @@ def _place(command: CommandFacts, value: BindingValue) -> ByteRange:
 def _is_all_written(command: CommandFacts, value: BindingValue) -> bool:
     own = _place(command, value)
     return command.is_exact and any(
-        each.buffer == own.buffer and each.offset <= own.offset and each.end >= own.end
-        for each in command.writes
+        written.buffer == own.buffer and written.offset <= own.offset and written.end >= own.end
+        for written in command.writes
     )
 
 
@@ -127,14 +129,12 @@ def _module(export: ExportFacts, main: str) -> str:
         executable = outer
     module = outer.clone_without_regions()
     devices = [
-        op
-        for op in outer.ops
-        if op.name == "util.global" and has_form(op) and "!hal.device" in text_of(op)  # pyright: ignore
+        op for op in outer.ops if isinstance(op, GlobalOp) and isinstance(op.type, DeviceType)
     ]
-    module.body.add_block(Block(each.clone() for each in (*devices, executable)))
+    module.body.add_block(Block(op.clone() for op in (*devices, executable)))
     printed = print_ir(module)
     body, _, ending = printed.body.rpartition("\n}")
-    trailer = printed.trailer * ("dense_resource" in body)
+    trailer = printed.trailer if "dense_resource" in body else ""
     return f"{printed.preamble}{body}\n{main}\n}}{ending}\n{trailer}"
 
 
@@ -149,11 +149,13 @@ def _main(
         numbers[name] = f"{name} = arith.constant {value} : {type}"
         return name
 
-    sizes = {f"input{i}": each.view.byte_length for i, each in enumerate(inputs)}
-    memories = {each.buffer: each.buffer.name.replace(" ", "") for each in command.bindings}
-    for each in command.bindings:
-        sizes[memories[each.buffer]] = max(sizes.get(memories[each.buffer], 0), each.end)
-    sizes |= {f"output{i}": each.view.byte_length for i, each in enumerate(outputs)}
+    sizes = {f"input{i}": value.view.byte_length for i, value in enumerate(inputs)}
+    memories = {
+        binding.buffer: binding.buffer.name.replace(" ", "") for binding in command.bindings
+    }
+    for binding in command.bindings:
+        sizes[memories[binding.buffer]] = max(sizes.get(memories[binding.buffer], 0), binding.end)
+    sizes |= {f"output{i}": value.view.byte_length for i, value in enumerate(outputs)}
     types = {name: f"!stream.resource<external>{{{number(size)}}}" for name, size in sizes.items()}
 
     def copy(source: str, start: int, target: str, to: int, length: int) -> str:
@@ -167,24 +169,27 @@ def _main(
         f"stream.cmd.fill {number(0, 'i8')}, {span(name, 0, sizes[name])} : i8 -> {types[name]}"
         for name in memories.values()
     ]
-    for i, (buffer, offset, length) in enumerate(_place(command, each) for each in inputs):
+    for i, (buffer, offset, length) in enumerate(_place(command, value) for value in inputs):
         steps.append(copy(f"input{i}", 0, memories[buffer], offset, length))
+    assert isinstance(command.op, DispatchOp)
+    entry_points = ", ".join(map(str, command.op.entry_points))
     workload = ", ".join(map(number, command.workload))
-    words = ", ".join(number(signed(each, 32), "i32") for each in command.constants)
+    words = ", ".join(number(signed(word, 32), "i32") for word in command.constants)
     bindings = ",\n".join(
         f"        rw {span(memories[buffer], offset, length)} : {types[memories[buffer]]}"
         for buffer, offset, length in command.bindings
     )
-    steps.append(
-        f"stream.cmd.dispatch {{{form_of(command.op).text('symbols')}}}{workload and f'[{workload}]'}"
-        + f"({words} : {', '.join(['i32'] * len(command.constants))})" * bool(words)
-        + f" {{\n{bindings}\n      }}"
-    )
-    for i, (buffer, offset, length) in enumerate(_place(command, each) for each in outputs):
+    dispatch = f"stream.cmd.dispatch {{{entry_points}}}"
+    if workload:
+        dispatch += f"[{workload}]"
+    if words:
+        dispatch += f"({words} : {', '.join(['i32'] * len(command.constants))})"
+    steps.append(f"{dispatch} {{\n{bindings}\n      }}")
+    for i, (buffer, offset, length) in enumerate(_place(command, value) for value in outputs):
         steps.append(copy(memories[buffer], offset, f"output{i}", 0, length))
 
-    given = {f"input{i}": _tensor_text(each.view.type) for i, each in enumerate(inputs)}
-    results = {f"output{i}": _tensor_text(each.view.type) for i, each in enumerate(outputs)}
+    given = {f"input{i}": _tensor_text(value.view.type) for i, value in enumerate(inputs)}
+    results = {f"output{i}": _tensor_text(value.view.type) for i, value in enumerate(outputs)}
     lines = [
         *numbers.values(),
         *(
@@ -194,7 +199,7 @@ def _main(
             for name, type in types.items()
         ),
         f"%done = stream.cmd.execute with({', '.join(f'%{n}_all as %{n}: {t}' for n, t in types.items())}) {{",
-        *(f"  {each}" for each in steps),
+        *(f"  {step}" for step in steps),
         "} => !stream.timepoint",
     ]
     for name, tensor in results.items():
@@ -207,7 +212,7 @@ def _main(
         f"util.return {', '.join(f'%{n}_view' for n in results)}{returned and f' : {returned}'}"
     )
     parameters = ", ".join(f"%{name}_view: !hal.buffer_view" for name in given)
-    body = "".join(f"    {each}\n" for each in lines)
+    body = "".join(f"    {line}\n" for line in lines)
     return f"  util.func public @main({parameters}) -> ({returned}) {{\n{body}  }}"
 
 

@@ -1,6 +1,7 @@
 """Makes views of what users pass: arrays, DLPack tensors, text and files."""
 
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -29,7 +30,7 @@ def as_array(value: object) -> NDArray[np.generic]:
     if isinstance(value, np.ma.MaskedArray):
         raise Error("a masked array has no buffer view", hint="use .filled(value)")
     if packing.is_array(value) or isinstance(value, np.generic | View):
-        return np.asarray(value)
+        return np.asarray(cast(object, value))
     if hasattr(value, "__dlpack__"):
         try:
             return np.from_dlpack(value)  # pyright: ignore[reportArgumentType]

@@ -26,7 +26,7 @@ from hal_explore.dialects.stream.dispatch import DispatchOp
 from hal_explore.dialects.stream.types import TimepointType
 
 _WRITE_THEIR_TARGET = (cmd.FillOp, cmd.CopyOp, resource.FileReadOp, resource.StoreOp)
-_RAW_BUFFERS = (BufferType, util.BufferType, util.ByteBufferType, vm.BufferType)
+RAW_BUFFERS = (BufferType, util.BufferType, util.ByteBufferType, vm.BufferType)
 _HANDLES = (AllocatorType, DeviceType, FenceType, TimepointType)
 
 
@@ -54,7 +54,7 @@ def argument_uses(function: Function, exports: Iterable[ExportFacts]) -> Argumen
         uses = list(_uses_of_memory(argument))
         if any(_changes(use, executables) for use in uses):
             changed.add(number)
-        if isinstance(_referent(argument), _RAW_BUFFERS) or any(map(_takes_as_storage, uses)):
+        if isinstance(_referent(argument), RAW_BUFFERS) or any(map(_takes_as_storage, uses)):
             outputs.add(number)
     return ArgumentUses(frozenset(changed), frozenset(outputs))
 

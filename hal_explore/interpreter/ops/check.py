@@ -5,6 +5,7 @@ from numpy.typing import NDArray
 
 from hal_explore.abi.element_text import format_elements
 from hal_explore.abi.packing import unpack
+from hal_explore.abi.tolerance import Mask, Tolerance, differing, differing_bytes
 from hal_explore.dialects import check
 from hal_explore.errors import Error
 from hal_explore.interpreter.core import Frame, Results, runs
@@ -51,9 +52,8 @@ def run_comparison(frame: Frame, op: check.ComparisonOp) -> Results:
         return ()
     if actual.type != expected.type:
         raise Error(f"{op.name} failed: the types are {actual.type} and {expected.type}")
-    agrees = _agreement(op, _elements(actual), _elements(expected))
-    if not agrees.all():
-        first = int(np.argmin(agrees))
+    if (where := _differing(op, actual, expected)).any():
+        first = int(np.argmax(where))
         index = [int(position) for position in np.unravel_index(first, actual.type.shape)]
         start = first - first % _ELEMENTS_SHOWN
         raise Error(
@@ -64,17 +64,8 @@ def run_comparison(frame: Frame, op: check.ComparisonOp) -> Results:
     return ()
 
 
-def _agreement(
-    op: check.ComparisonOp, actual: NDArray[np.generic], expected: NDArray[np.generic]
-) -> NDArray[np.bool_]:
+def _differing(op: check.ComparisonOp, actual: View, expected: View) -> Mask:
     if not isinstance(op, check.ExpectAlmostEqOp):
-        # IREE compares bytes, so -0 is not 0 and a NaN may equal itself.
-        return actual.view(f"V{actual.itemsize}") == expected.view(f"V{expected.itemsize}")
-    with np.errstate(all="ignore"):
-        return np.isclose(
-            actual.astype(complex),
-            expected.astype(complex),
-            rtol=op.rtol.value.data,
-            atol=op.atol.value.data,
-            equal_nan=True,
-        )
+        return differing_bytes(_elements(expected), _elements(actual))
+    tolerance = Tolerance(op.rtol.value.data, op.atol.value.data)
+    return differing(_elements(expected), _elements(actual), actual.type.element_type, tolerance)
