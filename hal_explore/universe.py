@@ -15,9 +15,9 @@ from hal_explore.passes import PASSES
 
 
 def _dialect(name: str) -> Dialect:
-    from hal_explore.dialects.registry import OWN_DIALECTS
+    from hal_explore.dialects.context import shared_context
 
-    return next(dialect for dialect in OWN_DIALECTS if dialect.name == name)
+    return shared_context().get_dialect(name)
 
 
 def _pass(load: Callable[[], type[ModulePass]]) -> type[ModulePass]:

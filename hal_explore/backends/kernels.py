@@ -22,7 +22,7 @@ from hal_explore.dialects.ranges import Ranges, most_trips
 from hal_explore.dialects.shapes import shape_of, stored_bits
 from hal_explore.dialects.slices import merge
 from hal_explore.dialects.upstream import memref
-from hal_explore.passes.checks.guard import MAX_ELEMENTS
+from hal_explore.passes.bounds import MAX_ELEMENTS
 
 RUN_FROM_SOURCE = (
     "run it from IR that still has its subspans, such as --compile-to=executable-sources"

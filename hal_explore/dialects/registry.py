@@ -1,11 +1,9 @@
 """Every op and attribute that we define. The rest of MLIR and IREE stays opaque."""
 
-from functools import cache
 
-from xdsl.context import Context
 from xdsl.dialects import arith, builtin, cf, func, math, memref, scf, tensor, vector
 from xdsl.dialects.linalg.attrs import IteratorTypeAttr
-from xdsl.ir import Attribute, Dialect, Operation
+from xdsl.ir import Attribute, Operation
 
 from hal_explore.dialects import upstream
 from hal_explore.dialects.check import Check
@@ -74,15 +72,3 @@ ATTRIBUTES: dict[str, type[Attribute]] = {
         *(attribute for dialect in OWN_DIALECTS for attribute in dialect.attributes),
     )
 }
-
-
-@cache
-def shared_context() -> Context:
-    """A context of our own, which no other user of xDSL in the process sees."""
-    context = Context(allow_unregistered=True)
-    for name in dict.fromkeys(op_name.partition(".")[0] for op_name in OPS):
-        ops = [op for op in OPS.values() if op.dialect_name() == name]
-        attributes = [kind for kind in ATTRIBUTES.values() if kind.name.startswith(f"{name}.")]
-        interfaces = [arith.ArithConstantMaterializationInterface()] if name == "arith" else []
-        context.load_dialect(Dialect(name, ops, attributes, list(interfaces)))
-    return context

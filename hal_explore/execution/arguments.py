@@ -197,7 +197,10 @@ def from_host(value: HostValue, type: Attribute) -> object:
     bits = integer_bits(type)
     if bits == 1:
         return bool(value)
-    is_unsigned = isinstance(type, IntegerType) and type.signedness.data == Signedness.UNSIGNED
+    is_unsigned = (
+        isinstance(type, IntegerType)
+        and cast(IntegerType, type).signedness.data == Signedness.UNSIGNED
+    )
     if isinstance(value, int) and is_unsigned:
         return value % (1 << (bits or 0))
     return value.item() if isinstance(value, np.generic) else value

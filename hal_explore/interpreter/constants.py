@@ -13,7 +13,7 @@ from hal_explore.abi.memory import MemoryAccess
 from hal_explore.abi.packing import Bytes, pack
 from hal_explore.dialects.dense import dense_array, is_dense
 from hal_explore.dialects.hal.buffer_view import element_code
-from hal_explore.dialects.hal.folding import CONSTANT_MEMORY, CONSTANT_USAGE, WHOLE_BUFFER
+from hal_explore.dialects.hal_folding import CONSTANT_MEMORY, CONSTANT_USAGE, WHOLE_BUFFER
 from hal_explore.dialects.opaque import cannot_run
 from hal_explore.dialects.resources import RESOURCE, resource_bytes
 from hal_explore.dialects.shapes import is_tensor, shape_of, stored_type

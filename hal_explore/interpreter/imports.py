@@ -13,7 +13,7 @@ from hal_explore.abi.encoding import Encoding, ViewType
 from hal_explore.abi.memory import BufferUsage, MemoryAccess, MemoryType
 from hal_explore.abi.view_text import format_view
 from hal_explore.dialects.hal.flags import usage_from_2021
-from hal_explore.dialects.hal.folding import WHOLE_BUFFER
+from hal_explore.dialects.hal_folding import WHOLE_BUFFER
 from hal_explore.dialects.semantics import signed
 from hal_explore.errors import Error
 from hal_explore.interpreter import scalars

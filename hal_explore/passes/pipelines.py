@@ -33,7 +33,7 @@ from hal_explore.passes.schedule.split_phases import SplitPhases
 from hal_explore.passes.schedule.split_reductions import SplitReductions
 from hal_explore.passes.schedule.widen_sums import WidenSums
 from hal_explore.passes.spirv.expand_for_spirv import ExpandForSpirv
-from hal_explore.passes.spirv.shader import ShaderOptions
+from hal_explore.passes.spirv.options import ShaderOptions
 from hal_explore.passes.spirv.to_spirv import convert_exports
 from hal_explore.passes.tensor.generalize import Generalize
 from hal_explore.passes.tensor.wrap_elementwise import WrapElementwise

@@ -9,7 +9,7 @@ from xdsl.transforms import get_all_passes
 from xdsl.utils.arg_spec import parse_pipeline
 from xdsl.utils.exceptions import ArgSpecParseError
 
-from hal_explore.dialects.registry import shared_context
+from hal_explore.dialects.context import shared_context
 from hal_explore.errors import Error, InternalError, suggest
 from hal_explore.passes import PASSES
 
@@ -32,7 +32,7 @@ def parse_passes(pipeline: str) -> list[ModulePass]:
     passes: list[ModulePass] = []
     try:
         for spec in parse_pipeline(
-            ",".join(each.strip() for each in pipeline.split(",") if each.strip())
+            ",".join(part.strip() for part in pipeline.split(",") if part.strip())
         ):
             if spec.name not in known:
                 raise Error(f"unknown pass '{spec.name}'", hint=suggest(spec.name, known))
@@ -44,16 +44,16 @@ def parse_passes(pipeline: str) -> list[ModulePass]:
 
 
 def run_passes(module: ModuleOp, passes: Sequence[ModulePass]) -> None:
-    for each in passes:
+    for current in passes:
         try:
-            each.apply(shared_context(), module)
+            current.apply(shared_context(), module)
         except Error:
             raise
         except Exception as error:
-            is_our_pass = type(each).__module__.startswith("hal_explore.")
+            is_our_pass = type(current).__module__.startswith("hal_explore.")
             if is_our_pass and not isinstance(error, RecursionError | MemoryError):
-                raise InternalError.during(f"running the pass {each.name}", error) from error
+                raise InternalError.during(f"running the pass {current.name}", error) from error
             cause = (
                 "the IR is nested too deeply" if isinstance(error, RecursionError) else repr(error)
             )
-            raise Error(f"the pass {each.name} failed: {cause}") from error
+            raise Error(f"the pass {current.name} failed: {cause}") from error

@@ -28,11 +28,12 @@ from xdsl.parser.affine_parser import AffineParser
 from xdsl.utils.lexer import Input
 from xdsl.utils.mlir_lexer import MLIRToken, MLIRTokenKind
 
+from hal_explore.dialects.context import shared_context
 from hal_explore.dialects.dense import Dense, nan_attr, numpy_type, read_dense
 from hal_explore.dialects.hal.attributes import DeviceTargetAttr
 from hal_explore.dialects.opaque import OpaqueAttr, OpaqueType, TypedOpaqueAttr
 from hal_explore.dialects.origin import Position, Source, location_at
-from hal_explore.dialects.registry import ATTRIBUTES, shared_context
+from hal_explore.dialects.registry import ATTRIBUTES
 from hal_explore.dialects.shapes import element_of, shape_of
 from hal_explore.dialects.syntax import RemembersAttributes, parse_colon_type, parse_parameters
 from hal_explore.errors import Error, suggest

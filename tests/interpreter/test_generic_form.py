@@ -21,7 +21,7 @@ def test_a_transformer_block(rng):
     expected = real_iree.run(real_iree.program(name), "main", *inputs)
     main = generic(real_iree.program(name))["main"]
     np.testing.assert_allclose(main(*inputs), expected, rtol=1e-4, atol=1e-4)
-    assert main.record(*main.static_arguments).findings == []
+    assert main.record(*real_iree.argument_types("transformer_block_128x256")).findings == []
 
 
 def test_dynamic_shapes(rng):

@@ -69,14 +69,17 @@ def test_a_recurrence_runs_as_written(device, rng):
 
 @pytest.mark.parametrize(("m", "k", "n"), [(1, 4096, 1), (2, 4096, 2), (20, 4096, 9), (2, 9, 3)])
 @pytest.mark.parametrize("dtype", [np.float16, ml_dtypes.bfloat16])
-def test_a_narrow_matmul_is_rounded_once(m, k, n, dtype, device, rng):
-    # In f32 these sums are exact in any order. Neither they nor the products fit a narrow float.
+def test_a_narrow_matmul_is_summed_in_order_whatever_its_shape(m, k, n, dtype, device, rng):
+    # Neither these sums nor their products fit a narrow float.
     x, y = (rng.integers(-30, 64, shape) for shape in ((m, k), (k, n)))
     a, b, c = (x / 8).astype(dtype), (y / 8).astype(dtype), np.ones((m, n), dtype)
     types = [*map(type_of, (a, b, c))]
     op = "%r0 = linalg.matmul ins(%a, %b : tensor<{0}>, tensor<{1}>) outs(%c : tensor<{2}>) -> tensor<{2}>"
     result = kernel(tensor_body(types, types[2:], op.format(*types)))(a, b, c, device=device)
-    assert np.array_equal(result, (x @ y / 64 + 1).astype(dtype))
+    for step in range(k):
+        c = c + np.outer(a[:, step], b[step])
+    assert c.dtype == dtype
+    assert np.array_equal(result, c)
 
 
 def test_each_narrow_result_of_a_reduction_is_rounded_once(device):

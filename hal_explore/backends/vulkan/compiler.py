@@ -38,7 +38,8 @@ from hal_explore.passes.editing import ops_in
 from hal_explore.passes.pipelines import spirv_preparation, vulkan_pipeline
 from hal_explore.passes.running import run_passes
 from hal_explore.passes.spirv.loops import iterations_in
-from hal_explore.passes.spirv.shader import Converted, ShaderOptions, grid, phases_of
+from hal_explore.passes.spirv.options import ShaderOptions
+from hal_explore.passes.spirv.shader import Converted, grid, phases_of
 from hal_explore.passes.spirv.to_spirv import to_shader
 from hal_explore.runtime.launch import Triple, Usage
 from hal_explore.runtime.steps import Fault

@@ -7,7 +7,7 @@ from weakref import WeakKeyDictionary
 from hal_explore.backends.vulkan.compiler import convert
 from hal_explore.dialects.hal.executable import ExportOp
 from hal_explore.errors import Error, InternalError
-from hal_explore.passes.spirv.shader import ShaderOptions
+from hal_explore.passes.spirv.options import ShaderOptions
 from hal_explore.progress import working
 
 

@@ -30,11 +30,12 @@ Argument = SSAValue | int | str | Sequence[SSAValue]
 
 
 class Folds(HasCanonicalizationPatternsTrait):
+    patterns: ClassVar[tuple[RewritePattern, ...]] = ()
+    """`context.py` sets them."""
+
     @classmethod
     def get_canonicalization_patterns(cls) -> tuple[RewritePattern, ...]:
-        from hal_explore.dialects.hal.folding import Fold  # It builds ops, so it needs them all.
-
-        return (Fold(),)
+        return cls.patterns
 
 
 class ImportOp(IRDLOperation):

@@ -1,6 +1,6 @@
 """Arithmetic: the `arith`, `math` and `affine` dialects, and `tensor.dim`."""
 
-from xdsl.dialects import arith, tensor
+from xdsl.dialects import arith, math, tensor
 from xdsl.dialects.builtin import FloatAttr, IntegerAttr
 from xdsl.ir import Operation
 
@@ -14,7 +14,12 @@ from hal_explore.interpreter import imports, scalars
 from hal_explore.interpreter.constants import constant_view
 from hal_explore.interpreter.core import Frame, Results, runs
 
-_SCALAR_OPS = [op for op in OPS.values() if op.dialect_name() in ("arith", "math")]
+_SCALAR_OPS = [
+    op
+    for op in (*OPS.values(), *arith.Arith.operations, *math.Math.operations)
+    if op.dialect_name() in ("arith", "math")
+]
+"""Ours, and those of xDSL's that we replace, since a pass may make either."""
 
 
 @runs(*_SCALAR_OPS, shapes_only=True)
@@ -24,7 +29,7 @@ def run_scalar_op(frame: Frame, op: Operation) -> Results:
     return [scalars.arithmetic(op, [frame.scalar(value) for value in op.operands])]
 
 
-@runs(OPS["arith.select"], shapes_only=True)
+@runs(OPS["arith.select"], arith.SelectOp, shapes_only=True)
 def run_select(frame: Frame, op: Operation) -> Results:
     condition, if_true, if_false = frame.values(op.operands)
     if not isinstance(condition, int):

@@ -15,7 +15,6 @@ from hal_explore.dialects.program_ops import is_program_op
 from hal_explore.dialects.shapes import element_of, is_vector, stored_bits
 from hal_explore.passes.base import KernelPass
 from hal_explore.passes.bounds import GUARDS, is_memory, refuse_memory
-from hal_explore.passes.bounds import MAX_ELEMENTS as MAX_ELEMENTS
 from hal_explore.passes.editing import ops_in
 
 _STORED_WIDTHS = (1, 2, 4, 8, 16, 32, 64, 128)

@@ -14,13 +14,13 @@ from hal_explore.dialects.builder import Builder
 from hal_explore.dialects.hal import allocator, buffer, buffer_view
 from hal_explore.dialects.hal.attributes import DeviceType
 from hal_explore.dialects.hal.flags import FlagsAttr
-from hal_explore.dialects.hal.folding import (
+from hal_explore.dialects.hal.host_op import ALLOCATOR, BUFFER, BUFFER_VIEW
+from hal_explore.dialects.hal_folding import (
     CONSTANT_MEMORY,
     CONSTANT_USAGE,
     dense_view,
     require_dense,
 )
-from hal_explore.dialects.hal.host_op import ALLOCATOR, BUFFER, BUFFER_VIEW
 from hal_explore.dialects.opaque import name_of
 from hal_explore.dialects.origin import error_at
 from hal_explore.dialects.ranges import PASS_THROUGH

@@ -31,8 +31,8 @@ from hal_explore.dialects import util, vm
 from hal_explore.dialects.builder import Builder, Extent, Term
 from hal_explore.dialects.hal import allocator, buffer, buffer_view
 from hal_explore.dialects.hal.executable import Function, is_public
-from hal_explore.dialects.hal.folding import expand
 from hal_explore.dialects.hal.host_op import BUFFER_VIEW, Argument, ImportOp
+from hal_explore.dialects.hal_folding import expand
 from hal_explore.dialects.opaque import is_opaque, name_of
 from hal_explore.dialects.origin import error_at
 from hal_explore.dialects.program_ops import is_program_op

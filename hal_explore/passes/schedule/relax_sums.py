@@ -37,7 +37,7 @@ class RelaxSums(KernelPass):
 
 
 def _relax(combiner: Operation) -> None:
-    # A sum that is still narrow is in a memref. Its order would show in all but its first digits.
+    # A sum that is still narrow adds products, or is in a memref. Its order would show in all but its first digits.
     if rounds(combiner) and not is_narrow(combiner):
         combiner.properties["fastmath"] = _RELAXED
         if product := product_added_by(combiner):

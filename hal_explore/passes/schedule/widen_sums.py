@@ -11,7 +11,7 @@ from hal_explore.dialects.hal.executable import Function
 from hal_explore.dialects.shapes import element_of
 from hal_explore.dialects.upstream import linalg
 from hal_explore.passes.base import KernelPass
-from hal_explore.passes.editing import erase, ops_in, replace
+from hal_explore.passes.editing import ops_in, replace
 from hal_explore.passes.extents import extents_of, rank_of
 from hal_explore.passes.schedule.lanes import combiners_of, is_narrow, product_added_by, rounds
 from hal_explore.passes.structured import empty, generic
@@ -21,7 +21,7 @@ from hal_explore.passes.structured import empty, generic
 class WidenSums(KernelPass):
     """A sum or product of floats narrower than f32 is kept in f32, and rounded once.
 
-    A product that a sum adds is taken in f32 too, where it is exact, so fusing it changes nothing.
+    A sum of products, such as a matmul of any shape, runs in order and as written, as IREE's tests expect.
     """
 
     name = "kernel-widen-sums"
@@ -31,8 +31,12 @@ class WidenSums(KernelPass):
         for op in ops_in(function):
             if isinstance(op, linalg.GenericOp) and op.results and op.reductions:
                 combiners = enumerate(combiners_of(op) or ())
-                if narrow := {n: x for n, x in combiners if rounds(x) and is_narrow(x)}:
+                if narrow := {number: op for number, op in combiners if _is_widened(op)}:
                     _widen(b, op, narrow)
+
+
+def _is_widened(combiner: Operation) -> bool:
+    return rounds(combiner) and is_narrow(combiner) and not product_added_by(combiner)
 
 
 def _widen(b: Builder, op: linalg.GenericOp, combiners: Mapping[int, Operation]) -> None:
@@ -50,15 +54,9 @@ def _widen(b: Builder, op: linalg.GenericOp, combiners: Mapping[int, Operation])
 
 def _accumulate_in_f32(b: Builder, combiner: Operation, total: SSAValue) -> None:
     b.before(combiner)
-    if product := product_added_by(combiner):
-        x, y = (b.convert(factor, f32) for factor in product.operands)
-        term = b.op(product.name, x, y)
-    else:
-        term = b.convert(next(x for x in combiner.operands if x is not total), f32)
+    term = b.convert(next(operand for operand in combiner.operands if operand is not total), f32)
     wide = Rewriter.replace_value_with_new_type(total, f32)
     replace(combiner, [b.op(combiner.name, wide, term, **combiner.properties)])
-    if product:
-        erase(product)
 
 
 def _converted(b: Builder, tensor: SSAValue, element: Attribute) -> SSAValue:

@@ -21,6 +21,7 @@ from hal_explore.dialects import kernel
 from hal_explore.dialects.builder import Builder, Extent, Term
 from hal_explore.dialects.hal.executable import Function
 from hal_explore.dialects.opaque import cannot_run
+from hal_explore.dialects.registry import OPS
 from hal_explore.dialects.semantics import COMBINERS
 from hal_explore.dialects.shapes import element_of, integer_bits, is_memref, is_vector
 from hal_explore.dialects.slices import integer_array
@@ -297,7 +298,8 @@ class _Nest:
                 b, source, at, strides, self._valid(list(self.steps)), type
             ).value
         else:
-            wide = op.create(
+            # A user's pass may have made one of xDSL's own ops, not all of which take vectors.
+            wide = OPS.get(op.name, op.__class__).create(
                 operands=[self._vector(operand, values).value for operand in op.operands],
                 result_types=[self._type(value_type) for value_type in op.result_types],
                 properties=op.properties,

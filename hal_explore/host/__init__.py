@@ -1,1 +1,0 @@
-"""Old paths of `hal_explore.interpreter`, until their last importers have moved."""

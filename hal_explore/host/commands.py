@@ -1,1 +1,0 @@
-from hal_explore.interpreter.commands import *  # noqa: F403

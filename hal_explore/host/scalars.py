@@ -1,1 +1,0 @@
-from hal_explore.interpreter.scalars import *  # noqa: F403
