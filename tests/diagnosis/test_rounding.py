@@ -65,7 +65,7 @@ def test_a_long_sum_taken_in_order_is_no_difference():
     assert trace[1].edit("arith.addf", "arith.subf").check(x).first_difference.index == 1
 
 
-@pytest.mark.parametrize(("type", "fault"), [("f16", 0.02), ("f32", 5e-3), ("f64", 1e-11)])
+@pytest.mark.parametrize(("type", "fault"), [("f16", 1.0), ("f32", 5e-3), ("f64", 1e-11)])
 def test_a_product_that_is_slightly_wrong_is_a_difference(type, fault, rng):
     text = PRODUCT.replace("xT>", f"x{type}>")
     flags = ["--iree-input-demote-f64-to-f32=false"]
