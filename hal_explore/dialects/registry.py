@@ -1,6 +1,5 @@
 """Every op and attribute that we define. The rest of MLIR and IREE stays opaque."""
 
-
 from xdsl.dialects import arith, builtin, cf, func, math, memref, scf, tensor, vector
 from xdsl.dialects.linalg.attrs import IteratorTypeAttr
 from xdsl.ir import Attribute, Operation
