@@ -32,7 +32,7 @@ _HANDLES = (AllocatorType, DeviceType, FenceType, TimepointType)
 
 @dataclass(frozen=True)
 class ArgumentUses:
-    """Arguments by their number."""
+    """Sets of a function's arguments, by their positions."""
 
     changed: frozenset[int]
     """A command may write them, or a global may keep them after the call."""
@@ -86,7 +86,7 @@ def _changes(use: Use, executables: dict[str, list[ExportFacts]]) -> bool:
     if isinstance(op, _WRITE_THEIR_TARGET):
         return memory is op.target
     if isinstance(op, DispatchOp):
-        # The kernel decides what is written, whatever the dispatch claims. Any twin or fallback may run.
+        # The kernel decides what is written, not the dispatch. Any variant or fallback may run.
         written = {
             index for export in executables.get(op.executable, ()) for index in export.written
         }

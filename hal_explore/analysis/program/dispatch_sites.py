@@ -1,4 +1,4 @@
-"""What a host program gives each export, as far as its IR shows with no arguments."""
+"""The workload and bindings of each dispatch in a host program, as far as its IR determines them."""
 
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
@@ -36,7 +36,7 @@ _known: WeakKeyDictionary[Operation, Sites] = WeakKeyDictionary()
 
 
 def dispatch_sites(module: Operation) -> Sites:
-    """By the names of the executable and the export. None are given if any cannot be read."""
+    """The dispatches, keyed by executable and export name. Empty if any dispatch cannot be read."""
     if module not in _known:
         try:
             _known[module] = _Finder(module).sites()

@@ -102,7 +102,7 @@ def _written(value: SSAValue, binding: int, depth: int) -> str:
 
 
 def _only_argument_for(parameter: BlockArgument) -> SSAValue | None:
-    """What a private function's parameter is, if one call alone passes it."""
+    """The value passed for a private function's parameter, if the function has only one caller."""
     function = parameter.block.parent_op()
     if not isinstance(function, Function) or is_public(function) or parameter.block.prev_block:
         return None
