@@ -31,10 +31,10 @@ class Program:
         self.finished = 0
         """The bits of the commands that the host has waited for."""
         self.globals: dict[str, HostValue] = {}
-        self.declarations = {
+        self._declarations = {
             op.sym_name.data: op for op in table.ops if isinstance(op, util.GlobalOp)
         }
-        has_state = any(op.is_mutable for op in self.declarations.values())
+        has_state = any(op.is_mutable for op in self._declarations.values())
         self.lock: AbstractContextManager[object] = (
             threading.RLock() if has_state else nullcontext()
         )
@@ -50,12 +50,9 @@ class Program:
         return twin
 
     def declaration(self, name: str) -> util.GlobalOp:
-        if name not in self.declarations:
-            raise Error(f"there is no global @{name}", hint=suggest(name, self.declarations))
-        return self.declarations[name]
-
-    def is_mutable(self, name: str) -> bool:
-        return self.declaration(name).is_mutable is not None
+        if name not in self._declarations:
+            raise Error(f"there is no global @{name}", hint=suggest(name, self._declarations))
+        return self._declarations[name]
 
     def load(self, name: str) -> HostValue:
         if name not in self.globals:
@@ -80,7 +77,7 @@ class Program:
                     pending += {callee} - seen
                     seen.add(callee)
                 elif isinstance(op, util.GlobalLoadOp):
-                    declaration = self.declarations.get(op.global_name)
+                    declaration = self._declarations.get(op.global_name)
                     if declaration is None or declaration.is_mutable:
                         return False
                 elif not behaviour_of(type(op)).shapes_only:
