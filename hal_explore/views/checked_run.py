@@ -36,7 +36,7 @@ _GOLDEN = 0.618034
 def _look(value: int) -> tuple[str, str]:
     if value >= 0:
         red, green, blue = colorsys.hls_to_rgb(0.1 + (0.6 + value * _GOLDEN) % 1 * 0.75, 0.52, 0.65)
-        colour = f"#{bytes(int(255 * each) for each in (red, green, blue)).hex()}"
+        colour = f"#{bytes(int(255 * channel) for channel in (red, green, blue)).hex()}"
         return f"background-color:{tint(colour, 0.55)};", str(value)
     return {
         NOBODY: (f"background-color:{tint('#808690', 0.1)};", ""),
@@ -56,7 +56,7 @@ def _sides(run: AccessFacts) -> Iterator[tuple[Subspan, bool]]:
 
 
 def _map(run: AccessFacts, subspan: Subspan, writes: bool, findings: Sequence[Finding]) -> Markup:
-    grid = Grid.of([each or 0 for each in subspan.shape])
+    grid = Grid.of([extent or 0 for extent in subspan.shape])
     places = grid.sampled()
     users = np.where(places < 0, _PAST_THE_END, run.elements(subspan, writes, places))
     if writes:
@@ -68,9 +68,9 @@ def _map(run: AccessFacts, subspan: Subspan, writes: bool, findings: Sequence[Fi
         squares = np.where((users == value).any(2), value, squares)
     index = run.export.layout.flat_index(*subspan.slot)
     # A large map samples its elements, and might miss the one in a race.
-    for each in findings if writes else ():
-        start, bits = (each.offset or 0) - (subspan.offset or 0), subspan.element_bits
-        if (each.kind, each.binding) == ("race", index) and 0 <= 8 * start < grid.size * bits:
+    for finding in findings if writes else ():
+        start, bits = (finding.offset or 0) - (subspan.offset or 0), subspan.element_bits
+        if (finding.kind, finding.binding) == ("race", index) and 0 <= 8 * start < grid.size * bits:
             squares[grid.square_of(8 * start // bits)] = _RACED
     title = f"{binding_name(run.export, subspan.slot)} {'written' if writes else 'read'}"
     where = f"{subspan.type_name}{f' at byte {subspan.offset:,}' if subspan.offset else ''}"
@@ -100,16 +100,18 @@ def run_picture(run: AccessFacts, findings: Sequence[Finding]) -> Picture:
     legend = (
         "Each colour and number is a workgroup. Grey * is several, red ! a race, and pale none."
     )
-    if any(Grid.of([n or 0 for n in each.shape]).block != (1, 1) for each in run.subspans):
+    if any(Grid.of([n or 0 for n in subspan.shape]).block != (1, 1) for subspan in run.subspans):
         legend += " A square of many elements shows a sample of them."
+    if more > 0:
+        legend += f" {counted(more, 'more subspan')} not shown."
     listing = export_listing(run.export).html(notes=notes_by_line(findings))
     html = frame(
         "checked run",
         f"@{run.export.name}",
         _facts(run, findings),
         findings_html(findings),
-        div("overflow-x:auto;", (_map(run, *each, findings) for each in _sides(run))),
-        note(legend + f" {counted(more, 'more subspan')} not shown." * (more > 0)),
+        div("overflow-x:auto;", (_map(run, *side, findings) for side in _sides(run))),
+        note(legend),
         section("IR", listing, is_open=bool(findings)),
     )
     return Picture(run_text(run, findings), html)

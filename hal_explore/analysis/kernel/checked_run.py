@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,7 +22,11 @@ NOBODY, SEVERAL = -1, -2
 def shadow_shapes(
     export: ExportFacts, subspans: Sequence[Subspan], bound: Sequence[Bound]
 ) -> tuple[shadow.Shape, ...]:
-    """A granule has the most bits that divide all its group's elements and the distances between them."""
+    """Choose each binding's granule: how many bits one entry of its shadow memory covers.
+
+    Overlapping bindings share a shadow, so the granule divides the sizes and offsets of all their
+    elements, and the distances between the bindings.
+    """
 
     def bits(subspan: Subspan) -> int:
         type = subspan.op.shaped or subspan.op.result.type
@@ -52,24 +55,27 @@ class AccessFacts:
     shadows: Mapping[tuple[int, bool], Shadow]
     only: int | None
     results_start_blank: bool
-    """In a call they do. In a program, other commands may write what this one does not."""
+    """True for a call of an export. In a program, other commands may write the rest of a result."""
 
     def workgroup(self, number: int) -> Triple:
         x, y, _ = self.count
         return number % x, number // x % y, number // x // y
 
-    def workgroups_at(self, binding: int, writes: bool, bits: NDArray[Any]) -> NDArray[np.int32]:
+    def workgroups_at(
+        self, binding: int, writes: bool, bits: NDArray[np.int64]
+    ) -> NDArray[np.int32]:
         """The number of the workgroup that touched each of these bits, or `NOBODY` or `SEVERAL`."""
         found = np.full(bits.shape, NOBODY, np.int32)
         if (own := self.shadows.get((binding, writes))) is not None:
             places = bits // own.granule - own.first
             inside = (places >= 0) & (places < own.stamps.size)
             stamps = own.stamps[places[inside]]
-            found[inside] = np.where(stamps < 0, SEVERAL, (stamps >> shadow.SITE_BITS * writes) - 1)
+            site_bits = shadow.SITE_BITS if writes else 0
+            found[inside] = np.where(stamps < 0, SEVERAL, (stamps >> site_bits) - 1)
         return found
 
     def elements(
-        self, subspan: Subspan, writes: bool, positions: NDArray[Any]
+        self, subspan: Subspan, writes: bool, positions: NDArray[np.int64]
     ) -> NDArray[np.int32]:
         """`workgroups_at`, for elements of a subspan by their place in row-major order."""
         bits = subspan.element_bits
@@ -78,12 +84,14 @@ class AccessFacts:
 
     @property
     def findings(self) -> list[Finding]:
-        found = in_order((*self._misaligned(), *(self._finding(*each) for each in self.reports)))
+        found = in_order(
+            (*self._misaligned(), *(self._finding(*report) for report in self.reports))
+        )
         # A fault may have ended a workgroup before its stores.
         return found or in_order(self._unwritten_results())
 
     def _unwritten_results(self) -> Iterator[Finding]:
-        """A kernel may write a part of its result alone, as for a concatenation, but not none of it."""
+        """Report results that are never written. Writing only part, as a concatenation does, is fine."""
         if not self.results_start_blank or self.only is not None:
             return
         for subspan in self.subspans:
@@ -105,10 +113,12 @@ class AccessFacts:
         return (writers.stamps[first::step][: type.count] != 0).reshape(type.shape)
 
     def _misaligned(self) -> Iterator[Finding]:
-        for each in self.subspans:
-            for found in misalignment(each, self.export.layout.flat_index(*each.slot)):
-                first = np.arange(min(math.prod(n or 0 for n in each.shape), 1 << 16))
-                users = np.concatenate([self.elements(each, side, first) for side in (True, False)])
+        for subspan in self.subspans:
+            for found in misalignment(subspan, self.export.layout.flat_index(*subspan.slot)):
+                first = np.arange(min(math.prod(n or 0 for n in subspan.shape), 1 << 16))
+                users = np.concatenate(
+                    [self.elements(subspan, side, first) for side in (True, False)]
+                )
                 yield found._replace(workgroup=self.workgroup(int([*users[users >= 0][:1], 0][0])))
 
     def _finding(self, site: Site, row: Sequence[int]) -> Finding:
@@ -126,5 +136,7 @@ class AccessFacts:
             holder = "" if site.binding is None else f" of binding {site.binding}"
             details.append(f"bytes {offset:,} to {offset + length:,}{holder}")
         where = (site.binding, offset, length) if length else (None, None, None)
-        message = f"{', '.join(details)}: {message}" + f" ({count:,} times in all)" * (count > 1)
+        message = f"{', '.join(details)}: {message}"
+        if count > 1:
+            message += f" ({count:,} times in all)"
         return Finding(site.kind, message, site.line, self.workgroup(number), *where)
