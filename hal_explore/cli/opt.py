@@ -52,7 +52,9 @@ def run(options: Namespace) -> None:
 
 def _part(options: Namespace, text: str, name: str, part: int | None) -> Iterator[str]:
     def printed(op: ModuleOp) -> str:
-        return str(print_ir(op, options.print_op_generic, options.print_debuginfo))
+        return str(
+            print_ir(op, is_generic=options.print_op_generic, has_locations=options.print_debuginfo)
+        )
 
     passes = parse_passes(options.passes)
     try:

@@ -9,7 +9,7 @@ What is known at compile time stays a Python value: an `Extent` is an `int` or a
 from collections.abc import Callable, Generator, Iterable, Sequence
 from contextlib import contextmanager
 from functools import lru_cache
-from typing import TypeVar, cast, overload
+from typing import NamedTuple, TypeVar, cast, overload
 
 import numpy as np
 from xdsl.dialects import arith, scf
@@ -146,6 +146,14 @@ Condition = bool | Term
 """An `i1`: a `bool` if it is known at compile time."""
 Operand = float | Term | SSAValue
 _Choice = TypeVar("_Choice", bound=Operand)
+
+
+class ByteRange(NamedTuple):
+    """The bytes that a finding is about. `binding` is a flat index, or None for other memory."""
+
+    binding: int | None
+    offset: Extent
+    length: Extent
 
 
 def mixed(extents: Iterable[Extent]) -> list[Mixed]:
@@ -403,7 +411,7 @@ class Builder:
         condition: Condition,
         kind: str,
         message: str,
-        where: kernel.Bytes | None,
+        where: ByteRange | None,
         *values: Extent,
     ) -> None:
         """In a checked run, note a finding unless the condition holds."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple
+from typing import ClassVar
 
 from xdsl.dialects.builtin import (
     DenseArrayBase,
@@ -56,14 +56,6 @@ QUIET = "kernel.quiet"
 """Marks a check that ends only its own workgroup, and reports no error."""
 WATCHED = "kernel.watched"
 """Marks an allocation that the source had, in which a checked run looks for reads before writes."""
-
-
-class Bytes(NamedTuple):
-    """The bytes that a finding is about. `binding` is a flat index, or None for other memory."""
-
-    binding: int | None
-    offset: Any
-    length: Any
 
 
 @dataclass(frozen=True)

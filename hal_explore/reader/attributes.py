@@ -2,14 +2,15 @@
 
 import math
 import re
-from collections.abc import Callable
-from typing import Any, cast
+from collections.abc import Callable, Hashable
+from typing import Any, TypeVar, cast
 
 from xdsl.dialects.builtin import (
     DYNAMIC_INDEX,
     AnyDenseElement,
     DenseResourceAttr,
     FloatAttr,
+    IntegerAttr,
     LocationAttr,
     RankedStructure,
     ShapedType,
@@ -44,6 +45,7 @@ MAX_ALIAS_EXPANSION = 1 << 20
 """How many other aliases an alias may stand for, counting those that they stand for."""
 
 _ALIAS = re.compile(r"[#!][a-zA-Z_$][\w$-]*+(?![.<])")
+_Parsed = TypeVar("_Parsed")
 _TEXT_ONLY = ("affine_set", "sparse", "distinct", "opaque")
 _BINARY_KINDS = {kind.get_token(): kind for kind in AffineBinaryOpKind}
 
@@ -79,7 +81,7 @@ class AttributeReader(TokenReader, RemembersAttributes):
         self.scanner.pos = start
         self._parser_state = ParserState(self.scanner)
         self.attribute_aliases = source.alias_values
-        self._seen: dict[tuple[Any, str], Any] = {}
+        self._seen: dict[tuple[Hashable, str], object] = {}
         self._expansions: dict[str, int] = {}
 
     @property
@@ -89,12 +91,12 @@ class AttributeReader(TokenReader, RemembersAttributes):
     def jump_to(self, position: int) -> None:
         self._resume_from(position)
 
-    def once(self, key: Any, start: int, end: int, parse: Callable[[], Any]) -> Any:
-        """What `parse` makes of this stretch of text. IREE repeats long types and layouts."""
+    def once(self, key: Hashable, start: int, end: int, parse: Callable[[], _Parsed]) -> _Parsed:
+        """Call `parse`, unless the same text was parsed before. IREE repeats long types and layouts."""
         entry = (key, self.text[start:end])
         if entry in self._seen:
             self.jump_to(end)
-            return self._seen[entry]
+            return cast("_Parsed", self._seen[entry])
         result = self._seen[entry] = parse()
         return result
 
@@ -159,7 +161,7 @@ class AttributeReader(TokenReader, RemembersAttributes):
         self.jump_to(end)
         return OpaqueType(on_one_line(self.text[start:end]))
 
-    def parse_optional_builtin_int_or_float_attr(self) -> Any:
+    def parse_optional_builtin_int_or_float_attr(self) -> IntegerAttr | FloatAttr | None:
         literal = self.token
         number = super().parse_optional_builtin_int_or_float_attr()
         if isinstance(number, FloatAttr) and math.isnan(number.value.data):

@@ -1,6 +1,6 @@
 """Parses ops, on top of xDSL's parser.
 
-An op that we define is parsed by its own syntax, or converted from the generic form. Any other, or a
+An op that we define is parsed by its own syntax, or converted from the generic form. Another op, or a
 form that our definition cannot hold, becomes an opaque op (`opaque.py`). The result of an opaque op
 has an unknown type until an op that we define uses it. Every op records its position in the text.
 An executable or host function whose text was parsed lately is copied from a cache (`reuse.py`).

@@ -40,7 +40,7 @@ class Printed:
         return f"{self.preamble}{self.body}\n{self.trailer}"
 
 
-def print_ir(op: Operation, is_generic: bool = False, has_locations: bool = False) -> Printed:
+def print_ir(op: Operation, *, is_generic: bool = False, has_locations: bool = False) -> Printed:
     """Print an op, with the aliases and resources that it needs.
 
     `is_generic` asks for the generic form, which an op that is opaque or has named flags lacks.

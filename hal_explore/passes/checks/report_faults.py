@@ -14,7 +14,7 @@ from xdsl.ir import Operation, SSAValue
 
 from hal_explore.abi.encoding import bytes_for, linear_index
 from hal_explore.dialects import dispatch, kernel
-from hal_explore.dialects.builder import Builder, Extent
+from hal_explore.dialects.builder import Builder, ByteRange, Extent
 from hal_explore.dialects.hal.executable import Function
 from hal_explore.dialects.hal.interface import SubspanOp
 from hal_explore.dialects.shapes import shape_of, stored_bits
@@ -87,7 +87,7 @@ def _report_bounds(b: Builder, op: Operation, checks: Sequence[kernel.CheckOp]) 
         erase(check)
 
 
-def _bytes(b: Builder, op: Operation) -> kernel.Bytes | None:
+def _bytes(b: Builder, op: Operation) -> ByteRange | None:
     """The bytes from the first element that the op accesses to the last."""
     if isinstance(op, _ELEMENT_ACCESSES):
         whole = op.tensor if isinstance(op, stock_tensor.ExtractOp) else op.memref
@@ -106,9 +106,9 @@ def _bytes(b: Builder, op: Operation) -> kernel.Bytes | None:
     bits = stored_bits(subspan.shaped or root.type if subspan else root.type) or 8
     length = bytes_for(end - start + 1, bits)
     if subspan is None:
-        return kernel.Bytes(None, start * bits // 8, length)
+        return ByteRange(None, start * bits // 8, length)
     binding = subspan.required_layout().layout.flat_index(*subspan.slot)
-    return kernel.Bytes(binding, start * bits // 8 + b.extent(subspan.byte_offset or 0), length)
+    return ByteRange(binding, start * bits // 8 + b.extent(subspan.byte_offset or 0), length)
 
 
 def _position(b: Builder, value: SSAValue, at: Sequence[Extent]) -> tuple[SSAValue, Extent]:

@@ -14,8 +14,8 @@ from xdsl.dialects.builtin import i1
 from xdsl.ir import Operation, SSAValue
 
 from hal_explore.abi.encoding import bytes_for, linear_index
-from hal_explore.dialects import dispatch, kernel
-from hal_explore.dialects.builder import Builder, Condition, Extent
+from hal_explore.dialects import dispatch
+from hal_explore.dialects.builder import Builder, ByteRange, Condition, Extent
 from hal_explore.dialects.shapes import is_tensor, stored_bits
 from hal_explore.dialects.upstream import linalg, pack, tensor, vector
 from hal_explore.passes.bounds import is_inside
@@ -41,7 +41,7 @@ def report_unwritten(b: Builder, op: Operation) -> None:
 
     def report(is_unwritten: Condition, source: SSAValue, first: Extent, count: Extent) -> None:
         bits = stored_bits(source.type) or 8
-        where = kernel.Bytes(None, first * bits // 8, bytes_for(count, bits))
+        where = ByteRange(None, first * bits // 8, bytes_for(count, bits))
         b.report(b.select(is_unwritten, False, True, i1), "uninitialized-read", message, where)
 
     for number, operand in enumerate(op.operands):

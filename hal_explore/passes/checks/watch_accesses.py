@@ -20,7 +20,7 @@ from hal_explore.abi import shadow
 from hal_explore.abi.encoding import bytes_for
 from hal_explore.abi.layout import Binding, DescriptorSet
 from hal_explore.dialects import kernel
-from hal_explore.dialects.builder import Builder, Condition, Extent, Term, mixed
+from hal_explore.dialects.builder import Builder, ByteRange, Condition, Extent, Term, mixed
 from hal_explore.dialects.hal.attributes import LayoutAttr, SpelledLayout
 from hal_explore.dialects.hal.executable import ExportOp
 from hal_explore.dialects.hal.interface import SubspanOp
@@ -231,7 +231,7 @@ class _Watcher:
 
         def examine(one: _Row) -> None:
             bits = stored_bits(op.memref.type) or 8
-            where = kernel.Bytes(None, one.at * bits // 8, bytes_for(1, bits))
+            where = ByteRange(None, one.at * bits // 8, bytes_for(1, bits))
             message = "this reads an element of an allocation that nothing has written"
             b.report(b.compare("ne", one.stamps(written), 0), "uninitialized-read", message, where)
 
@@ -281,12 +281,12 @@ class _Watcher:
         own = (access for access, index in self.bindings.items() if self.groups[index] == group)
         return {line_of(access): access for access in own if not access.results}
 
-    def _bytes(self, op: _Access, row: _Row) -> kernel.Bytes:
+    def _bytes(self, op: _Access, row: _Row) -> ByteRange:
         subspan = cast(SubspanOp, op.memref.owner)
         bits = stored_bits(op.memref.type) or 8
         granule = self.granules[self.bindings[op]]
         start = row.at // (bits // granule) * bits // 8 + self.b.extent(subspan.byte_offset or 0)
-        return kernel.Bytes(self.bindings[op], start, bytes_for(1, bits))
+        return ByteRange(self.bindings[op], start, bytes_for(1, bits))
 
     def _report_races(self, op: _Access, one: _Row) -> None:
         """A race is reported at its write."""

@@ -63,7 +63,7 @@ class Job:
         self.words = _words(
             [*(self._kept(_words(words)) for words in lists), self.threads > 1, *[0] * bases]
         )
-        self.bases = memoryview(self.words).cast("B").cast("q")[native.Job.BASES :]
+        self.bases = memoryview(self.words).cast("B").cast("q")[native.JobWord.BASES :]
         """The caller puts the address of each here."""
 
     def _kept(self, array: _Words | ctypes.Array[ctypes.c_uint32]) -> int:

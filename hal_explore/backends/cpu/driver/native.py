@@ -55,7 +55,7 @@ class Pool(IntEnum):
     """From here on, the address of each thread's scratch memory."""
 
 
-class Job(IntEnum):
+class JobWord(IntEnum):
     """Positions in a job's words."""
 
     RECORDS = 0
@@ -174,7 +174,7 @@ done:
 ; The number, from 1, of the record that was stopped, or 0.
 define internal i64 @work(ptr %pool, ptr %job, i64 %thread) noinline {{
 start:
-  {_load("records", "job", Job.RECORDS, "ptr")}
+  {_load("records", "job", JobWord.RECORDS, "ptr")}
   {_load("scratch.length", "pool", Pool.SCRATCH_BYTES)}
   %own = add i64 %thread, {Pool.SCRATCH}
   {_load("scratch", "pool", "%own", "ptr")}
@@ -198,9 +198,9 @@ finished:
 
 define internal void @prepare(ptr %job) {{
 start:
-  {_load("moves", "job", Job.MOVES, "ptr")}
-  {_load("records", "job", Job.RECORDS, "ptr")}
-  {_address("bases", "job", Job.BASES)}
+  {_load("moves", "job", JobWord.MOVES, "ptr")}
+  {_load("records", "job", JobWord.RECORDS, "ptr")}
+  {_address("bases", "job", JobWord.BASES)}
   br label %next.move
 next.move:
   %move = phi ptr [%moves, %start], [%following.at, %apply]
@@ -240,7 +240,7 @@ done:
 define i64 @run_job(ptr %pool, ptr %job) {{
 start:
   call void @prepare(ptr %job)
-  {_load("shared", "job", Job.IS_SHARED)}
+  {_load("shared", "job", JobWord.IS_SHARED)}
   %is_shared = icmp ne i64 %shared, 0
   br i1 %is_shared, label %open, label %alone
 alone:
