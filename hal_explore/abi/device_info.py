@@ -27,7 +27,7 @@ TRIPLES = ("workgroup_size", "workgroup_count")
 class DeviceInfo:
     name: str
     bits: Mapping[str, int]
-    limits: Mapping[str, Any] = field(default_factory=dict[str, Any])
+    limits: Mapping[str, Any] = field(default_factory=dict[str, object])
     runs_spirv: bool = True
     is_on_paper: bool = True
     """Whether the device is only described, as by a saved profile, so that no call can run on it."""
