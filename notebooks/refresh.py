@@ -15,11 +15,14 @@ def refresh(path: Path) -> None:
     NotebookClient(notebook, record_timing=False, store_widget_state=False).execute()
     notebook.metadata.language_info = {"name": "python"}
     for cell in notebook.cells:
-        for output in cell.get("outputs", ()):
-            output.get("data", {}).pop("application/vnd.jupyter.widget-view+json", None)
+        if cell.cell_type == "code":
+            # A line of progress leaves an empty output behind, on a machine that is slow enough.
+            cell.outputs = [output for output in cell.outputs if output.get("data") != {}]
+            for output in cell.outputs:
+                output.get("data", {}).pop("application/vnd.jupyter.widget-view+json", None)
     nbformat.write(notebook, path)
 
 
 if __name__ == "__main__":
-    for each in sys.argv[1:] or sorted(Path(__file__).parent.glob("*.ipynb")):
-        refresh(Path(each))
+    for path in sys.argv[1:] or sorted(Path(__file__).parent.glob("*.ipynb")):
+        refresh(Path(path))

@@ -1,5 +1,6 @@
 """The manual's examples run, its links lead somewhere, and it leaves out no public name."""
 
+import doctest
 import inspect
 import os
 import re
@@ -76,3 +77,11 @@ def test_a_public_name_is_listed_and_explains_itself(name):
     assert thing.__doc__
     assert not thing.__doc__.startswith(f"{name}(")
     assert [each for each in documented if not inspect.getdoc(getattr(thing, each))] == []
+
+
+@pytest.mark.parametrize("name", PUBLIC)
+def test_the_examples_in_docstrings_run(name):
+    runner = doctest.DocTestRunner()
+    for example in doctest.DocTestFinder().find(getattr(hx, name), name, globs={"hx": hx}):
+        runner.run(example)
+    assert runner.failures == 0

@@ -13,7 +13,11 @@ import sys
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
-TESTS = ["tests/api/test_dispatch.py", "tests/api/test_scalar_ops.py", "tests/api/test_safety.py"]
+TESTS = [
+    "tests/execution/test_dispatch.py",
+    "tests/passes/test_scalar_ops.py",
+    "tests/execution/test_safety.py",
+]
 PYTHON = "python=3.11"
 TEST_PACKAGES = ["pytest", "hypothesis", "iree-base-compiler==3.14.*", "iree-base-runtime==3.14.*"]
 

@@ -79,7 +79,7 @@ def float_info(dtype: np.dtype[np.generic]) -> "np.finfo[np.floating]":
 class ElementType:
     """The type of a buffer view's elements: a numerical kind and a width in bits.
 
-    >>> hex(ElementType.parse("f32").code)
+    >>> hex(hx.ElementType.parse("f32").code)
     '0x21000020'
     """
 
