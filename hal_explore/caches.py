@@ -37,19 +37,22 @@ class Cache(Generic[_Key, _Value]):
         self._on_drop = on_drop
         self._entries: LRUCache[_Key, _Value] = LRUCache(float("inf"))
         self._lock = threading.Lock()
+        self._latest: tuple[_Key, _Value] | None = None
+        """A repeated call takes microseconds, and comparing with the last key costs far less than a look-up."""
         if kind in _FOR_THE_PROCESS:
             _clearers.append(self.clear)
 
     def get(self, key: _Key) -> _Value | None:
+        if (latest := self._latest) and latest[0] == key:
+            return latest[1]
         with self._lock:
-            try:
-                return self._entries[key]
-            except KeyError:
-                return None
+            if (value := self._entries.get(key)) is not None:
+                self._latest = key, value
+            return value
 
     def put(self, key: _Key, value: _Value) -> None:
         with self._lock:
-            self._entries[key] = value
+            self._entries[key], self._latest = value, (key, value)
             excess = len(self._entries) - LIMITS[self._kind]
             dropped = [self._entries.popitem()[1] for _ in range(excess)]
         if self._on_drop:
@@ -70,6 +73,7 @@ class Cache(Generic[_Key, _Value]):
     def clear(self) -> None:
         with self._lock:
             self._entries.clear()
+            self._latest = None
 
 
 def forget_all() -> None:

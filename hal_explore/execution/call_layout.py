@@ -14,7 +14,7 @@ from hal_explore.dialects.origin import error_at
 from hal_explore.errors import Error, counted, listed
 from hal_explore.execution.bindings import UNBOUND, Extent, any_overlap, require_dispatchable
 from hal_explore.execution.transfers import memory_type_of
-from hal_explore.runtime.buffer import Buffer, View
+from hal_explore.runtime.buffer import Buffer, View, unchecked_view
 from hal_explore.runtime.launch import Bound, slot_name
 from hal_explore.runtime.memory import Resident, on_host, zeroed
 from hal_explore.runtime.spares import take
@@ -85,13 +85,15 @@ class CallLayout:
             for number, (group, given) in enumerate(zip(self._inputs, inputs, strict=True))
         ]
         bound = [UNBOUND] * self._count
-        stays = any(backend.holds(view.buffer.allocation) for view in views)
+        stays = backend.has_own_memory and any(
+            backend.holds(view.buffer.allocation) for view in views
+        )
         for index, (start, end) in self._spans.items():
             if index in self._used_in_place:
                 continue
             if index not in self._blank:
                 bound[index] = Bound(zeroed(end - start, "a binding"), start)
-            elif stays and backend.has_own_memory:
+            elif stays:
                 bound[index] = Bound(
                     backend.allocate(end - start, zeroed=False), start, is_blank=True
                 )
@@ -127,7 +129,9 @@ class CallLayout:
             data, start, _ = bound[part.index]
             where = memory_type_of(is_on_host=not isinstance(data, Resident))
             views.append(
-                View(Buffer(data, part.start - start, part.end - part.start, where), part.type)
+                unchecked_view(
+                    View, Buffer(data, part.start - start, part.end - part.start, where), part.type
+                )
             )
         return views
 

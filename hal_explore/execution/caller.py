@@ -35,18 +35,13 @@ class Caller:
         self._can_plan: bool | None = None
         self._plans: Cache[Hashable, PlannedCall | bool] = Cache("plans")
         """By a back end and its arguments' signatures. False where no plan could be made."""
-        self._latest: tuple[Hashable, PlannedCall] | None = None
-        """Comparing with the last call's key costs a fraction of a look in the cache."""
 
     def call(
         self, arguments: Sequence[object], backend: Backend, view_class: type[View] = View
     ) -> list[object]:
         """The results, with each view a `view_class` and each scalar a Python number."""
-        key, latest = (backend, *map(signature, arguments)), self._latest
-        if latest and latest[0] == key:
-            return latest[1].run(arguments, view_class)
-        if isinstance(planned := self._plans.get(key), PlannedCall):
-            self._latest = key, planned
+        key = backend, *map(signature, arguments)
+        if type(planned := self._plans.get(key)) is PlannedCall:
             return planned.run(arguments, view_class)
         return self._call_without_plan(arguments, key, backend, view_class)
 

@@ -117,14 +117,21 @@ class SourceDispatch:
         return self._launch(backend, raw.bound, overlapping=raw.overlapping)
 
     def _run(self, backend: Backend, bound: Sequence[Bound], *, overlapping: bool) -> None:
-        kernel, launch = self._launch(backend, bound, overlapping=overlapping)
+        found = self._launch(backend, bound, overlapping=overlapping)
+        key = found.launch, *[(data.size, start, is_blank) for data, start, is_blank in bound]
+        self._launcher.step_lists.run(
+            backend, key, lambda: self._steps(found, bound), bound, self._export.written
+        )
+
+    def _steps(self, found: KernelLaunch, bound: Sequence[Bound]) -> list[ProgramStep]:
+        kernel, launch = found
         op, places = self._export.op, places_of(bound)
         steps = [ProgramStep(LaunchStep(launch, places), op, kernel)]
         for place, binding in zip(places, bound, strict=True):
             # A result's memory has been used before, and what a kernel does not write must be zero.
             if binding.is_blank and not self._fills_results:
                 steps.insert(-1, ProgramStep(FillStep(place, b"\0"), op))
-        self._launcher.step_lists.run(backend, steps, bound, self._export.written)
+        return steps
 
     @cached_property
     def _fills_results(self) -> bool:

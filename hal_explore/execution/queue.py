@@ -41,7 +41,8 @@ class RunningQueue:
             dispatch.run_in_place(bindings, self.backend)
         else:
             spans = written_spans(command, self.backend, self.selectors)
-            self._step_lists.run(self.backend, [step], bases, {places[span].base for span in spans})
+            written = {places[span].base for span in spans}
+            self._step_lists.run(self.backend, (step.step, op), lambda: [step], bases, written)
         return 0
 
     def fault(self, kind: str, message: str, op: Operation) -> None:

@@ -1,6 +1,6 @@
 """Lists of steps that remember where they came from, so that a failure names its op."""
 
-from collections.abc import Collection, Hashable, Sequence
+from collections.abc import Callable, Collection, Hashable, Sequence
 from typing import NamedTuple
 
 from xdsl.ir import Operation
@@ -48,20 +48,23 @@ class StepLists:
     def run(
         self,
         backend: Backend,
-        steps: Sequence[ProgramStep],
+        key: Hashable,
+        make_steps: Callable[[], Sequence[ProgramStep]],
         bound: Sequence[Bound],
         written: Collection[int],
     ) -> None:
-        """Each of `bound` is a base, wherever it is. `written` has the numbers of those that change."""
-        key = backend, *[(step.step, step.op) for step in steps], *[base.is_blank for base in bound]
+        """Each of `bound` is a base, wherever it is. `written` has the numbers of those that change.
+
+        `key` must decide the back end, the steps, and which bases are blank.
+        """
         if (prepared := self._prepared.get(key)) is None:
-            prepared = StepList(backend, steps, [Base(base.is_blank) for base in bound])
+            prepared = StepList(backend, make_steps(), [Base(base.is_blank) for base in bound])
             self._prepared.put(key, prepared)
-        if any(isinstance(data, Resident) and not backend.holds(data) for data, _, _ in bound):
-            with brought_within_reach(bound, written, backend.holds) as brought:
-                _run(prepared, brought)
-        else:
-            _run(prepared, bound)
+        for data, _, _ in bound:
+            if isinstance(data, Resident) and not backend.holds(data):
+                with brought_within_reach(bound, written, backend.holds) as brought:
+                    return _run(prepared, brought)
+        return _run(prepared, bound)
 
 
 def _run(prepared: StepList, bound: Sequence[Bound]) -> None:
