@@ -22,6 +22,7 @@ for axis, (title, (times, work)) in zip(axes, panels.items(), strict=True):
     axis.axvline(1, color="black", linewidth=0.8)
     axis.set(title=title, xscale="log", xlabel="IREE's time ÷ ours")
     axis.xaxis.set_major_formatter("{x:g}×")
+    axis.xaxis.set_minor_formatter("{x:g}×" if work == "text" else "")
     axis.grid(color="#e4e6ea")
 axes[0].set_yticks(range(len(names)), names, fontsize=8)
 axes[0].set_ylim(len(names), -1)
