@@ -9,12 +9,13 @@ from hal_explore.dialects.check import Check
 from hal_explore.dialects.dispatch import Flow, TensorExt
 from hal_explore.dialects.hal import Hal
 from hal_explore.dialects.kernel import Kernel
+from hal_explore.dialects.linalg_ext import LinalgExt
 from hal_explore.dialects.spirv import Spirv
 from hal_explore.dialects.stream import Stream
 from hal_explore.dialects.util import Util
 from hal_explore.dialects.vm import Vm
 
-OWN_DIALECTS = (Hal, Util, Stream, Check, Flow, TensorExt, Vm, Kernel, Spirv)
+OWN_DIALECTS = (Hal, Util, Stream, Check, Flow, TensorExt, LinalgExt, Vm, Kernel, Spirv)
 
 # Only those of xDSL's ops that read and print all that IREE may write.
 _STOCK = (
