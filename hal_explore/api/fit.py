@@ -15,7 +15,12 @@ if TYPE_CHECKING:
 
 
 class Fit(Shown, Sequence[Verdict]):
-    """One verdict for each variant, in IR order. Each has `.ok`, `.reasons` and `.unchecked`."""
+    """One verdict for each variant, in IR order. Each has `.ok`, `.reasons` and `.unchecked`.
+
+    Example:
+        >>> [verdict.ok for verdict in hx.example("mlp").fit("cpu")]
+        [True, True, True]
+    """
 
     def __init__(self, module: Operation, device_info: DeviceInfo) -> None:
         self._device_info = device_info

@@ -11,7 +11,13 @@ if TYPE_CHECKING:
 
 
 class Layout(Shown):
-    """What a dispatch of an export is given. A layout that is spelt without sets has just set 0."""
+    """What a dispatch of an export is given. A layout that is spelt without sets has just set 0.
+
+    Example:
+        >>> layout = list(hx.example("mlp").exports.values())[2].layout
+        >>> layout.constants, len(layout.bindings)
+        (0, 2)
+    """
 
     def __init__(self, export: ExportFacts) -> None:
         self._export = export

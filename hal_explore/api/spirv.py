@@ -23,7 +23,13 @@ if TYPE_CHECKING:
 
 
 class Spirv(Shown):
-    """A shader. `bytes()` gives its binary, and `str()` its `spirv.module`."""
+    """A shader. `bytes()` gives its binary, and `str()` its `spirv.module`.
+
+    Example:
+        >>> shader = list(hx.example("mlp").exports.values())[2].spirv(hx.Profile())
+        >>> bytes(shader)[:4].hex(), shader.capabilities[0]
+        ('03022307', 'Shader')
+    """
 
     def __init__(self, name: str, module: Operation) -> None:
         assert isinstance(module, structure.ModuleOp)

@@ -17,6 +17,10 @@ class Subspans(Shown, Sequence[Subspan]):
 
     Each has `.set`, `.binding`, `.access`, `.shape`, `.element_type`, `.offset`, `.byte_length`
     and `.line`. A dynamic offset or extent is None; `at` fills those in.
+
+    Example:
+        >>> [subspan.access for subspan in list(hx.example("mlp").exports.values())[2].subspans]
+        ['readonly', 'writeonly']
     """
 
     def __init__(self, export: ExportFacts, words: tuple[int, ...] | None = None) -> None:

@@ -21,7 +21,12 @@ _Flags = TypeVar("_Flags", MemoryType, BufferUsage, MemoryAccess)
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Buffer:
-    """A range of bytes in an allocation, with rules for its use. An `Allocator` makes one."""
+    """A range of bytes in an allocation, with rules for its use. An `Allocator` makes one.
+
+    Example:
+        >>> hx.Allocator().allocate(16).subspan(4, 8).byte_offset
+        4
+    """
 
     allocation: Memory
     byte_offset: int
@@ -183,7 +188,12 @@ def _flags(kind: type[_Flags], given: object) -> _Flags:
 
 
 class Allocator:
-    """Makes buffers in host memory. `data` is an array or any bytes-like object."""
+    """Makes buffers in host memory. `data` is an array or any bytes-like object.
+
+    Example:
+        >>> hx.Allocator().clone(b"abc").read().tobytes()
+        b'abc'
+    """
 
     def allocate(
         self,
