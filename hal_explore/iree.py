@@ -1,10 +1,12 @@
 """Drives real IREE, which the package `iree-base-compiler` installs."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import TYPE_CHECKING
 
 from hal_explore.api.module import Module, parse
 from hal_explore.backends.iree import compiler
+from hal_explore.formats.parameters import GivenParameters, open_parameters
 from hal_explore.progress import working
 
 if TYPE_CHECKING:
@@ -14,12 +16,15 @@ __all__ = ["sources", "trace"]
 
 
 @working("IREE is compiling")
-def sources(text: str | bytes | Module, flags: Sequence[str] = ()) -> Module:
+def sources(
+    text: str | bytes | Module, flags: Sequence[str] = (), *, parameters: GivenParameters = None
+) -> Module:
     """Compile a program as far as executable sources, which we can run.
 
     Args:
         text: StableHLO, TOSA, Torch or linalg.
         flags: For `iree-compile`. The target is a generic CPU unless they name a device.
+        parameters: As for `hx.load`.
 
     Raises:
         Error: If IREE refuses the program, with its diagnostics.
@@ -32,15 +37,17 @@ def sources(text: str | bytes | Module, flags: Sequence[str] = ()) -> Module:
         '2xf32=2 4'
     """
     ir = compiler.compile_to("executable-sources", _as_text(text), flags)
-    return parse(ir, name="<executable sources>")
+    return parse(ir, name="<executable sources>", parameters=parameters)
 
 
 @working("IREE is compiling")
-def trace(text: str | bytes | Module, flags: Sequence[str] = ()) -> "Trace":
+def trace(
+    text: str | bytes | Module, flags: Sequence[str] = (), *, parameters: GivenParameters = None
+) -> "Trace":
     """Compile a program all the way, and keep the IR after each of IREE's passes.
 
     Args:
-        text, flags: As for `sources`.
+        text, flags, parameters: As for `sources`.
 
     Returns:
         A stage for each pass. If one fails, the trace ends there, and its `.error` has IREE's diagnostics.
@@ -51,7 +58,10 @@ def trace(text: str | bytes | Module, flags: Sequence[str] = ()) -> "Trace":
     from hal_explore.api.trace import Trace
     from hal_explore.diagnosis.logs import LogSource
 
-    return Trace(LogSource("iree-compile", *compiler.pass_dumps(_as_text(text), flags)), Module)
+    open_module = partial(Module, parameters=open_parameters(parameters))
+    return Trace(
+        LogSource("iree-compile", *compiler.pass_dumps(_as_text(text), flags)), open_module
+    )
 
 
 def _as_text(program: str | bytes | Module) -> str | bytes:

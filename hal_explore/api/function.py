@@ -86,11 +86,13 @@ class Function(Shown):
 
         Args:
             path: The trace. The module's IR goes beside it, under the same name with `.mlir` added.
+                It names the files of parameters, and those that are arrays go beside it too.
             *arguments, device: As for a call.
         """
         from hal_explore.formats.call_trace import save_trace
 
-        save_trace(self._op, as_path(path), arguments, device_named(device).backend)
+        backend = device_named(device).backend
+        save_trace(self._op, self._module.parameters, as_path(path), arguments, backend)
 
     def __str__(self) -> str:
         return str(print_ir(self._op))

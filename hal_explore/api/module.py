@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator, Mapping
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -19,6 +19,7 @@ from hal_explore.errors import Error
 from hal_explore.execution.launch_options import one_or_many
 from hal_explore.execution.loaded_module import LoadedModule
 from hal_explore.execution.names import NamedExport
+from hal_explore.formats.parameters import GivenParameters, open_parameters
 from hal_explore.paths import as_path, has_suffix
 from hal_explore.progress import working
 from hal_explore.reader import reuse
@@ -35,26 +36,36 @@ if TYPE_CHECKING:
 
 
 @working("Reading IR")
-def load(path: str | os.PathLike[str], part: int | None = None) -> "Module":
+def load(
+    path: str | os.PathLike[str], part: int | None = None, *, parameters: GivenParameters = None
+) -> "Module":
     """Read a file of MLIR text, as IREE prints it at any phase.
 
     Args:
         path: The file.
         part: Picks one, from 0, of the parts that `// -----` lines split it into.
+        parameters: The model's weights. Each scope has an `.irpa`, `.safetensors` or `.gguf` file,
+            a list of them, or a mapping from names to arrays. None is ever changed.
 
     Example:
-        >>> module = hx.load("model.mlir")  # doctest: +SKIP
+        >>> module = hx.load("model.mlir", parameters={"model": "weights.irpa"})  # doctest: +SKIP
     """
-    return _remembered(read_file(as_path(path, "use hx.parse for text"), part))
+    return _remembered(read_file(as_path(path, "use hx.parse for text"), part), parameters)
 
 
 @working("Reading IR")
-def parse(text: str | bytes, part: int | None = None, name: str = "<text>") -> "Module":
+def parse(
+    text: str | bytes,
+    part: int | None = None,
+    name: str = "<text>",
+    *,
+    parameters: GivenParameters = None,
+) -> "Module":
     """Read MLIR text.
 
     Args:
         text: The IR.
-        part: As for `load`.
+        part, parameters: As for `load`.
         name: What errors call it.
 
     Example:
@@ -71,12 +82,14 @@ def parse(text: str | bytes, part: int | None = None, name: str = "<text>") -> "
         and len(text.split()) == 1
     ):
         raise Error(f"'{text}' is a path, not MLIR text", hint="use hx.load for a file")
-    return _remembered(read_text(text if isinstance(text, str) else decode(text, name), name, part))
+    return _remembered(
+        read_text(text if isinstance(text, str) else decode(text, name), name, part), parameters
+    )
 
 
-def _remembered(op: ModuleOp) -> "Module":
+def _remembered(op: ModuleOp, parameters: GivenParameters) -> "Module":
     reuse.remember(op)
-    return Module(op)
+    return Module(op, parameters)
 
 
 class Module(Shown):
@@ -86,8 +99,9 @@ class Module(Shown):
     spelling that it was read in.
     """
 
-    def __init__(self, op: ModuleOp) -> None:
-        self._op, self._loaded = op, LoadedModule(op)
+    def __init__(self, op: ModuleOp, parameters: GivenParameters = None) -> None:
+        self._op, self._loaded = op, LoadedModule(op, open_parameters(parameters))
+        self._with_same_parameters = partial(Module, parameters=self._loaded.parameters)
         self._outline = self._loaded.outline
 
     @property
@@ -98,7 +112,9 @@ class Module(Shown):
     @cached_property
     def exports(self) -> Mapping[str, Export]:
         """The exports in IR order, by name or, where names clash, by `executable::variant::export`."""
-        return self._loaded.exports.converted(lambda named: Export(named, self._loaded, Module))
+        return self._loaded.exports.converted(
+            lambda named: Export(named, self._loaded, self._with_same_parameters)
+        )
 
     @cached_property
     def functions(self) -> Mapping[str, Function]:
@@ -133,7 +149,7 @@ class Module(Shown):
         op = self._op.clone()
         run_passes(op, pipeline)
         verify(op)
-        return Module(op)
+        return self._with_same_parameters(op)
 
     def lower(self, passes: "Target | Iterable[Target]" = "cpu") -> "Trace":
         """Run passes one at a time, and keep the IR after each.
@@ -148,7 +164,7 @@ class Module(Shown):
         """
         from hal_explore.api.lowering import lower
 
-        return lower(self._name, self._op, passes, Module)
+        return lower(self._name, self._op, passes, self._with_same_parameters)
 
     def fit(self, device: str | Device | Profile) -> "Fit":
         """Judge each variant: what it requires, beside what a device offers.

@@ -135,7 +135,7 @@ class Stage(Shown):
 
     @cached_property
     def _loaded(self) -> LoadedModule:
-        return LoadedModule(self._source.module(self.index))
+        return self._open_module(self._source.module(self.index))._loaded  # pyright: ignore[reportPrivateUsage]
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Stage) and (self.trace, self.index) == (other.trace, other.index)
@@ -296,7 +296,8 @@ class Trace(Shown, Sequence[Stage]):
         from hal_explore.diagnosis.check import check
 
         tolerance = Tolerance(options.pop("rtol", None), options.pop("atol", None))
-        found = check(self._source, _stage_call(self._source, name, inputs, options), tolerance)
+        call = _stage_call(self._source, name, inputs, options)
+        found = check(self._source, call, tolerance, lambda op: self._open_module(op)._loaded)  # pyright: ignore[reportPrivateUsage]
         return Check(
             [self[number] for number in found.checked],
             None if found.first_difference is None else self[found.first_difference],

@@ -16,6 +16,7 @@ from hal_explore.backends.registry import backend_named
 from hal_explore.diagnosis.expected import Thresholds, difference
 from hal_explore.dialects.shapes import integer_bits
 from hal_explore.errors import Error, counted
+from hal_explore.formats.parameters import parameters_of_flags
 from hal_explore.formats.value_files import read_values, save_values
 from hal_explore.runtime.buffer import Buffer, View
 
@@ -34,6 +35,7 @@ def add_arguments(parser: ArgumentParser) -> None:
             "--input",
             "an argument, such as 2xf32=1,2 or @a.npy; +a.npy is its next array, *a.npy the rest",
         ),
+        ("--parameters", "weights, as SCOPE=FILE or FILE: .irpa, .safetensors or .gguf"),
         ("--output", "where a result goes: - prints it, @FILE saves it, +FILE appends it"),
         ("--expected_output", "what a result must be, or (ignored)"),
     ):
@@ -60,7 +62,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> int:
-    functions = load(options.module).functions
+    functions = load(options.module, parameters=parameters_of_flags(options.parameters)).functions
     if not options.function and len(functions) != 1:
         raise Error(
             "say which function to call with --function",

@@ -1,9 +1,10 @@
 """Runs a trace's stages, and finds the first whose results differ from its input's."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from xdsl.dialects.builtin import ModuleOp
 
 from hal_explore.abi.packing import is_array
 from hal_explore.abi.perturbation import Perturbation
@@ -62,15 +63,20 @@ def run_stage(first: LoadedModule, stage: LoadedModule, call: StageCall) -> Sequ
     return own.call(call.inputs, call.backend, like)
 
 
-def check(source: TraceSource, call: StageCall, tolerance: Tolerance) -> CheckResult:
+def check(
+    source: TraceSource,
+    call: StageCall,
+    tolerance: Tolerance,
+    load: Callable[[ModuleOp], LoadedModule],
+) -> CheckResult:
     if obstacle := source.obstacle(0):
         raise obstacle
-    first = LoadedModule(source.module(0))
+    first = load(source.module(0))
 
     def run(number: int, backend: Backend) -> list[View]:
         """In a new module and on new inputs, which no earlier call has changed."""
         inputs = [*map(_copy_of, call.inputs)]
-        stage = LoadedModule(source.module(number))
+        stage = load(source.module(number))
         results = run_stage(first, stage, call._replace(inputs=inputs, backend=backend))
         if not results:  # Then all that it gives is what it writes to its arguments.
             return [argument for argument in inputs if isinstance(argument, View)]

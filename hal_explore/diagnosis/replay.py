@@ -10,7 +10,7 @@ from hal_explore.backends.base import Backend
 from hal_explore.diagnosis.expected import difference
 from hal_explore.errors import Error, counted, suggest
 from hal_explore.execution.loaded_module import LoadedModule
-from hal_explore.formats.call_trace import event_type, module_path
+from hal_explore.formats.call_trace import event_type, module_parameters, module_path
 from hal_explore.formats.call_trace_items import Reader
 from hal_explore.reader import reuse
 from hal_explore.reader.text import read_file, read_file_text
@@ -35,7 +35,7 @@ def replay(path: Path, backend: Backend) -> Iterator[ReplayedCall]:
                 yield _call(reader, event, modules, backend)
             elif file := module_path(reader, event):
                 reuse.remember(op := read_file(file, None))
-                modules.append(LoadedModule(op))
+                modules.append(LoadedModule(op, module_parameters(reader, event)))
 
 
 def _call(

@@ -32,6 +32,7 @@ from hal_explore.runtime.buffer import View, unchecked_view
 class Caller:
     def __init__(self, function: Function, programs: Programs) -> None:
         self.function, self.selectors, self._programs = function, programs.selectors, programs
+        self._parameters = programs.parameters
         self._can_plan: bool | None = None
         self._plans: Cache[Hashable, PlannedCall | bool] = Cache("plans")
         """By a back end and its arguments' signatures. False where no plan could be made."""
@@ -40,6 +41,8 @@ class Caller:
         self, arguments: Sequence[object], backend: Backend, view_class: type[View] = View
     ) -> list[object]:
         """The results, with each view a `view_class` and each scalar a Python number."""
+        if self._parameters.files:
+            self._parameters.require_unchanged()
         key = backend, *map(signature, arguments)
         if type(planned := self._plans.get(key)) is PlannedCall:
             return planned.run(arguments, view_class)
@@ -93,7 +96,8 @@ class Caller:
 
     def run_on(self, queue: Queue, given: Sequence[HostValue]) -> Sequence[HostValue]:
         """Run the module's initializers and then the function, with another queue for their commands."""
-        return call(self.function, given, Program(self._symbols, queue))
+        self._parameters.require_unchanged()
+        return call(self.function, given, Program(self._symbols, queue, self._parameters))
 
     def _as_results(self, values: Sequence[HostValue], view_class: type[View]) -> list[object]:
         results = map(from_host, values, self.function.function_type.outputs)

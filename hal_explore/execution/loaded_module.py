@@ -8,6 +8,7 @@ from xdsl.dialects.builtin import ModuleOp
 from hal_explore.analysis.kernel.outline import Outline
 from hal_explore.dialects.hal.executable import Function
 from hal_explore.execution.names import NamedExport, Names, export_names
+from hal_explore.runtime.parameters import NO_PARAMETERS, Parameters
 
 if TYPE_CHECKING:
     from hal_explore.execution.caller import Caller
@@ -18,7 +19,8 @@ if TYPE_CHECKING:
 class LoadedModule:
     """What runs programs is imported at the first call, since looking at a module needs none of it."""
 
-    def __init__(self, op: ModuleOp) -> None:
+    def __init__(self, op: ModuleOp, parameters: Parameters = NO_PARAMETERS) -> None:
+        self.parameters = parameters
         self.op, self.outline = op, Outline.of(op)
         self._callers: dict[Function, Caller] = {}
 
@@ -53,5 +55,5 @@ class LoadedModule:
 
         # Threads that come here at once must get the same one, or each would have its own globals.
         if "programs" not in self.__dict__:
-            self.__dict__.setdefault("programs", Programs(Selectors(self.exports)))
+            self.__dict__.setdefault("programs", Programs(Selectors(self.exports), self.parameters))
         return self.__dict__["programs"]

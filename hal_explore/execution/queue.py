@@ -2,9 +2,13 @@
 
 import threading
 from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
 
 from xdsl.ir import Block, Operation
 
+from hal_explore.abi.memory import MemoryAccess
+from hal_explore.analysis.program.argument_uses import Writes
 from hal_explore.backends.base import Backend
 from hal_explore.errors import Error
 from hal_explore.execution.command_steps import step_for, written_spans
@@ -12,9 +16,11 @@ from hal_explore.execution.step_lists import StepLists
 from hal_explore.execution.transfers import new_buffer, uploaded
 from hal_explore.execution.variants import Selectors
 from hal_explore.interpreter import Program
-from hal_explore.interpreter.commands import Command, Dispatch, Span
-from hal_explore.runtime.buffer import Buffer
+from hal_explore.interpreter.commands import Command, Dispatch, ParameterLoad, Span
+from hal_explore.runtime.buffer import Allocator, Buffer
 from hal_explore.runtime.launch import Bound
+from hal_explore.runtime.memory import address_of
+from hal_explore.runtime.parameters import Parameters
 from hal_explore.runtime.steps import Place
 
 
@@ -31,6 +37,22 @@ class RunningQueue:
     def constant(self, data: Buffer) -> Buffer:
         """A copy, since IREE lets a dispatch write to a constant that nothing else uses."""
         return uploaded(self.backend, data.data)
+
+    def parameter(self, load: ParameterLoad) -> Buffer:
+        """On the CPU, the user's own bytes, unless the program may write them."""
+        data, writable = load.read(), load.writable
+        if not isinstance(writable, bool):
+            writable = self._writes.may_reach(writable)
+        if writable:
+            return uploaded(self.backend, data)
+        # A file may put a tensor at any byte, but kernels take their words to be aligned.
+        if self.backend.has_own_memory or address_of(data) % 4:
+            return replace(uploaded(self.backend, data), access=MemoryAccess.READ)
+        return Allocator().wrap(data, access=MemoryAccess.READ)
+
+    @cached_property
+    def _writes(self) -> Writes:
+        return Writes(self.selectors.exports)
 
     def submit(self, command: Command, op: Operation, after: int) -> int:
         bases, places = _as_bases(command.spans)
@@ -68,8 +90,8 @@ def _as_bases(spans: Sequence[Span]) -> tuple[list[Bound], list[Place]]:
 class Programs:
     """A module's globals on each back end. Its initializers run when they are first needed there."""
 
-    def __init__(self, selectors: Selectors) -> None:
-        self.selectors = selectors
+    def __init__(self, selectors: Selectors, parameters: Parameters) -> None:
+        self.selectors, self.parameters = selectors, parameters
         self._programs: dict[tuple[Block, Backend], Program] = {}
         self._initializing = threading.RLock()
 
@@ -77,5 +99,5 @@ class Programs:
         with self._initializing:
             if (symbols, backend) not in self._programs:
                 queue = RunningQueue(self.selectors, backend)
-                self._programs[symbols, backend] = Program(symbols, queue)
+                self._programs[symbols, backend] = Program(symbols, queue, self.parameters)
         return self._programs[symbols, backend]

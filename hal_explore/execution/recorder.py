@@ -26,10 +26,11 @@ from hal_explore.errors import Error
 from hal_explore.execution.queue import RunningQueue
 from hal_explore.execution.value_semantics import buffer_of
 from hal_explore.execution.variants import Selectors
-from hal_explore.interpreter.commands import Command, Copy, Dispatch, Fill, Span
+from hal_explore.interpreter.commands import Command, Copy, Dispatch, Fill, ParameterLoad, Span
 from hal_explore.interpreter.values import HostValue
 from hal_explore.runtime.buffer import Buffer, View
 from hal_explore.runtime.memory import Resident
+from hal_explore.runtime.parameters import ParameterName
 
 _numbers = itertools.count(1)
 
@@ -78,6 +79,7 @@ class Recorder:
         """Each allocation as it was first seen, the arguments first."""
         self._by_allocation: dict[int, RecordedBuffer] = {}
         self._counts = Counter[str]()
+        self._loads = Counter[ParameterName]()
         self.numbers: dict[RecordedBuffer, int] = {}
         self.commands: list[CommandFacts] = []
         self.findings: list[Finding] = []
@@ -94,9 +96,9 @@ class Recorder:
     def buffers(self) -> list[RecordedBuffer]:
         return list(self.numbers)
 
-    def _add(self, buffer: Buffer, lifetime: str, number: int | None = None) -> RecordedBuffer:
+    def _add(self, buffer: Buffer, lifetime: str, label: int | str | None = None) -> RecordedBuffer:
         if id(buffer.allocation) not in self._by_allocation:
-            name = f"{lifetime} {self._counts[lifetime] if number is None else number}"
+            name = f"{lifetime} {self._counts[lifetime] if label is None else label}"
             self._counts[lifetime] += 1
             recorded = RecordedBuffer(name, lifetime, buffer.allocation.size)
             self._by_allocation[id(buffer.allocation)] = recorded
@@ -112,6 +114,13 @@ class Recorder:
     def constant(self, data: Buffer) -> Buffer:
         buffer = self._runner.constant(data) if self._runner else phantom(data.byte_length)
         self._add(buffer, "constant")
+        return buffer
+
+    def parameter(self, load: ParameterLoad) -> Buffer:
+        buffer = self._runner.parameter(load) if self._runner else phantom(load.length)
+        self._loads[load.name] += 1
+        count = self._loads[load.name]
+        self._add(buffer, "parameter", str(load.name) if count == 1 else f"{load.name} ({count})")
         return buffer
 
     def _range(self, span: Span, start: int = 0, end: int | None = None) -> ByteRange:

@@ -1,13 +1,15 @@
 """What a host program asks of a device."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
-from xdsl.ir import Operation
+from xdsl.ir import Operation, SSAValue
 
 from hal_explore.abi.layout import PipelineLayout, Slot
+from hal_explore.abi.packing import Bytes
 from hal_explore.runtime.buffer import Buffer
+from hal_explore.runtime.parameters import ParameterName
 
 
 class Span(NamedTuple):
@@ -75,6 +77,15 @@ class Fence:
     reached: Timepoint = field(default_factory=Timepoint)
 
 
+class ParameterLoad(NamedTuple):
+    name: ParameterName
+    length: int
+    read: Callable[[], Bytes]
+    """It raises if the parameter is missing or mismatched. The bytes must not be changed."""
+    writable: bool | SSAValue
+    """A value stands for whether any command may write the memory that it holds."""
+
+
 class Queue(Protocol):
     """Takes commands in program order, which is one of the orders that their timepoints allow."""
 
@@ -86,6 +97,8 @@ class Queue(Protocol):
         ...
 
     def constant(self, data: Buffer) -> Buffer: ...
+
+    def parameter(self, load: ParameterLoad) -> Buffer: ...
 
     def submit(self, command: Command, op: Operation, after: int) -> int:
         """`after` and the result are a timepoint's bits. A queue that keeps no record gives 0."""

@@ -13,6 +13,7 @@ from xdsl.dialects.builtin import SymbolRefAttr
 from xdsl.ir import Block, Operation, Region, SSAValue
 
 from hal_explore.abi.device_info import DeviceInfo
+from hal_explore.abi.encoding import ViewType
 from hal_explore.dialects import util
 from hal_explore.dialects.hal.executable import Function
 from hal_explore.dialects.opaque import cannot_run
@@ -21,6 +22,7 @@ from hal_explore.errors import Error
 from hal_explore.interpreter.commands import Fence, Queue, Timepoint
 from hal_explore.interpreter.values import HostValue, Scalar
 from hal_explore.runtime.buffer import Buffer, View
+from hal_explore.runtime.parameters import ParameterName
 
 MAX_CALL_DEPTH = 64
 _WRONG_STAGE = (
@@ -84,6 +86,20 @@ class ProgramState(Protocol):
     def load(self, name: str) -> HostValue: ...
 
     def store(self, name: str, value: HostValue) -> None: ...
+
+    def parameter(
+        self,
+        name: ParameterName,
+        length: int,
+        *,
+        offset: int = 0,
+        type: ViewType | None = None,
+        writable: bool | SSAValue = False,
+    ) -> Buffer: ...
+
+    def parameter_to_write(
+        self, name: ParameterName, length: int, *, offset: int = 0
+    ) -> Buffer: ...
 
 
 class Frame:

@@ -3,10 +3,12 @@
 import threading
 from contextlib import AbstractContextManager, nullcontext
 from copy import copy
+from functools import partial
 
 from xdsl.dialects.builtin import AnyFloat, FloatAttr, IntegerAttr
-from xdsl.ir import Block
+from xdsl.ir import Block, SSAValue
 
+from hal_explore.abi.encoding import ViewType
 from hal_explore.dialects import util
 from hal_explore.dialects.hal.attributes import DeviceType
 from hal_explore.dialects.hal.executable import Function, function_named
@@ -14,10 +16,13 @@ from hal_explore.dialects.opaque import cannot_run
 from hal_explore.dialects.shapes import integer_bits
 from hal_explore.dialects.stream.types import TIMEPOINT
 from hal_explore.errors import Error, suggest
-from hal_explore.interpreter.commands import Queue, Timepoint
+from hal_explore.interpreter.commands import ParameterLoad, Queue, Timepoint
 from hal_explore.interpreter.core import Frame, behaviour_of
+from hal_explore.interpreter.parameters import ParameterStore
 from hal_explore.interpreter.scalars import scalar
 from hal_explore.interpreter.values import HOST_DEVICE, HostValue
+from hal_explore.runtime.buffer import Buffer
+from hal_explore.runtime.parameters import NO_PARAMETERS, ParameterName, Parameters
 
 
 class Program:
@@ -26,8 +31,9 @@ class Program:
     As in IREE, the globals last from call to call.
     """
 
-    def __init__(self, table: Block, queue: Queue) -> None:
+    def __init__(self, table: Block, queue: Queue, parameters: Parameters = NO_PARAMETERS) -> None:
         self.queue = queue
+        self._parameters = ParameterStore(table, parameters)
         self.finished = 0
         """The bits of the commands that the host has waited for."""
         self.globals: dict[str, HostValue] = {}
@@ -61,6 +67,31 @@ class Program:
 
     def store(self, name: str, value: HostValue) -> None:
         self.globals[name] = value
+
+    def parameter(
+        self,
+        name: ParameterName,
+        length: int,
+        *,
+        offset: int = 0,
+        type: ViewType | None = None,
+        writable: bool | SSAValue = False,
+    ) -> Buffer:
+        """A parameter's bytes, on the queue's device. A queue that only records needs no file.
+
+        Args:
+            type: What the program takes it for, if it still says.
+            writable: Whether commands may write the buffer, which is then a copy. Given the value that
+                will hold it, the queue works that out.
+        """
+        read = partial(self._parameters.read, name, offset, length, type)
+        return self.queue.parameter(ParameterLoad(name, length, read, writable))
+
+    def parameter_to_write(self, name: ParameterName, length: int, *, offset: int = 0) -> Buffer:
+        """A buffer that later loads see in place of these bytes. The user's file or array is unchanged."""
+        part = self.parameter(name, length, offset=offset, writable=True)
+        self._parameters.write(name, offset, part)
+        return part
 
     def depends_on_shapes_alone(self, function: Function) -> bool:
         """Whether a function's commands are the same in every call with the same shapes and scalars.

@@ -134,6 +134,8 @@ def _row(
 
 def _short_name(buffer: RecordedBuffer) -> str:
     """Abbreviate a buffer's name for its column, which is narrow unless the buffer is transient."""
+    if buffer.lifetime == "parameter":
+        return buffer.name.removeprefix("parameter ").split("::", 1)[-1]
     kind, _, number = buffer.name.rpartition(" ")
     return f"{_SHORT_KINDS.get(kind, kind)} {number}"
 

@@ -10,8 +10,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from xdsl.dialects import cf, func, scf
-from xdsl.dialects.builtin import AnyFloat, DictionaryAttr, StringAttr
-from xdsl.ir import Attribute, Operation, SSAValue, Use
+from xdsl.dialects.builtin import AnyFloat, DictionaryAttr, ModuleOp, StringAttr
+from xdsl.ir import Attribute, Block, Operation, SSAValue, Use
 
 from hal_explore.analysis.kernel.outline import ExportFacts
 from hal_explore.dialects import util, vm
@@ -21,7 +21,7 @@ from hal_explore.dialects.hal.executable import Function, enclosing_function, fu
 from hal_explore.dialects.hal.fence import FenceType
 from hal_explore.dialects.hal.host_op import AllocatorType, BufferType
 from hal_explore.dialects.shapes import integer_bits
-from hal_explore.dialects.stream import cmd, resource, tensor, timepoint
+from hal_explore.dialects.stream import cmd, parameter, resource, tensor, timepoint
 from hal_explore.dialects.stream.dispatch import DispatchOp
 from hal_explore.dialects.stream.types import TimepointType
 
@@ -46,9 +46,7 @@ def _referent(value: SSAValue) -> Attribute:
 
 
 def argument_uses(function: Function, exports: Iterable[ExportFacts]) -> ArgumentUses:
-    executables: dict[str, list[ExportFacts]] = {}
-    for export in exports:
-        executables.setdefault(export.executable, []).append(export)
+    executables = _by_executable(exports)
     changed, outputs = set[int](), set(_declared_outputs(function))
     for number, argument in enumerate(function.body.blocks[0].args):
         uses = list(_uses_of_memory(argument))
@@ -57,6 +55,51 @@ def argument_uses(function: Function, exports: Iterable[ExportFacts]) -> Argumen
         if isinstance(_referent(argument), RAW_BUFFERS) or any(map(_takes_as_storage, uses)):
             outputs.add(number)
     return ArgumentUses(frozenset(changed), frozenset(outputs))
+
+
+class Writes:
+    """Says of any value what `argument_uses` does of an argument, and follows it through globals."""
+
+    def __init__(self, exports: Iterable[ExportFacts]) -> None:
+        self._executables = _by_executable(exports)
+        self._loads: dict[Block, dict[str, list[SSAValue]]] = {}
+
+    def may_reach(self, value: SSAValue) -> bool:
+        """Whether a command may write the value's memory, or the caller may be given it."""
+        pending, seen = [value], set[str]()
+        while pending:
+            for use in _uses_of_memory(pending.pop()):
+                op = use.operation
+                if not isinstance(op, util.GlobalStoreOp):
+                    if isinstance(op, tensor.ExportOp) or _changes(use, self._executables):
+                        return True
+                elif op.global_name not in seen:
+                    seen.add(op.global_name)
+                    pending += self._loads_beside(op).get(op.global_name, ())
+        return False
+
+    def _loads_beside(self, store: Operation) -> dict[str, list[SSAValue]]:
+        owner = store
+        while (parent := owner.parent_op()) and not isinstance(parent, ModuleOp):
+            owner = parent
+        table = owner.parent
+        assert table is not None
+        if table not in self._loads:
+            loads: dict[str, list[SSAValue]] = {}
+            for symbol in table.ops:
+                if isinstance(symbol, Function | util.InitializerOp):
+                    for op in symbol.walk():
+                        if isinstance(op, util.GlobalLoadOp):
+                            loads.setdefault(op.global_name, []).append(op.result)
+            self._loads[table] = loads
+        return self._loads[table]
+
+
+def _by_executable(exports: Iterable[ExportFacts]) -> dict[str, list[ExportFacts]]:
+    executables: dict[str, list[ExportFacts]] = {}
+    for export in exports:
+        executables.setdefault(export.executable, []).append(export)
+    return executables
 
 
 def _declared_outputs(function: Function) -> Iterator[int]:
@@ -85,6 +128,8 @@ def _changes(use: Use, executables: dict[str, list[ExportFacts]]) -> bool:
     memory = op.operands[use.index]
     if isinstance(op, _WRITE_THEIR_TARGET):
         return memory is op.target
+    if isinstance(op, parameter.FromParametersOp):
+        return memory is op.resource
     if isinstance(op, DispatchOp):
         # The kernel decides what is written, not the dispatch. Any variant or fallback may run.
         written = {

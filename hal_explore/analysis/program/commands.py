@@ -11,7 +11,7 @@ from hal_explore.analysis.kernel.outline import ExportFacts
 
 @dataclass(frozen=True)
 class RecordedBuffer:
-    """An allocation. `lifetime` is "argument", "constant", or a `stream` lifetime such as "transient"."""
+    """An allocation. `lifetime` is "argument", "constant", "parameter", or one of `stream`'s, such as "transient"."""
 
     name: str
     lifetime: str

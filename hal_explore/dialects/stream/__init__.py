@@ -5,10 +5,10 @@ Operands and properties have IREE's names and order, so the generic form needs n
 
 from xdsl.ir import Dialect
 
-from hal_explore.dialects.stream import cmd, dispatch, resource, tensor, timepoint, types
+from hal_explore.dialects.stream import cmd, dispatch, parameter, resource, tensor, timepoint, types
 
 Stream = Dialect(
     "stream",
-    [*cmd.OPS, dispatch.DispatchOp, *resource.OPS, *tensor.OPS, *timepoint.OPS],
+    [*cmd.OPS, dispatch.DispatchOp, *parameter.OPS, *resource.OPS, *tensor.OPS, *timepoint.OPS],
     list(types.TYPES),
 )

@@ -8,8 +8,20 @@ from hal_explore.interpreter.ops import (
     hal,
     stream,
     stream_cmd,
+    stream_parameter,
     util,
     vm,
 )
 
-__all__ = ["arith", "check", "control_flow", "fence", "hal", "stream", "stream_cmd", "util", "vm"]
+__all__ = [
+    "arith",
+    "check",
+    "control_flow",
+    "fence",
+    "hal",
+    "stream",
+    "stream_cmd",
+    "stream_parameter",
+    "util",
+    "vm",
+]
