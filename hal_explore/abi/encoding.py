@@ -11,7 +11,10 @@ from dataclasses import dataclass
 from enum import IntEnum
 from typing import Any, Generic, SupportsIndex, TypeVar
 
+import numpy as np
+
 from hal_explore.abi.element_type import ElementType
+from hal_explore.abi.storage import StorageLayout
 from hal_explore.errors import Error, counted, suggest
 
 MAX_RANK = 32
@@ -100,6 +103,15 @@ class ViewType:
     shape: tuple[int, ...]
     element_type: ElementType
     encoding: Encoding = Encoding.DENSE_ROW_MAJOR
+    layout: StorageLayout | None = None
+    """The tiles or padding of an encoded tensor. To the HAL, its encoding is opaque."""
+
+    @staticmethod
+    def of_tensor(
+        shape: Iterable[int], element_type: ElementType, layout: StorageLayout | None
+    ) -> "ViewType":
+        encoding = Encoding.OPAQUE if layout else Encoding.DENSE_ROW_MAJOR
+        return ViewType(tuple(shape), element_type, encoding, layout)
 
     def __post_init__(self) -> None:
         if len(self.shape) > MAX_RANK:
@@ -120,15 +132,43 @@ class ViewType:
     def is_dense(self) -> bool:
         return self.encoding == Encoding.DENSE_ROW_MAJOR
 
+    @property
+    def is_located(self) -> bool:
+        """Whether we know where the elements lie."""
+        return self.encoding == Encoding.DENSE_ROW_MAJOR or self.layout is not None
+
     def require_dense(self, wanted: str) -> None:
+        if self.layout:
+            raise Error(
+                f"a view of {self} {self.layout} has no {wanted}",
+                hint="np.asarray(view) gives its elements in row-major order",
+            )
         if not self.is_dense:
             raise Error(
                 f"a view with {self.encoding} encoding has no {wanted}",
                 hint="only dense_row_major says where the elements lie",
             )
 
+    def require_located(self, wanted: str) -> None:
+        if not self.is_located:
+            self.require_dense(wanted)
+
+    @property
+    def storage(self) -> "ViewType":
+        """The dense type of the same bytes, with any padding."""
+        if self.layout is None:
+            return self
+        return ViewType(tuple(self.layout.storage_shape(self.shape)), self.element_type)
+
+    def position(self, indices: Sequence[Number]) -> Number | int:
+        """How many elements, of padding too, are stored before the one at these indices."""
+        stored_at = self.layout.storage_index(indices) if self.layout else indices
+        return linear_index(stored_at, self.storage.shape)
+
     @property
     def byte_length(self) -> int:
+        if self.layout:
+            return self.storage.byte_length
         self.require_dense("computed size")
         return bytes_for(self.count, self.element_type.bits)
 
@@ -140,29 +180,42 @@ class ViewType:
 
     def offset(self, indices: Sequence[int]) -> int:
         """The byte at which an element starts."""
-        self.require_dense("element offsets")
+        self.require_located("element offsets")
         self._check_box(indices, [1] * len(indices))
-        return self._whole_bytes(linear_index(indices, self.shape), f"element {indices} starts")
+        return self._whole_bytes(self.position(indices), f"element {indices} starts")
 
     def range(self, indices: Sequence[int], lengths: Sequence[int]) -> tuple[int, int]:
         """The byte offset and length of a box of elements that lie next to each other."""
-        self.require_dense("byte ranges")
+        self.require_located("byte ranges")
         self._check_box(indices, lengths)
-        span = box_span(indices, lengths, self.shape)
+        span = self._span(indices, lengths)
         first, count, spanned = span.first, span.elements, span.spanned
         if count == 0:
             return min(bytes_for(first, self.element_type.bits), self.byte_length), 0
         if spanned != count:
+            rule = "after the first length over 1, a range must span whole dimensions"
             raise Error(
                 f"the range at {indices} with lengths {lengths} is not contiguous: "
                 f"its {counted(count, 'element')} are spread over {spanned:,}",
-                hint="after the first length over 1, a range must span whole dimensions",
+                hint=f"the elements lie {self.layout}" if self.layout else rule,
             )
         start = self._whole_bytes(first, "the range starts")
         # Nothing but padding follows the last element, so the last byte need not be full.
-        at_end = first + count == self.count
+        at_end = first + count == self.storage.count
         end = self.byte_length if at_end else self._whole_bytes(first + count, "the range ends")
         return start, end - start
+
+    def _span(self, indices: Sequence[int], lengths: Sequence[int]) -> BoxSpan[int]:
+        if self.layout is None:
+            return box_span(indices, lengths, self.shape)
+        # A position is a sum with one term for each dimension, and so are its extremes.
+        first = last = 0
+        for axis, (start, length) in enumerate(zip(indices, lengths, strict=True)):
+            along = [np.zeros(1, np.int64)] * len(indices)
+            along[axis] = start + np.arange(max(length, 1))
+            terms = np.asarray(self.position(along))
+            first, last = first + int(terms.min()), last + int(terms.max())
+        return BoxSpan(first, math.prod(lengths), last - first + 1)
 
     def _check_box(self, indices: Sequence[int], lengths: Sequence[int]) -> None:
         for what, given in (("indices", indices), ("lengths", lengths)):

@@ -1,14 +1,17 @@
 """Between NumPy arrays and dense row-major bytes. Packed elements fill a byte from its low bits."""
 
-from typing import TypeGuard
+from collections.abc import Sequence
+from typing import TypeGuard, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from hal_explore.abi.element_type import ElementType
 from hal_explore.abi.encoding import ViewType, bytes_for
+from hal_explore.abi.storage import StorageLayout
 
 Bytes = NDArray[np.uint8]
+_Element = TypeVar("_Element", bound=np.generic)
 
 
 def is_array(value: object) -> TypeGuard[NDArray[np.generic]]:
@@ -35,7 +38,9 @@ def pack(values: NDArray[np.generic], element_type: ElementType) -> Bytes:
 
 
 def unpack(data: Bytes, type: ViewType) -> NDArray[np.generic]:
-    """The array that `data` holds. It shares that memory unless its elements are packed."""
+    """The array that `data` holds. It shares that memory unless its elements are packed or tiled."""
+    if type.layout:
+        return from_storage(unpack(data, type.storage), type.layout, type.shape)
     type.require_dense("elements to read")
     data = data[: type.byte_length]
     bits = type.element_type.bits
@@ -43,6 +48,25 @@ def unpack(data: Bytes, type: ViewType) -> NDArray[np.generic]:
         fields = data[:, None] >> np.arange(0, 8, bits, dtype=np.uint8)
         data = (fields & np.uint8(2**bits - 1)).reshape(-1)[: type.count]
     return data.view(type.element_type.dtype).reshape(type.shape)
+
+
+def from_storage(
+    storage: NDArray[_Element], layout: StorageLayout, shape: Sequence[int]
+) -> NDArray[_Element]:
+    """The elements of a tensor of this shape, out of its tiles."""
+    return storage[_stored_at(layout, shape)]
+
+
+def to_storage(values: NDArray[np.generic], layout: StorageLayout) -> NDArray[np.generic]:
+    """An array's elements in their tiles, with zeros for padding."""
+    storage = np.zeros(layout.storage_shape(values.shape), values.dtype)
+    storage[_stored_at(layout, values.shape)] = values
+    return storage
+
+
+def _stored_at(layout: StorageLayout, shape: Sequence[int]) -> tuple[NDArray[np.int64], ...]:
+    """The index that takes a tensor's elements from its storage."""
+    return tuple(layout.storage_index(np.indices(shape, np.int64, sparse=True)))
 
 
 def repeat_into(target: Bytes, pattern: Bytes) -> None:

@@ -146,6 +146,8 @@ def format_view(type: ViewType, data: Bytes, limit: int | None = None) -> str:
     Past `limit` elements, or bytes where it shows bytes, each row ends in `...`, as IREE's do.
     """
     element = type.element_type
+    if type.layout:
+        return format_view(ViewType(type.shape, element), pack(unpack(data, type), element), limit)
     if not type.is_dense:
         return f"{type}{_OPAQUE_SUFFIX}={_hex_bytes(data, limit)}"
     if element.is_packed:

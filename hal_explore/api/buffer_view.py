@@ -61,8 +61,10 @@ class BufferView(Shown, View):
         encoding: EncodingName | None = None,
     ) -> None:
         if isinstance(array, View) and element_type is None:
-            chosen = array.type.encoding if encoding is None else Encoding.parse(encoding)
-            super().__init__(array.buffer, replace(array.type, encoding=chosen))
+            type = array.type
+            if encoding is not None:
+                type = ViewType(type.shape, type.element_type, Encoding.parse(encoding))
+            super().__init__(array.buffer, type)
             return
         values = as_array(array)
         element = None if element_type is None else _element(element_type)
@@ -133,6 +135,11 @@ class BufferView(Shown, View):
         """How the elements are arranged in the buffer."""
         return self.type.encoding
 
+    @property
+    def storage(self) -> "BufferView":
+        """The same bytes as a dense view: for a tiled tensor, its tiles with their padding."""
+        return self.of(self.buffer, self.type.storage)
+
     def offset(self, indices: Shape) -> int:
         """The byte at which an element starts, counted from the start of the view."""
         return self.type.offset(integers(indices, "indices"))
@@ -143,6 +150,8 @@ class BufferView(Shown, View):
 
     def subview(self, indices: Shape, lengths: Shape) -> "BufferView":
         """A view of a `range`, which shares this one's memory."""
+        if self.type.layout:
+            self.type.require_dense("subviews")
         shape = integers(lengths, "lengths")
         return self.of(
             self.buffer.subspan(*self.range(indices, shape)), replace(self.type, shape=shape)
@@ -150,6 +159,8 @@ class BufferView(Shown, View):
 
     def reshape(self, *shape: Shape) -> "BufferView":
         """The same elements in another shape. One extent may be -1."""
+        if self.type.layout:
+            self.type.require_dense("other shape")
         extents = [extent for part in shape for extent in integers(part, "extents")]
         known = int(np.prod([extent for extent in extents if extent != -1], dtype=object))
         if extents.count(-1) == 1 and known > 0:

@@ -39,7 +39,7 @@ def difference(
         if isinstance(expected, Buffer) or not _could_hold(expected.type, result):
             wanted = "a buffer" if isinstance(expected, Buffer) else expected.type
             return f"it is {result!r:.40}, but {wanted} was expected"
-    elif isinstance(result, Buffer) or isinstance(expected, Buffer) or not expected.type.is_dense:
+    elif isinstance(result, Buffer) or isinstance(expected, Buffer) or not expected.type.is_located:
         return None if _bytes_of(result) == _bytes_of(expected) else "its bytes differ"
     elif (result.type.shape, result.type.element_type.signless) != (
         expected.type.shape,

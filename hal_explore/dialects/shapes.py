@@ -15,6 +15,7 @@ from xdsl.dialects.builtin import (
 from xdsl.ir import Attribute
 
 from hal_explore.abi.element_type import ElementType, Kind
+from hal_explore.dialects.encoding_attributes import has_packed_storage
 from hal_explore.errors import Error
 
 MAX_VECTOR_ELEMENTS = 4096
@@ -67,8 +68,8 @@ def stored_bits(type: Attribute) -> int | None:
 
 def stored_type(type: Attribute) -> ElementType | None:
     """How a shaped type's elements are stored in a buffer, if the HAL has a name for that."""
-    element, encoding = element_of(type), getattr(type, "encoding", "")
-    if integer_bits(element) == 1 and "packed_storage" in str(encoding):
+    element = element_of(type)
+    if integer_bits(element) == 1 and has_packed_storage(type):
         return ElementType(Kind.INTEGER, 1)
     return _named(element)
 

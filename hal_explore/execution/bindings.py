@@ -25,6 +25,8 @@ def check_placement(subspans: Sequence[Subspan]) -> None:
         if subspan.has_unknown_use:
             user = unknown_user(subspan.op)
             raise cannot_run(user, "" if is_opaque(user) else "on a subspan")
+        if subspan.why_unplaced:
+            raise cannot_run(subspan.op, subspan.why_unplaced)
         if subspan.offsets_differ:
             raise error_at(
                 subspan.op,
@@ -41,7 +43,7 @@ def check_placement(subspans: Sequence[Subspan]) -> None:
                 f"the subspan's shape is {subspan.type_name}",
                 "check the push constants",
             )
-        if subspan.is_row_major is False:
+        if subspan.is_row_major is False and not subspan.layout:
             raise cannot_run(
                 subspan.op, f"with the type {subspan.op.shaped}, which is not dense row-major"
             )

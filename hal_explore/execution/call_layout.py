@@ -8,13 +8,14 @@ import numpy as np
 
 from hal_explore.abi.encoding import ViewType
 from hal_explore.abi.layout import PipelineLayout
+from hal_explore.abi.packing import pack, to_storage
 from hal_explore.analysis.kernel.subspans import Subspan, call_order
 from hal_explore.backends.base import Backend
 from hal_explore.dialects.origin import error_at
 from hal_explore.errors import Error, counted, listed
 from hal_explore.execution.bindings import UNBOUND, Extent, any_overlap, require_dispatchable
 from hal_explore.execution.transfers import memory_type_of
-from hal_explore.runtime.buffer import Buffer, View, unchecked_view
+from hal_explore.runtime.buffer import Allocator, Buffer, View, unchecked_view
 from hal_explore.runtime.launch import Bound, slot_name
 from hal_explore.runtime.memory import Resident, on_host, zeroed
 from hal_explore.runtime.spares import take
@@ -153,14 +154,18 @@ def _part(layout: PipelineLayout, subspan: Subspan) -> _Part:
 
 
 def _checked(number: int, parts: Sequence[_Part], view: View) -> View:
-    view.type.require_dense("layout that a kernel could read")
+    view.type.require_located("layout that a kernel could read")
     require_dispatchable(view.buffer, f"input {number}", writes=False)
     element = view.type.element_type.signless
-    if any(
-        view.type.shape == part.type.shape and element == part.type.element_type.signless
+    fitting = [
+        part.type
         for part in parts
-    ):
+        if view.type.shape == part.type.shape and element == part.type.element_type.signless
+    ]
+    if any(type.layout == view.type.layout for type in fitting):
         return view
+    if fitting:
+        return _laid_out(view, fitting[0])
     wanted = parts[0].type
     if element != wanted.element_type.signless:
         hint = f"a call converts nothing; use .astype({wanted.element_type.dtype.name!r})"
@@ -177,3 +182,10 @@ def _checked(number: int, parts: Sequence[_Part], view: View) -> View:
         f"input {number} is {view.type}, but the kernel reads {parts[0].describe()}",
         hint,
     )
+
+
+def _laid_out(view: View, type: ViewType) -> View:
+    """A copy of a view's elements, in the layout that the kernel reads."""
+    values = np.asarray(view)
+    data = pack(to_storage(values, type.layout) if type.layout else values, type.element_type)
+    return View(Allocator().wrap(data), type)

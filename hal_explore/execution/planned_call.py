@@ -56,7 +56,7 @@ def _view_signature(view: View) -> str:
         (id(memory.owner.device), buffer.located[1] % 16) if isinstance(memory, Resident) else ()
     )
     text = view.__dict__["signature"] = (
-        f"{view.type} {int(view.type.encoding.value)} {rules} {where}"
+        f"{view.type} {int(view.type.encoding.value)} {view.type.layout!r} {rules} {where}"
     )
     return text
 

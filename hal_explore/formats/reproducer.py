@@ -32,6 +32,7 @@ _HEADER = """// {name} on its own. In this folder:
 _NAN_NOTE = (
     "// The result has a NaN in a type that is compared as bytes, where two NaNs may differ.\n"
 )
+_PADDING_NOTE = "// The result is compared with its padding, which IREE need not fill as we do.\n"
 _DRIVERS = {"llvm-cpu": "local-task", "vmvx": "local-task", "rocm": "hip"}
 """The drivers that are not named by the first word of their target, as `vulkan-spirv`'s is."""
 
@@ -61,6 +62,8 @@ def save_reproducer(
     )
     if any(_has_nan_as_bytes(value) for value in snapshot.outputs):
         header += _NAN_NOTE
+    if any(view.type.storage.count > view.type.count for _, _, view in snapshot.outputs):
+        header += _PADDING_NOTE
     path = folder / "dispatch.mlir"
     try:
         folder.mkdir(parents=True, exist_ok=True)
@@ -93,8 +96,14 @@ def _fits_npy(element: ElementType) -> bool:
     return element.dtype.isbuiltin == 1 and not element.is_packed
 
 
+def _as_stored(value: BindingValue) -> BindingValue:
+    """A tiled tensor goes in and out as its tiles."""
+    return value._replace(view=View(value.view.buffer, value.view.type.storage))
+
+
 def _as_input(value: BindingValue) -> BindingValue:
     """As bytes, if `.npy` has no name for the type."""
+    value = _as_stored(value)
     view = value.view
     if _fits_npy(view.type.element_type):
         return value
@@ -103,6 +112,7 @@ def _as_input(value: BindingValue) -> BindingValue:
 
 def _as_result(value: BindingValue) -> BindingValue:
     """In a type that IREE compares as floats, if there is one. In bytes, two NaNs may differ."""
+    value = _as_stored(value)
     view, element = value.view, value.view.type.element_type
     if element.kind == Kind.BRAIN_FLOAT:
         return value

@@ -15,6 +15,7 @@ _CLASSES = {
     "kernel-inline-calls": "scalar.inline_calls.InlineCalls",
     "kernel-lower-affine": "scalar.lower_affine.LowerAffine",
     "kernel-unpack-booleans": "memory.unpack_booleans.UnpackBooleans",
+    "kernel-drop-encodings": "tensor.drop_encodings.DropEncodings",
     "kernel-wrap-elementwise": "tensor.wrap_elementwise.WrapElementwise",
     "kernel-expand-scalars": "scalar.expand_scalars.ExpandScalars",
     "kernel-guard": "checks.guard.Guard",

@@ -35,6 +35,7 @@ from hal_explore.passes.schedule.widen_sums import WidenSums
 from hal_explore.passes.spirv.expand_for_spirv import ExpandForSpirv
 from hal_explore.passes.spirv.options import ShaderOptions
 from hal_explore.passes.spirv.to_spirv import convert_exports
+from hal_explore.passes.tensor.drop_encodings import DropEncodings
 from hal_explore.passes.tensor.generalize import Generalize
 from hal_explore.passes.tensor.wrap_elementwise import WrapElementwise
 from hal_explore.passes.vector.lower_transfers import LowerTransfers
@@ -57,6 +58,7 @@ def shared_front(
         InlineCalls(),
         LowerAffine(),
         UnpackBooleans(),
+        DropEncodings(),
         WrapElementwise(),
         ExpandScalars(),
         Guard(),

@@ -134,7 +134,7 @@ class View:
     type: ViewType
 
     def __init__(self, buffer: Buffer, type: ViewType) -> None:
-        if type.is_dense and type.byte_length > buffer.byte_length:
+        if type.is_located and type.byte_length > buffer.byte_length:
             needed = counted(type.byte_length, "byte")
             raise Error(f"{type} needs {needed}, but its buffer has {buffer.byte_length:,}")
         self.buffer, self.type = buffer, type
@@ -142,7 +142,7 @@ class View:
     @property
     def byte_length(self) -> int:
         """The bytes of the elements. An opaque encoding has no computed size, so it has all its buffer's."""
-        return self.type.byte_length if self.type.is_dense else self.buffer.byte_length
+        return self.type.byte_length if self.type.is_located else self.buffer.byte_length
 
     def __array__(
         self, dtype: DTypeLike | None = None, copy: bool | None = None
@@ -150,6 +150,8 @@ class View:
         element = self.type.element_type
         if copy is False and not self.buffer.memory_type & MemoryType.HOST_VISIBLE:
             raise ValueError("the host cannot see this view's memory, so this needs a copy")
+        if self.type.layout and copy is False:
+            raise ValueError(f"the elements lie {self.type.layout}, so this needs a copy")
         if element.is_packed:
             if copy is False:
                 raise ValueError(f"NumPy gives each {element} a whole byte, so this needs a copy")

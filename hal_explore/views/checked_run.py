@@ -68,12 +68,14 @@ def _map(run: AccessFacts, subspan: Subspan, writes: bool, findings: Sequence[Fi
         squares = np.where((users == value).any(2), value, squares)
     index = run.export.layout.flat_index(*subspan.slot)
     # A large map samples its elements, and might miss the one in a race.
-    for finding in findings if writes else ():
+    for finding in findings if writes and not subspan.layout else ():
         start, bits = (finding.offset or 0) - (subspan.offset or 0), subspan.element_bits
         if (finding.kind, finding.binding) == ("race", index) and 0 <= 8 * start < grid.size * bits:
             squares[grid.square_of(8 * start // bits)] = _RACED
     title = f"{binding_name(run.export, subspan.slot)} {'written' if writes else 'read'}"
-    where = f"{subspan.type_name}{f' at byte {subspan.offset:,}' if subspan.offset else ''}"
+    where = f"{subspan.type_name} {subspan.layout}" if subspan.layout else subspan.type_name
+    if subspan.offset:
+        where += f" at byte {subspan.offset:,}"
     return card(
         binding_colour(index),
         div("font-weight:bold;font-size:12px;", title),

@@ -17,6 +17,7 @@ from hal_explore.analysis.kernel.subspans import Subspan
 from hal_explore.analysis.program.meanings import binding_name
 from hal_explore.dialects.opaque import name_of
 from hal_explore.errors import counted, listed
+from hal_explore.views.buffer_view import layout_html
 from hal_explore.views.html import (
     LINE,
     MONO,
@@ -30,6 +31,7 @@ from hal_explore.views.html import (
     frame,
     join,
     note,
+    section,
     size_text,
     span,
     tint,
@@ -79,18 +81,28 @@ def _stretches(subspans: Sequence[Subspan]) -> list[_Stretch]:
     stretches: list[_Stretch] = []
     for a, b in pairwise(edges):
         users = [subspan for subspan, start, end in placed if start <= a and b <= end]
-        has_gaps = not all(subspan.is_row_major for subspan in users)
+        has_gaps = not all(subspan.is_row_major or _is_tiled(subspan) for subspan in users)
         stretches.append(_Stretch(a, b, len(users), has_gaps))
     return stretches
 
 
+def _is_tiled(subspan: Subspan) -> bool:
+    return subspan.layout is not None and subspan.layout.is_tiled
+
+
 def _where(subspan: Subspan) -> str:
+    if subspan.why_unplaced:
+        return f"{_place(subspan)}, with an encoding whose layout is unknown"
+    return f"{_place(subspan)}, {subspan.layout}" if subspan.layout else _place(subspan)
+
+
+def _place(subspan: Subspan) -> str:
     if bounds := _bounds(subspan):
         size = subspan.element_type.bytes if subspan.element_type else 1
         facts = [f"bytes {bounds[0]:,} to {bounds[1]:,}"]
         if bounds[0] % size:
             facts.append(f"not aligned to its {size}-byte elements")
-        if not subspan.is_row_major:
+        if not subspan.is_row_major and not subspan.layout:
             facts.append(f"with strides {list(subspan.strides or ())}")
         if subspan.offsets_differ:
             facts.append("by the offset in its type, which the op does not repeat")
@@ -282,6 +294,18 @@ def rulers(export: ExportFacts, subspans: Sequence[Subspan], lengths: Sequence[i
     return join(rows)
 
 
+def _layouts(export: ExportFacts, subspans: Sequence[Subspan]) -> Iterator[Markup]:
+    """A picture of each tiled or padded subspan whose shape is known. The first is open."""
+    drawn = [
+        subspan
+        for subspan in subspans
+        if subspan.layout and subspan.element_type and all((n or 0) > 0 for n in subspan.shape)
+    ]
+    for subspan in drawn:
+        title = f"{binding_name(export, subspan.slot)}: {subspan.type_name}, {_where(subspan)}"
+        yield section(title, layout_html(subspan.view_type), is_open=subspan is drawn[0])
+
+
 def subspans_picture(export: ExportFacts, subspans: Sequence[Subspan]) -> Picture:
     facts = [
         f"{counted(len(subspans), 'subspan')} in {counted(len(export.layout.bindings), 'binding')}"
@@ -290,10 +314,17 @@ def subspans_picture(export: ExportFacts, subspans: Sequence[Subspan]) -> Pictur
         facts = [f"gone in its {name_of(export.lowered)}"]
     advice = (
         None
-        if all(map(_bounds, subspans))
+        if all(_bounds(subspan) or subspan.why_unplaced for subspan in subspans)
         else note("Dashed subspans have no fixed place: try .at(constants) or .explore().")
     )
     return Picture(
         subspans_text(export, subspans),
-        frame("subspans", f"@{export.name}", facts, rulers(export, subspans), advice),
+        frame(
+            "subspans",
+            f"@{export.name}",
+            facts,
+            rulers(export, subspans),
+            advice,
+            _layouts(export, subspans),
+        ),
     )

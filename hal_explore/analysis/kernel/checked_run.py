@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hal_explore.abi import shadow
+from hal_explore.abi.packing import from_storage
 from hal_explore.analysis.kernel.findings import Finding, in_order, misalignment
 from hal_explore.analysis.kernel.outline import ExportFacts
 from hal_explore.analysis.kernel.subspans import Subspan
@@ -78,6 +79,10 @@ class AccessFacts:
         self, subspan: Subspan, writes: bool, positions: NDArray[np.int64]
     ) -> NDArray[np.int32]:
         """`workgroups_at`, for elements of a subspan by their place in row-major order."""
+        if subspan.layout and (type := subspan.view_type).count:
+            positions = np.asarray(
+                type.position(np.unravel_index(positions % type.count, type.shape))
+            )
         bits = subspan.element_bits
         binding = self.export.layout.flat_index(*subspan.slot)
         return self.workgroups_at(binding, writes, positions * bits + 8 * (subspan.offset or 0))
@@ -110,7 +115,10 @@ class AccessFacts:
             return np.zeros(type.shape, bool)
         first = 8 * (subspan.offset or 0) // writers.granule - writers.first
         step = subspan.element_bits // writers.granule
-        return (writers.stamps[first::step][: type.count] != 0).reshape(type.shape)
+        stored = (writers.stamps[first::step][: type.storage.count] != 0).reshape(
+            type.storage.shape
+        )
+        return from_storage(stored, type.layout, type.shape) if type.layout else stored
 
     def _misaligned(self) -> Iterator[Finding]:
         for subspan in self.subspans:

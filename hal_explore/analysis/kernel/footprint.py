@@ -109,7 +109,10 @@ def _runs(subspan: Subspan, op: _Transfer, ranges: Ranges) -> list[tuple[int, in
         return None
     if 0 in sizes:
         return []
-    strides = [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
+    if (strides := subspan.strides) is None:
+        # Tiles are loaded and stored whole, with their padding.
+        is_whole = sizes == shape and not any(offsets)
+        return [(subspan.offset, subspan.end)] if is_whole and subspan.end is not None else None
     # Inner dimensions merge into one run while they are contiguous. The outer ones repeat it.
     length = 1
     outer: list[tuple[int, int]] = []

@@ -14,13 +14,16 @@ from xdsl.ir import Attribute, Operation
 from hal_explore.abi.element_type import ElementType
 from hal_explore.abi.encoding import ViewType, bytes_for, shaped_name
 from hal_explore.abi.layout import Slot
+from hal_explore.abi.storage import StorageLayout
 from hal_explore.analysis.kernel.effects import READS, UNKNOWN, WRITES, access_name, effects_of
+from hal_explore.dialects.encoding_attributes import layout_of
 from hal_explore.dialects.hal.executable import Function
 from hal_explore.dialects.hal.interface import SubspanOp, called_by
 from hal_explore.dialects.origin import line_of
 from hal_explore.dialects.ranges import Ranges, known_constants
 from hal_explore.dialects.shapes import element_of, stored_bits, stored_type
 from hal_explore.dialects.syntax import int_of
+from hal_explore.errors import Error
 
 
 @dataclass(frozen=True)
@@ -46,6 +49,10 @@ class Subspan:
     effects: frozenset[str] = field(repr=False)
     offsets_differ: bool = field(repr=False)
     """Whether a memref's type gives another offset than the op does. `offset` is then the type's."""
+    layout: StorageLayout | None = field(default=None, repr=False)
+    """The tiles or padding that its encoding gives it."""
+    why_unplaced: str = field(default="", repr=False)
+    """If its encoding does not say where the elements lie, the reason."""
 
     @property
     def slot(self) -> Slot:
@@ -66,13 +73,30 @@ class Subspan:
         return self.effects >= UNKNOWN
 
     @property
+    def storage_shape(self) -> tuple[int | None, ...]:
+        """The shape of its tiles, with their padding. Without a layout, that is `shape`."""
+        if self.layout is None:
+            return self.shape
+        sizes = self.layout.storage_shape([extent or 0 for extent in self.shape])
+        return tuple(
+            None if axis.size is None and self.shape[axis.dimension] is None else size
+            for axis, size in zip(self.layout.axes, sizes, strict=True)
+        )
+
+    @property
     def strides(self) -> tuple[int, ...] | None:
-        """In elements."""
+        """In elements. Tiles have none."""
+        if self.why_unplaced or (self.layout and self.layout.is_tiled):
+            return None
+        if self.layout:
+            return strides_of(None, self.storage_shape)
         return strides_of(self.op.result.type, self.shape)
 
     @property
     def is_row_major(self) -> bool | None:
         """Whether its elements lie in order with no gaps. None if its shape leaves that open."""
+        if self.layout or self.why_unplaced:
+            return False if self.layout else None
         if isinstance(_layout_of(self.op.result.type), NoneAttr):
             return True
         if None in self.shape:
@@ -86,9 +110,14 @@ class Subspan:
 
     @property
     def byte_length(self) -> int | None:
-        """From its first element to the end of its last, with any gaps that its strides leave."""
+        """From its first element to the end of its last, with any gaps that its strides leave.
+
+        Padding counts too.
+        """
+        if self.why_unplaced:
+            return None
         bits = self.op.shaped and stored_bits(self.op.shaped)
-        count = elements_spanned(self.op.result.type, self.shape)
+        count = elements_spanned(self.op.result.type, self.storage_shape)
         return bytes_for(count, bits) if bits and count is not None else None
 
     @property
@@ -100,7 +129,8 @@ class Subspan:
     def view_type(self) -> ViewType:
         """Its type as a buffer view. Its shape and element type must be known."""
         assert self.element_type is not None
-        return ViewType(tuple(extent or 0 for extent in self.shape), self.element_type)
+        shape = (extent or 0 for extent in self.shape)
+        return ViewType.of_tensor(shape, self.element_type, self.layout)
 
     @property
     def type_name(self) -> str:
@@ -215,6 +245,11 @@ def _describe(op: SubspanOp, effects: frozenset[str], ranges: Ranges) -> Subspan
     # Bufferization repeats the byte offset in the type, in elements. The two do not add up.
     in_type = layout_offset(op.result.type) * (stored_bits(op.result.type) or 0) // 8
     offsets_differ = bool(in_type) and offset not in (None, in_type)
+    layout, why_unplaced = None, ""
+    try:
+        layout = layout_of(op.shaped)
+    except Error as error:
+        why_unplaced = error.message
     return Subspan(
         *op.slot,
         access=access_name(effects),
@@ -226,4 +261,6 @@ def _describe(op: SubspanOp, effects: frozenset[str], ranges: Ranges) -> Subspan
         op=op,
         effects=effects,
         offsets_differ=offsets_differ,
+        layout=layout,
+        why_unplaced=why_unplaced,
     )

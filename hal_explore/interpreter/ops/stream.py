@@ -2,14 +2,16 @@
 
 from collections.abc import Sequence
 
-from xdsl.dialects.builtin import DYNAMIC_INDEX, NoneAttr
+from xdsl.dialects.builtin import DYNAMIC_INDEX
 from xdsl.ir import Attribute, Operation, SSAValue
 
 from hal_explore.abi.encoding import ViewType
+from hal_explore.dialects.encoding_attributes import layout_of
 from hal_explore.dialects.hal.host_op import BUFFER
 from hal_explore.dialects.opaque import cannot_run
 from hal_explore.dialects.shapes import shape_of, stored_type
 from hal_explore.dialects.stream import resource, tensor, timepoint
+from hal_explore.errors import Error
 from hal_explore.interpreter import imports, scalars
 from hal_explore.interpreter.commands import Copy, Span, Timepoint
 from hal_explore.interpreter.core import Frame, Results, runs
@@ -81,12 +83,15 @@ def run_file_read(frame: Frame, op: resource.FileReadOp) -> Results:
 
 def _view_type(frame: Frame, type: Attribute, dims: Sequence[SSAValue]) -> ViewType | None:
     """How a tensor lies in memory, or None if its encoding or its element type hides that."""
-    element, encoding = stored_type(type), getattr(type, "encoding", NoneAttr())
-    if element is None or not (encoding == NoneAttr() or "packed_storage" in str(encoding)):
+    if (element := stored_type(type)) is None:
+        return None
+    try:
+        layout = layout_of(type)
+    except Error:
         return None
     given = iter(frame.integers(dims))
     shape = (next(given, -1) if extent == DYNAMIC_INDEX else extent for extent in shape_of(type))
-    return ViewType(tuple(shape), element)
+    return ViewType.of_tensor(shape, element, layout)
 
 
 def _view(

@@ -1,18 +1,17 @@
 from dataclasses import dataclass
 from typing import cast
 
-from xdsl.dialects.builtin import (
-    NoneAttr,
-    VectorType,
-)
+from xdsl.dialects.builtin import VectorType
 from xdsl.ir import Attribute, Operation
 
 from hal_explore.dialects import dispatch
 from hal_explore.dialects.builder import Builder
+from hal_explore.dialects.encoding_attributes import layout_of
 from hal_explore.dialects.hal.executable import Function
 from hal_explore.dialects.opaque import cannot_run, is_opaque
 from hal_explore.dialects.program_ops import is_program_op
 from hal_explore.dialects.shapes import element_of, is_vector, stored_bits
+from hal_explore.errors import Error
 from hal_explore.passes.base import KernelPass
 from hal_explore.passes.bounds import GUARDS, is_memory, refuse_memory
 from hal_explore.passes.editing import ops_in
@@ -52,7 +51,9 @@ def _guard(b: Builder, op: Operation) -> None:
 
 def _require_plain_type(op: Operation, type: Attribute) -> None:
     shaped = type.tensor if isinstance(type, dispatch.DispatchTensorType) else type
-    if not isinstance(encoding := getattr(shaped, "encoding", NoneAttr()), NoneAttr):
-        raise cannot_run(op, f"on a tensor with the encoding {encoding}")
+    try:
+        layout_of(shaped)
+    except Error as error:
+        raise cannot_run(op, error.message) from None
     if (stored_bits(shaped) or 0) not in _STORED_WIDTHS or is_vector(element_of(shaped)):
         raise cannot_run(op, f"on elements of {element_of(shaped)}")

@@ -15,6 +15,7 @@ from xdsl.ir import Operation, SSAValue
 from hal_explore.abi.encoding import bytes_for, linear_index
 from hal_explore.dialects import dispatch, kernel
 from hal_explore.dialects.builder import Builder, ByteRange, Extent
+from hal_explore.dialects.encoding_attributes import layout_of
 from hal_explore.dialects.hal.executable import Function
 from hal_explore.dialects.hal.interface import SubspanOp
 from hal_explore.dialects.shapes import shape_of, stored_bits
@@ -103,6 +104,8 @@ def _bytes(b: Builder, op: Operation) -> ByteRange | None:
     last = [x + (n - 1) * step for x, n, step in zip(first, sizes, strides, strict=True)]
     (root, start), (_, end) = (_position(b, whole, corner) for corner in (first, last))
     subspan = root.owner if isinstance(root.owner, SubspanOp) else None
+    if subspan and layout_of(subspan.shaped):
+        return None  # Outside its shape, an element has no place in a tile or a padded row.
     bits = stored_bits(subspan.shaped or root.type if subspan else root.type) or 8
     length = bytes_for(end - start + 1, bits)
     if subspan is None:

@@ -50,7 +50,7 @@ def explore_view(type: ViewType, buffer: Buffer) -> Explorer:
             layout={"width": "180px"},
         )
         for axis, (extent, shown) in enumerate(zip(type.shape, window.shape, strict=True))
-        if shown < extent and type.is_dense and type.count
+        if shown < extent and type.is_located and type.count
     }
 
     def show() -> None:
