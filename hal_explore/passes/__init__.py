@@ -29,6 +29,7 @@ _CLASSES = {
     "kernel-pair-products": "schedule.pair_products.PairProducts",
     "kernel-split-reductions": "schedule.split_reductions.SplitReductions",
     "kernel-distribute": "schedule.distribute.Distribute",
+    "kernel-stream-reductions": "schedule.stream_reductions.StreamReductions",
     "kernel-bufferize": "memory.bufferize.Bufferize",
     "kernel-split-phases": "schedule.split_phases.SplitPhases",
     "kernel-vectorize": "vector.vectorize.Vectorize",

@@ -18,6 +18,7 @@ from xdsl.ir.affine import AffineDimExpr, AffineMap
 from hal_explore.dialects import dispatch
 from hal_explore.dialects.builder import Builder, Condition, Extent, Term
 from hal_explore.dialects.hal.interface import SubspanOp
+from hal_explore.dialects.linalg_ext.attention import AnyAttentionOp
 from hal_explore.dialects.opaque import cannot_run
 from hal_explore.dialects.origin import error_at
 from hal_explore.dialects.shapes import element_of, is_tensor, shape_of
@@ -29,7 +30,7 @@ from hal_explore.dialects.slices import (
 from hal_explore.dialects.upstream import linalg, memref, tensor
 from hal_explore.passes.op_table import OpTable
 
-StructuredOp = linalg.GenericOp | linalg.NamedOp | linalg.AxesOp
+StructuredOp = linalg.GenericOp | linalg.NamedOp | linalg.AxesOp | AnyAttentionOp
 SliceOp = stock_tensor.ExtractSliceOp | stock_memref.SubviewOp
 ExpandOp = stock_tensor.ExpandShapeOp | stock_memref.ExpandShapeOp
 CollapseOp = stock_tensor.CollapseShapeOp | stock_memref.CollapseShapeOp

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import Operation, Region, SSAValue
 
 from hal_explore.dialects.builder import Builder, Condition, Extent, Term
 from hal_explore.dialects.upstream import tensor
@@ -42,12 +42,17 @@ def load_or(
     return b.branch(inside, lambda: [load(b, source, at)], lambda: [otherwise()])[0]
 
 
-def inline_body(b: Builder, op: tensor.PadOp | tensor.GenerateOp, at: list[Term]) -> Term:
-    """Move the op's region to the insertion point, with `at` as its arguments, and give its value."""
-    *body, ending = op.body.block.ops
-    for argument, index in zip(op.body.block.args, at, strict=True):
-        argument.replace_all_uses_with(index.value)
+def inline_region(b: Builder, region: Region, arguments: Sequence[Term]) -> list[Term]:
+    """Move a region's ops to the insertion point, with these arguments, and give what it yields."""
+    *body, ending = region.block.ops
+    for argument, value in zip(region.block.args, arguments, strict=True):
+        argument.replace_all_uses_with(value.value)
     for inner in body:
         inner.detach()
         b.place(inner)
-    return b.term(ending.operands[0])
+    return [b.term(value) for value in ending.operands]
+
+
+def inline_body(b: Builder, op: tensor.PadOp | tensor.GenerateOp, at: list[Term]) -> Term:
+    """The value that the op's region gives for the element `at`."""
+    return inline_region(b, op.body, at)[0]

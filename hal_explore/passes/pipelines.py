@@ -31,6 +31,7 @@ from hal_explore.passes.schedule.pair_products import PairProducts
 from hal_explore.passes.schedule.relax_sums import RelaxSums
 from hal_explore.passes.schedule.split_phases import SplitPhases
 from hal_explore.passes.schedule.split_reductions import SplitReductions
+from hal_explore.passes.schedule.stream_reductions import StreamReductions
 from hal_explore.passes.schedule.widen_sums import WidenSums
 from hal_explore.passes.spirv.expand_for_spirv import ExpandForSpirv
 from hal_explore.passes.spirv.options import ShaderOptions
@@ -74,6 +75,7 @@ def shared_front(
     passes += [
         SplitReductions(has_phases),
         Distribute(**asdict(machine), overlapping=overlapping),
+        StreamReductions(**asdict(machine)),
         # In a checked run each store stays an op of its own, so that findings name its line.
         Bufferize(overlapping or checked),
     ]

@@ -13,6 +13,7 @@ from hal_explore.dialects import dispatch, kernel
 from hal_explore.dialects.dispatch import DispatchTensorType
 from hal_explore.dialects.hal.executable import enclosing_function, function_named
 from hal_explore.dialects.hal.interface import SubspanOp
+from hal_explore.dialects.linalg_ext.base import LinalgExtOp
 from hal_explore.dialects.opaque import is_opaque
 from hal_explore.dialects.ranges import PASS_THROUGH
 from hal_explore.dialects.shapes import is_memref
@@ -75,6 +76,10 @@ def effect_on(op: Operation, operand: int) -> tuple[frozenset[str], Sequence[SSA
         return WRITES if operand else READS, ()
     if isinstance(op, linalg.DestinationOp):
         if operand < len(op.inputs):
+            return READS, ()
+        return _BOTH if op.uses_values_of(operand) else WRITES, ()
+    if isinstance(op, LinalgExtOp):
+        if op.operands[operand] not in op.outputs:
             return READS, ()
         return _BOTH if op.uses_values_of(operand) else WRITES, ()
     if (views := _passed_to(op, operand)) is not None:

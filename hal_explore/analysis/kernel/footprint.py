@@ -16,6 +16,7 @@ from hal_explore.analysis.kernel.outline import ExportFacts
 from hal_explore.analysis.kernel.subspans import Subspan, launch_ranges, placed
 from hal_explore.dialects import dispatch
 from hal_explore.dialects.hal.interface import is_left_to_scheduler
+from hal_explore.dialects.linalg_ext.base import LinalgExtOp
 from hal_explore.dialects.ranges import Ranges
 from hal_explore.dialects.upstream import linalg
 
@@ -91,7 +92,7 @@ def _is_inside(subspan: Subspan, op: _Transfer, ranges: Ranges) -> bool:
 def _needs_values(use: Use) -> bool:
     """Whether a use reads the tensor's elements. An output that is overwritten gives only its shape."""
     op = use.operation
-    if isinstance(op, linalg.DestinationOp):
+    if isinstance(op, linalg.DestinationOp | LinalgExtOp):
         return op.uses_values_of(use.index)
     return op.name != "tensor.dim" and not (isinstance(op, linalg.SoftmaxOp) and use.index)
 

@@ -2,11 +2,14 @@
 
 from xdsl.ir import Dialect
 
-from hal_explore.dialects.linalg_ext import base
+from hal_explore.dialects.linalg_ext import attention, base, convolution, indexing
 
 LinalgExt = Dialect(
     "iree_linalg_ext",
     [
         base.YieldOp,
+        *attention.OPS,
+        *convolution.OPS,
+        *indexing.OPS,
     ],
 )

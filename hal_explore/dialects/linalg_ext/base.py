@@ -27,6 +27,10 @@ class LinalgExtOp(IRDLOperation):
     def outputs(self) -> Sequence[SSAValue]:
         raise NotImplementedError
 
+    def uses_values_of(self, operand: int) -> bool:
+        """Whether the op reads an operand's elements, and not just its shape."""
+        return True
+
     def verify_results(self) -> None:
         if self.results and list(self.result_types) != [output.type for output in self.outputs]:
             raise error_at(self, f"the results of {self.name} must have the types of its outputs")

@@ -108,7 +108,7 @@ def tensor_types(values: Sequence[SSAValue]) -> list[Attribute]:
     return [value.type for value in values if value.type.name in ("tensor", "unranked_tensor")]
 
 
-def verify_maps(op: DestinationOp, maps: Sequence[AffineMap], loops: int) -> None:
+def verify_maps(op: Operation, maps: Sequence[AffineMap], loops: int) -> None:
     """Check that the maps fit the operands, and that the operands agree on the static extents."""
     if len(maps) != len(op.operands):
         raise error_at(

@@ -16,6 +16,9 @@ from xdsl.ir import Operation, SSAValue
 from hal_explore.abi.encoding import bytes_for, linear_index
 from hal_explore.dialects import dispatch
 from hal_explore.dialects.builder import Builder, ByteRange, Condition, Extent
+from hal_explore.dialects.linalg_ext.attention import AnyAttentionOp
+from hal_explore.dialects.linalg_ext.convolution import WinogradOp
+from hal_explore.dialects.linalg_ext.indexing import ArgCompareOp
 from hal_explore.dialects.shapes import is_tensor, stored_bits
 from hal_explore.dialects.upstream import linalg, pack, tensor, vector
 from hal_explore.passes.bounds import is_inside
@@ -31,7 +34,13 @@ from hal_explore.passes.extents import (
 
 _RESHAPES = stock_tensor.CastOp | stock_tensor.ExpandShapeOp | stock_tensor.CollapseShapeOp
 _READ_ALL_OF_FIRST = (
-    dispatch.StoreOp | linalg.SoftmaxOp | vector.TransferReadOp | tensor.GatherOp | pack.PackOp
+    dispatch.StoreOp
+    | linalg.SoftmaxOp
+    | vector.TransferReadOp
+    | tensor.GatherOp
+    | pack.PackOp
+    | ArgCompareOp
+    | WinogradOp
 )
 _MOST_ELEMENTS_TESTED = 1 << 8
 
@@ -61,6 +70,8 @@ def report_unwritten(b: Builder, op: Operation) -> None:
 
 def _reads_all(op: Operation, operand: int) -> bool:
     if isinstance(op, linalg.DestinationOp):
+        return op.uses_values_of(operand)
+    if isinstance(op, AnyAttentionOp):
         return op.uses_values_of(operand)
     return operand == 0 and isinstance(op, _READ_ALL_OF_FIRST)
 

@@ -13,11 +13,14 @@
 
 from hal_explore.passes.rules import (
     arith,
+    attention,
     control_flow,
     dispatch,
     encoding,
     kernel,
     linalg,
+    linalg_ext_convolution,
+    linalg_ext_indexing,
     linalg_named,
     memref,
     pack,
@@ -31,11 +34,14 @@ from hal_explore.passes.rules import (
 
 __all__ = [
     "arith",
+    "attention",
     "control_flow",
     "dispatch",
     "encoding",
     "kernel",
     "linalg",
+    "linalg_ext_convolution",
+    "linalg_ext_indexing",
     "linalg_named",
     "memref",
     "pack",

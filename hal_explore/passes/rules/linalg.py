@@ -32,7 +32,7 @@ def _result_shapes(b: Builder, op: linalg.DestinationOp) -> SameShapeAs:
 
 
 @GUARDS.register(linalg.GenericOp, linalg.NamedOp, linalg.AxesOp)
-def _guard_loops(b: Builder, op: StructuredOp) -> None:
+def guard_loops(b: Builder, op: StructuredOp) -> None:
     """The operands agree on the extent of each loop, and every computed index is in bounds."""
     loops = loop_extents(b, op)
     for number, (operand, map) in enumerate(zip(op.operands, op.maps, strict=True)):

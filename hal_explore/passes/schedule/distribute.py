@@ -138,7 +138,8 @@ class _Tiling:
             candidates, key=lambda op: math.prod(estimates[op]) * len(op.body.block.ops)
         )
         self.plan = schedule.plan(self.root, estimates[self.root], machine, is_whole=True)
-        across = None if machine.is_gpu else self.plan.across
+        may_pack = not machine.is_gpu and kernel.STREAMED not in self.root.attributes
+        across = self.plan.across if may_pack else None
         self.packed = (
             []
             if across is None
@@ -211,9 +212,12 @@ class _Tiling:
             operands[number], maps[number] = self._pack(operands[number], maps[number])
         body = Region(Block(arg_types=op.body.block.arg_types))
         self._move_body(op, body.block)
-        return generic(
+        tiled = generic(
             b, operands[: len(op.inputs)], operands[len(op.inputs) :], maps, body, op.reductions
         )
+        if kernel.STREAMED in op.attributes:
+            tiled.attributes[kernel.STREAMED] = op.attributes[kernel.STREAMED]
+        return tiled
 
     def _move_body(self, op: linalg.GenericOp, block: Block) -> None:
         """The loops now count from the tile's corner, so `linalg.index` needs the offset added."""

@@ -96,6 +96,7 @@ class SplitReductions(KernelPass):
 def _can_split(op: linalg.GenericOp) -> bool:
     return (
         bool(op.reductions and reordered_combiners_of(op))
+        and kernel.STREAMED not in op.attributes
         and keeps_outputs_in_registers(op)
         and not any(isinstance(inner, linalg.IndexOp) for inner in ops_in(op))
     )
