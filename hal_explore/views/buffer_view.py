@@ -41,7 +41,7 @@ _Box = tuple[Index, Index]
 _ROWS, _ROW_BYTES, _PLANES = 8, 32, 4
 """The size of the window."""
 _MOST_CELLS = 96
-_MOST_PADDING = 16
+_MOST_PADDING = 4
 """How far past the end of a dimension its padding is shown."""
 _TEXT_CELLS = 64
 _OPAQUE_BYTES = 64
