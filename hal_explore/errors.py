@@ -1,7 +1,9 @@
 """The one exception that bad input raises, and its wording."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 from rapidfuzz import fuzz, process
 
@@ -57,6 +59,21 @@ class Error(Exception):
         self.message = message
         self.place = place
         self.hint = hint
+        self.is_from_command = False
+        """Whether it arose in compiling or running one of a program's commands."""
+        self.find_recording: Callable[[], object] | None = None
+
+    @cached_property
+    def recording(self) -> Any:
+        """If a command of a call could not run, the `Recording` of the call that far. Otherwise None.
+
+        The call is made again for it, on the same device, from the module's first state.
+        """
+        return self.find_recording and self.find_recording()
+
+    def __reduce__(self) -> tuple[type["Error"], tuple[object, ...]]:
+        """What leads to a recording stays in its own process."""
+        return type(self), self.args
 
     @property
     def line(self) -> int | None:
@@ -73,7 +90,8 @@ class Error(Exception):
 
     def _render_traceback_(self) -> list[str]:
         """IPython shows this in place of a traceback."""
-        return f"\x1b[1;31mhx.Error\x1b[0m: {self}".split("\n")
+        notes: list[str] = getattr(self, "__notes__", [])
+        return [*f"\x1b[1;31mhx.Error\x1b[0m: {self}".split("\n"), *notes]
 
 
 class UnknownName(Error, KeyError):

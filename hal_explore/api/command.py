@@ -30,7 +30,9 @@ class Command(Shown):
         reads, writes: The ranges that it touches, each with `.buffer`, `.offset` and `.length`.
         is_exact: False where the constants do not settle which bytes of those are touched.
         bindings: The ranges that it claims, by flat index.
-        unknown: What its kernel gives to ops that we do not know, which may read or write it.
+        unknown: What it may read or write: a compiled kernel's bindings, or what goes to ops that we
+            do not know.
+        workgroups: At the `hal` phase, the counts that a dispatch gives.
         constants, workload: The numbers that the host passes.
 
     Example:
@@ -47,7 +49,7 @@ class Command(Shown):
         self.name, self.line, self.is_exact = facts.name, facts.line, facts.is_exact
         self.constants, self.workload = facts.constants, facts.workload
         self.reads, self.writes, self.bindings = facts.reads, facts.writes, facts.bindings
-        self.unknown = facts.unknown
+        self.unknown, self.workgroups = facts.unknown, facts.workgroups
 
     @property
     def meanings(self) -> Sequence[Meaning]:
@@ -57,7 +59,12 @@ class Command(Shown):
     @property
     def kernel(self) -> Export:
         """The export that it dispatches."""
-        if (export := self.facts.export) is None:
+        if (export := self.facts.export) is None and self.facts.variant:
+            raise Error(
+                f"the kernel of command {self.number} is in a binary for {self.facts.variant}",
+                hint="its source is in the output of --compile-to=executable-sources",
+            )
+        if export is None:
             raise Error(f"command {self.number} is a {self.name}, which has no kernel")
         return self._exports[export.full_name]
 

@@ -21,9 +21,8 @@ class Comparison(Shown):
     """Where two devices first disagree, and where a NaN first appears. `hx.compare` makes one.
 
     Attributes:
-        first_difference: The first `Command` whose results differ by more than rounding, or None.
-        first_nan: The first `Command` that writes a NaN on either device, or None.
         recording: The `Recording` of the call on the first device.
+        error: None or, if a command could not run on both devices, why. Only those before it were compared.
     """
 
     def __init__(self, recording: Recording, devices: Sequence[str], found: Differences) -> None:
@@ -33,12 +32,27 @@ class Comparison(Shown):
                 "first difference by flushing": found.flushed,
                 "first other difference": found.difference,
             }
-        self._shown = recording.facts.name, devices, marked | {"first NaN": found.nan}
-        self.recording = recording
-        self.first_difference = self._command_of(found.difference or found.flushed)
-        self.first_nan = self._command_of(found.nan)
+        facts = recording.facts
+        self._shown = facts.name, devices, marked | {"first NaN": found.nan}, facts.stop
+        self.recording, self.error, self._found = recording, recording.error, found
+
+    @property
+    def first_difference(self) -> Command | None:
+        """The first `Command` whose results differ by more than rounding, or None.
+
+        Raises:
+            Error: If the comparison stopped before it found one, since a later command may differ.
+        """
+        return self._command_of(self._found.difference or self._found.flushed)
+
+    @property
+    def first_nan(self) -> Command | None:
+        """The first `Command` that writes a NaN on either device, or None. It raises likewise."""
+        return self._command_of(self._found.nan)
 
     def _command_of(self, marked: MarkedElements | None) -> Command | None:
+        if marked is None and (stop := self.recording.facts.stop):
+            raise Error(f"the comparison stopped, and {stop}", stop.error.place, stop.error.hint)
         return marked and self.recording.commands[marked.command.number]
 
     def __repr__(self) -> str:

@@ -10,6 +10,7 @@ from hal_explore.api.device import Device, device_named
 from hal_explore.api.display import Shown
 from hal_explore.api.export import Export
 from hal_explore.dialects.hal import executable
+from hal_explore.errors import Error
 from hal_explore.execution.loaded_module import LoadedModule
 from hal_explore.paths import as_path
 from hal_explore.progress import working
@@ -56,8 +57,19 @@ class Function(Shown):
 
         Returns:
             Its result, a tuple of several, or None. A tensor is a `BufferView`.
+
+        Raises:
+            Error: If a command cannot run, its `.recording` has the commands up to that one.
         """
-        results = self._caller.call(arguments, device_named(device).backend, BufferView)
+        backend = device_named(device).backend
+        try:
+            results = self._caller.call(arguments, backend, BufferView)
+        except Error as error:
+            if error.is_from_command:
+                from hal_explore.api.recording import lead_to_recording
+
+                lead_to_recording(error, self._caller, arguments, backend, self._exports)
+            raise
         return results[0] if len(results) == 1 else tuple(results) or None
 
     @working("Recording")
@@ -65,6 +77,7 @@ class Function(Shown):
         """List the commands of a call, with the bytes that each touches.
 
         No kernel is compiled or run, unless the program's course depends on what they compute.
+        If a command cannot be followed, the recording ends there, and has an `.error`.
 
         Args:
             *arguments: As for a call. A tensor may be a shape alone, such as "4x32xf32".

@@ -5,11 +5,17 @@ from typing import TYPE_CHECKING
 
 from hal_explore.analysis.kernel.findings import Finding
 from hal_explore.analysis.program.commands import RecordedBuffer
+from hal_explore.analysis.program.events import RecordedEvent
 from hal_explore.analysis.program.lifetimes import Lifetime
 from hal_explore.api.command import Command
 from hal_explore.api.display import Shown
 from hal_explore.api.export import Export
-from hal_explore.execution.recording import RecordedCall, record
+from hal_explore.backends.base import Backend
+from hal_explore.errors import Error
+from hal_explore.execution.arguments import to_host
+from hal_explore.execution.caller import Caller
+from hal_explore.execution.copies import copied_arguments
+from hal_explore.execution.recording import RecordedCall, record, record_run
 
 if TYPE_CHECKING:
     from hal_explore.views.live.panel import Explorer
@@ -44,6 +50,20 @@ class Recording(Shown):
         return self.facts.findings
 
     @property
+    def error(self) -> Error | None:
+        """None or, if the recording ends before the program does, why. A finding says so too."""
+        return self.facts.stop.error if self.facts.stop else None
+
+    @property
+    def events(self) -> Sequence[RecordedEvent]:
+        """At the `hal` phase, the submissions, barriers, allocations and waits between the commands.
+
+        Each has `.kind`, `.line`, the number of the command that it is `.before`, the commands that it
+        `.waits_for`, and its `.ranges`, which for a submission are the binding table.
+        """
+        return self.facts.events
+
+    @property
     def lifetimes(self) -> Sequence[Lifetime]:
         """Each transient `.range`, from the `.first` command, which writes it, to the `.last` that reads it."""
         return self.facts.lifetimes
@@ -71,3 +91,22 @@ class Recording(Shown):
             return Recording(record(self._call.caller, texts), self._exports)
 
         return explore_recording(self, with_arguments)
+
+
+def lead_to_recording(
+    error: Error,
+    caller: Caller,
+    arguments: Sequence[object],
+    backend: Backend,
+    exports: Mapping[str, Export],
+) -> None:
+    """Give the error of a call's command its `.recording`, which is made when it is asked for."""
+    try:
+        kept = copied_arguments(to_host(caller.function, arguments))
+    except Error:
+        return  # There is no memory for the copies, and the first error matters more.
+    error.find_recording = lambda: Recording(record_run(caller, kept, backend), exports)
+    error.add_note(
+        "note: this error's .recording has the call's commands, and the values of those that ran; "
+        "in a notebook, the error is sys.last_value"
+    )

@@ -112,7 +112,7 @@ class _Lockstep(Recorder):
         self.flushed: MarkedElements | None = None
         self.nan: MarkedElements | None = None
 
-    def submit(self, command: Command, op: Operation, after: int) -> int:
+    def _take(self, command: Command, op: Operation, after: int) -> int:
         if not isinstance(command, Dispatch):
             return self._record(command, op, after)
         facts, other = (self.selectors.export_for(command, backend) for backend in self._backends)
@@ -186,7 +186,7 @@ class _Lockstep(Recorder):
 
     def _record(self, command: Command, op: Operation, after: int) -> int:
         known = len(self.findings)
-        done = super().submit(command, op, after)
+        done = super()._take(command, op, after)
         for finding in self.findings[known:]:
             if finding.kind != "misaligned":
                 raise Error(finding.message)

@@ -12,12 +12,19 @@ from xdsl.printer import Printer
 _Op = TypeVar("_Op", bound=IRDLOperation)
 
 
+class SharedOperandsOp(IRDLOperation):
+    """A base class whose operands come before those of its subclasses. xDSL would put them after."""
+
+
 def op_definition(kind: type[_Op]) -> type[_Op]:
     """xDSL's `irdl_op_definition`, except that the assembly format is compiled on first use.
 
     Compiling it costs ten times as much as the rest of a definition, and a program uses few ops.
     """
     definition = OpDef.from_pyrdl(kind)
+    if issubclass(kind, SharedOperandsOp):
+        order = [name for base in reversed(kind.__mro__) for name in vars(base)]
+        definition.operands.sort(key=lambda operand: order.index(operand[0]))
     text, definition.assembly_format = definition.assembly_format, None
     members = get_accessors_from_op_def(definition, kind.verify_)
     if text is not None:

@@ -6,8 +6,8 @@ from xdsl.ir import Operation
 
 from hal_explore.abi.memory import MemoryAccess
 from hal_explore.backends.base import Backend
-from hal_explore.errors import Error
-from hal_explore.execution.step_lists import ProgramStep
+from hal_explore.errors import Error, InternalError
+from hal_explore.execution.step_lists import ProgramStep, from_command
 from hal_explore.execution.variants import Selectors
 from hal_explore.interpreter.commands import Command, Copy, Dispatch, Fill
 from hal_explore.runtime.steps import CopyStep, FillStep, LaunchStep, Place
@@ -17,6 +17,17 @@ def step_for(
     command: Command, op: Operation, places: Sequence[Place], backend: Backend, selectors: Selectors
 ) -> ProgramStep | None:
     """`places` has one for each of the command's spans. None if it must run on its own."""
+    try:
+        return _step_for(command, op, places, backend, selectors)
+    except InternalError:
+        raise
+    except Error as error:
+        raise from_command(op, error) from None
+
+
+def _step_for(
+    command: Command, op: Operation, places: Sequence[Place], backend: Backend, selectors: Selectors
+) -> ProgramStep | None:
     match command:
         case Dispatch():
             dispatch, bindings = selectors.prepare(command, backend)

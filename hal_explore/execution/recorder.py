@@ -18,15 +18,18 @@ from hal_explore.analysis.program.commands import (
     RecordedBuffer,
     merged,
 )
+from hal_explore.analysis.program.events import RecordedEvent, runs_of_bits
 from hal_explore.backends.base import Backend
 from hal_explore.caches import Cache
 from hal_explore.dialects.hal.executable import Function
 from hal_explore.dialects.origin import line_of
 from hal_explore.errors import Error
+from hal_explore.execution.compiled_dispatches import claimed_facts
 from hal_explore.execution.queue import RunningQueue
 from hal_explore.execution.value_semantics import buffer_of
 from hal_explore.execution.variants import Selectors
 from hal_explore.interpreter.commands import Command, Copy, Dispatch, Fill, ParameterLoad, Span
+from hal_explore.interpreter.submissions import CompiledDispatch, Event, Observer
 from hal_explore.interpreter.values import HostValue
 from hal_explore.runtime.buffer import Buffer, View
 from hal_explore.runtime.memory import Resident
@@ -39,6 +42,13 @@ class NeedsValues(Error):
     """Something read a buffer that has only a size."""
 
 
+def _needs_values() -> NeedsValues:
+    return NeedsValues(
+        "this depends on values, and the call was given only shapes",
+        hint="record it with real inputs",
+    )
+
+
 class _Nowhere:
     device = None
 
@@ -46,10 +56,7 @@ class _Nowhere:
         self.address = next(_numbers) << 64
 
     def read(self, offset: int, size: int) -> Bytes:
-        raise NeedsValues(
-            "this depends on values, and the call was given only shapes",
-            hint="record it with real inputs",
-        )
+        raise _needs_values()
 
     def write(self, offset: int, data: Bytes) -> None:
         pass
@@ -60,7 +67,7 @@ def phantom(size: int) -> Buffer:
     return Buffer(Resident(_Nowhere(), 0, size), 0, size, MemoryType.DEVICE_LOCAL)
 
 
-class Recorder:
+class Recorder(Observer):
     """A `Queue` that writes each command down and, if it `runs`, carries it out too."""
 
     runs_checks = False
@@ -86,11 +93,18 @@ class Recorder:
         """Of one command or op alone: those that a run would stop for, and misalignments."""
         self.flow_findings: list[Finding] = []
         """Of how data flows between commands."""
+        self.events: list[RecordedEvent] = []
+        self.stopped_at: int | None = None
+        """The number of the command that could not be carried out, or that the program did not reach."""
+        self._unrun: set[RecordedBuffer] = set()
+        """The buffers that a command would have written, had it been run."""
+        self._unknowable: set[RecordedBuffer] = set()
+        """The buffers that may hold what a compiled kernel computes."""
         self._accesses = AccessLog()
         self._footprints: Cache[Hashable, list[Touch]] = Cache("footprints")
         for number, argument in enumerate(given):
-            if isinstance(argument, View):
-                self._add(argument.buffer, "argument", number)
+            if buffer := buffer_of(argument):
+                self._add(buffer, "argument", number)
 
     @property
     def buffers(self) -> list[RecordedBuffer]:
@@ -132,17 +146,49 @@ class Recorder:
 
     def submit(self, command: Command, op: Operation, after: int) -> int:
         number = len(self.commands)
-        if isinstance(command, Dispatch):
+        try:
+            return self._take(command, op, after)
+        except Error:
+            self.stopped_at = number
+            raise
+
+    def _take(self, command: Command, op: Operation, after: int) -> int:
+        number, findings = len(self.commands), list[Finding]()
+        if isinstance(command, CompiledDispatch):
+            facts = claimed_facts(command, op, [*map(self._range, command.spans)], number)
+        elif isinstance(command, Dispatch):
             facts, findings = self._dispatch(command, op)
         else:
-            facts, findings = self._transfer(command, op), list[Finding]()
+            facts = self._transfer(command, op)
         findings += _ranges_outside_resources(facts, command.spans)
         self.findings += [finding._replace(command=number) for finding in findings]
-        if self._runner and all(finding.kind == "misaligned" for finding in findings):
-            self._runner.submit(command, op, after)
         self.commands.append(facts)
         self.flow_findings += self._accesses.add(facts, after)
+        changed = {bytes.buffer for bytes in (*facts.writes, *facts.unknown)}
+        if facts.variant or any(bytes.buffer in self._unknowable for bytes in facts.reads):
+            self._unknowable |= changed
+        elif not self._runner:
+            self._unrun |= changed
+        elif all(finding.kind == "misaligned" for finding in findings):
+            self._runner.submit(command, op, after)
         return 1 << number
+
+    def note(self, event: Event) -> None:
+        ranges = tuple(map(self._range, event.spans))
+        place = line_of(event.op), len(self.commands)
+        waits_for = runs_of_bits(event.after)
+        self.events.append(RecordedEvent(event.kind, *place, waits_for, ranges, event.is_reusable))
+
+    def require_values(self, buffer: Buffer) -> None:
+        recorded = self._by_allocation.get(id(buffer.allocation))
+        if recorded and recorded in self._unknowable:
+            self.stopped_at = len(self.commands)
+            raise Error(
+                f"the host reads {recorded.name}, which may hold what a compiled kernel computes",
+                hint="with real inputs, --compile-to=executable-sources records past this",
+            )
+        if recorded in self._unrun:
+            raise _needs_values()
 
     def fault(self, kind: str, message: str, op: Operation) -> None:
         self.findings.append(Finding(kind, message, line_of(op)))

@@ -5,10 +5,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from hal_explore.abi.view_text import parse_view_type
-from hal_explore.analysis.kernel.findings import in_order
-from hal_explore.analysis.program.recording import RecordingFacts
+from hal_explore.analysis.kernel.findings import Finding, in_order
+from hal_explore.analysis.program.recording import RecordingFacts, Stop
 from hal_explore.backends.base import Backend
 from hal_explore.backends.cpu.backend import CPU
+from hal_explore.errors import Error, InternalError
 from hal_explore.execution.arguments import argument_text, to_host
 from hal_explore.execution.caller import Caller
 from hal_explore.execution.copies import copied_arguments
@@ -33,16 +34,39 @@ class RecordedCall:
 def run_recorded(
     caller: Caller, kept: Sequence[HostValue], given: Sequence[HostValue], recorder: Recorder
 ) -> RecordedCall:
-    """Run a function into a recorder that was made for `given`, which are copies of `kept`."""
-    recorder.check_results(caller.run_on(recorder, given), caller.function)
+    """Run a function into a recorder that was made for `given`, which are copies of `kept`.
+
+    If a command cannot be carried out, the recording stops there, and says so in its first finding.
+    """
+    stop = None
+    try:
+        recorder.check_results(caller.run_on(recorder, given), caller.function)
+    except InternalError:
+        raise
+    except Error as error:
+        if recorder.stopped_at is None:
+            raise
+        stop = Stop(error, recorder.stopped_at)
+    findings = in_order((*recorder.findings, *recorder.flow_findings))
+    if stop:
+        number = stop.finished if stop.finished < len(recorder.commands) else None
+        findings.insert(0, Finding("stopped", str(stop), stop.error.line, command=number))
     facts = RecordingFacts(
         caller.function.sym_name.data,
         [*filter(None, map(argument_text, kept))],
         tuple(recorder.commands),
         tuple(recorder.buffers),
-        in_order((*recorder.findings, *recorder.flow_findings)),
+        findings,
+        tuple(recorder.events),
+        stop,
     )
     return RecordedCall(caller, kept, recorder.backend, facts)
+
+
+def record_run(caller: Caller, kept: Sequence[HostValue], backend: Backend) -> RecordedCall:
+    """Record a call while running it, so that it stops where the call does."""
+    own = copied_arguments(kept)
+    return run_recorded(caller, kept, own, Recorder(caller.selectors, backend, own, runs=True))
 
 
 def record(caller: Caller, arguments: Sequence[object]) -> RecordedCall:
@@ -59,16 +83,13 @@ def record(caller: Caller, arguments: Sequence[object]) -> RecordedCall:
     given = to_host(caller.function, [*map(with_shape_as_view, arguments)])
     kept = copied_arguments(given, shared=phantoms)
 
-    def attempt(*, runs: bool) -> RecordedCall:
-        own = copied_arguments(kept, shared=phantoms)
-        return run_recorded(caller, kept, own, Recorder(caller.selectors, CPU, own, runs=runs))
-
+    own = copied_arguments(kept, shared=phantoms)
     try:
-        return attempt(runs=False)
+        return run_recorded(caller, kept, own, Recorder(caller.selectors, CPU, own))
     except NeedsValues:
         if phantoms:
             raise
-    return attempt(runs=True)
+    return record_run(caller, kept, CPU)
 
 
 def _is_shape(text: str) -> bool:

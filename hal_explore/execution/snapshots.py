@@ -65,12 +65,17 @@ class _SnapshotQueue(RunningQueue):
 
     def __init__(self, selectors: Selectors, backend: Backend, number: int) -> None:
         super().__init__(selectors, backend)
-        self._commands_before = number
+        self._wanted, self._count = number, 0
 
     def submit(self, command: Command, op: Operation, after: int) -> int:
-        self._commands_before -= 1
-        if self._commands_before >= 0:
-            return super().submit(command, op, after)
+        number = self._count
+        self._count += 1
+        if number < self._wanted:
+            try:
+                return super().submit(command, op, after)
+            except Error as error:
+                cause = f"command {self._wanted} has no values, since command {number} did not run"
+                raise type(error)(f"{cause}: {error.message}", error.place, error.hint) from None
         inspect = None
         if isinstance(command, Dispatch):
             written = self.selectors.export_for(command, self.backend).written

@@ -7,7 +7,7 @@ from xdsl.ir import Operation
 
 from hal_explore.backends.base import Backend, Kernel
 from hal_explore.caches import Cache
-from hal_explore.dialects.origin import error_at
+from hal_explore.dialects.origin import placed_at
 from hal_explore.errors import Error
 from hal_explore.runtime.launch import Bound, brought_within_reach
 from hal_explore.runtime.memory import Resident, address_of
@@ -21,6 +21,13 @@ class ProgramStep(NamedTuple):
     kernel: Kernel | None = None
 
 
+def from_command(op: Operation, error: Error) -> Error:
+    """`error`, marked as that of the command that `op` issued."""
+    placed = placed_at(op, error)
+    placed.is_from_command = True
+    return placed
+
+
 class StepList:
     """Steps that a back end has prepared."""
 
@@ -31,12 +38,12 @@ class StepList:
         try:
             self.runner = backend.prepare([step.step for step in steps], bases)
         except StepRefused as refusal:
-            raise error_at(steps[refusal.step].op, refusal.reason) from None
+            raise from_command(steps[refusal.step].op, Error(refusal.reason)) from None
 
     def error(self, fault: Fault) -> Error:
         kernel = self._steps[fault.step].kernel
         assert kernel is not None, "only a kernel has checks"
-        return kernel.error(fault)
+        return from_command(self._steps[fault.step].op, kernel.error(fault))
 
 
 class StepLists:

@@ -29,6 +29,7 @@ from hal_explore.execution.launcher import SourceLauncher
 from hal_explore.execution.names import NamedExport, Names
 from hal_explore.interpreter import holds
 from hal_explore.interpreter.commands import Dispatch
+from hal_explore.interpreter.submissions import CompiledDispatch
 
 
 class Target(Protocol):
@@ -142,6 +143,11 @@ class Selectors:
         return dispatch.inspect_copies(_bindings_of(command, export), only)
 
     def _named(self, command: Dispatch) -> NamedExport:
+        if isinstance(command, CompiledDispatch):
+            raise Error(
+                f"cannot run @{command.export}: at this phase it is compiled code for {command.variant}",
+                hint="record lists its commands; to run them, use --compile-to=executable-sources",
+            )
         named = self._names[f"{command.executable}::{command.export}"]
         if (wanted := len(named.facts.layout.bindings)) != len(command.spans):
             raise Error(

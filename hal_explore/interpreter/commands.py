@@ -75,6 +75,8 @@ class Fence:
     """Commands have run by the time that they are submitted, so nothing ever waits for one."""
 
     reached: Timepoint = field(default_factory=Timepoint)
+    is_pending: bool = False
+    """Whether the program made it, and has not yet submitted what signals it."""
 
 
 class ParameterLoad(NamedTuple):

@@ -6,7 +6,7 @@ from xdsl.ir import Block
 
 from hal_explore.abi.encoding import ViewType
 from hal_explore.abi.packing import Bytes
-from hal_explore.dialects import util
+from hal_explore.dialects import io_parameters, util
 from hal_explore.dialects.stream.parameter import ParameterOp, Reference
 from hal_explore.errors import Error
 from hal_explore.runtime.buffer import Allocator, Buffer
@@ -64,7 +64,7 @@ class ParameterStore:
         return any(
             _may_name_a_later_part(reference, key)
             for op in self._table.walk()
-            if isinstance(op, ParameterOp)
+            if isinstance(op, ParameterOp | io_parameters.ParameterOp)
             for reference in op.references
         )
 

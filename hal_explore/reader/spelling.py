@@ -7,6 +7,8 @@ from rapidfuzz import process
 from rapidfuzz.distance import OSA
 
 from hal_explore.abi import spirv_grammar
+from hal_explore.dialects.hal import command_buffer, device, queue
+from hal_explore.dialects.io_parameters import IoParameters
 from hal_explore.dialects.registry import OPS
 
 # Real ops, of today or of earlier releases, whose names are close to one that we define.
@@ -16,6 +18,10 @@ _REAL_NEIGHBOURS = frozenset(
     util.cast util.list.set vector.gep
     vm.br vm.cond_br vm.const.f32 vm.const.f32.zero vm.const.f64 vm.const.f64.zero vm.fail
     """.split()  # noqa: SIM905
+)
+
+_RESPELLED = frozenset(
+    op.name for op in (*device.OPS, *command_buffer.OPS, *queue.OPS, *IoParameters.operations)
 )
 
 _ROUNDING = r"[^:\n]*\s(?:to_nearest_even|downward|upward|toward_zero|to_nearest_away)\b"
@@ -68,8 +74,12 @@ def _is_spirv(name: str) -> bool:
 
 
 def has_changing_syntax(name: str) -> bool:
-    """SPIR-V's instructions are respelled between releases. A spelling that we lack stays opaque."""
-    return name.startswith("spirv.") and name.rpartition(".")[2][0].isupper()
+    """Some ops are respelled between releases. A spelling that we lack stays opaque.
+
+    They are SPIR-V's instructions, and the HAL's ops on queues and command buffers.
+    """
+    is_instruction = name.startswith("spirv.") and name.rpartition(".")[2][0].isupper()
+    return is_instruction or name in _RESPELLED
 
 
 def uses_unknown_form(name: str, text: str, position: int) -> bool:

@@ -11,14 +11,22 @@ from hal_explore.views.export import export_heading, export_listing
 from hal_explore.views.html import MONO, MUTED, Picture, div, frame, section, span, table
 
 
+def _details(command: CommandFacts) -> list[tuple[str, str]]:
+    """Each line's label and text."""
+    if command.variant:
+        return [
+            ("workgroups", " × ".join(map(str, command.workgroups))),
+            *((f"binding {index}", str(bytes)) for index, bytes in enumerate(command.bindings)),
+        ]
+    details = [("reads", listed(command.reads)), ("writes", listed(command.writes))]
+    if command.unknown:
+        details.append(("may read or write", listed(command.unknown)))
+    return details
+
+
 def command_text(number: int, command: CommandFacts) -> str:
-    lines = [
-        f"reads {listed(command.reads)}",
-        f"writes {listed(command.writes)}",
-        *([f"may read or write {listed(command.unknown)}"] if command.unknown else []),
-        *meanings_of(command),
-    ]
-    return "\n  ".join((f"Command {number}, line {command.line}: {command.name}", *map(str, lines)))
+    lines = [*map(" ".join, _details(command)), *map(str, meanings_of(command))]
+    return "\n  ".join((f"Command {number}, line {command.line}: {command.name}", *lines))
 
 
 def _constants(meanings: Sequence[Meaning]) -> Markup:
@@ -37,20 +45,22 @@ def _constants(meanings: Sequence[Meaning]) -> Markup:
 def command_picture(number: int, command: CommandFacts) -> Picture:
     meanings = list(meanings_of(command))
     export = command.export
-    touched = {"reads": command.reads, "writes": command.writes}
-    if command.unknown:
-        touched["may read or write"] = command.unknown
+    remark = "" if command.is_exact else "the ranges are upper bounds"
+    if command.variant:
+        remark = (
+            f"compiled for {command.variant}, so which bytes of its bindings it touches is unknown"
+        )
     html = frame(
         f"command {number}",
         command.name,
-        [f"line {command.line}", "" if command.is_exact else "the ranges are upper bounds"],
+        [f"line {command.line}", remark],
         (
             div(
                 "",
                 span(f"{MUTED}display:inline-block;min-width:42px;margin-right:6px;", verb),
-                span(MONO, listed(ranges)),
+                span(MONO, text),
             )
-            for verb, ranges in touched.items()
+            for verb, text in _details(command)
         ),
         _constants(meanings) if meanings else None,
         export and section("Kernel", export_heading(export), export_listing(export).html()),

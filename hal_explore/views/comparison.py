@@ -5,12 +5,18 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from markupsafe import Markup
 
+from hal_explore.analysis.program.recording import Stop
 from hal_explore.diagnosis.compare import MarkedElements
+from hal_explore.errors import counted
 from hal_explore.views.grid import Grid
-from hal_explore.views.html import MONO, WARNING, Picture, div, frame, tint
+from hal_explore.views.html import MONO, WARNING, Picture, div, error_box, frame, tint
 
 
-def _sentences(title: str, marked: MarkedElements | None, devices: Sequence[str]) -> list[str]:
+def _sentences(
+    title: str, marked: MarkedElements | None, devices: Sequence[str], stop: Stop | None
+) -> list[str]:
+    if marked is None and stop:
+        return [f"{title}: unknown; none in the {counted(stop.finished, 'command')} that ran"]
     if marked is None:
         return [f"{title}: none"]
     share = f"{int(marked.where.sum()):,} of {marked.where.size:,}"
@@ -38,17 +44,23 @@ def _map(marked: MarkedElements) -> Markup:
 
 
 def comparison_picture(
-    name: str, devices: Sequence[str], findings: Mapping[str, MarkedElements | None]
+    name: str,
+    devices: Sequence[str],
+    findings: Mapping[str, MarkedElements | None],
+    stop: Stop | None,
 ) -> Picture:
-    parts = [(_sentences(title, marked, devices), marked) for title, marked in findings.items()]
+    parts = [(_sentences(title, found, devices, stop), found) for title, found in findings.items()]
+    stopped = f"stopped at command {stop.finished}: {stop.error}" if stop else ""
     text = "\n  ".join(
         (
             f"Comparison of @{name} on {' and '.join(devices)}",
             *(line for lines, _ in parts for line in lines),
+            *stopped.splitlines(),
         )
     )
     body = (
         div("margin-bottom:8px;", (div(MONO, line) for line in lines), marked and _map(marked))
         for lines, marked in parts
     )
-    return Picture(text, frame("comparison", f"@{name}", [" and ".join(devices)], body))
+    reason = error_box(stopped) if stop else None
+    return Picture(text, frame("comparison", f"@{name}", [" and ".join(devices)], body, reason))

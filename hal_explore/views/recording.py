@@ -1,16 +1,26 @@
 """A recording as a table, with a row for each command and a column for each buffer.
 
 A cell spans the bytes of its buffer. It has one lane for the ranges that the command reads, one for
-those that it writes and, in a transient buffer, one for those that stay live after it.
+those that it writes and, in a transient buffer, one for those that stay live after it. At the `hal`
+phase a dispatch has the ranges of its bindings instead, and submissions and barriers lie between rows.
 """
 
 from collections.abc import Sequence
 
 from markupsafe import Markup
 
-from hal_explore.analysis.program.commands import ByteRange, RecordedBuffer, merged
+from hal_explore.analysis.program.commands import (
+    ByteRange,
+    CommandFacts,
+    RecordedBuffer,
+    covers,
+    merged,
+)
+from hal_explore.analysis.program.events import RecordedEvent
+from hal_explore.analysis.program.lifetimes import Lifetime
 from hal_explore.analysis.program.recording import RecordingFacts
 from hal_explore.errors import counted, listed
+from hal_explore.views.events import event_html, event_text
 from hal_explore.views.findings import findings_html, findings_text
 from hal_explore.views.html import (
     LINE,
@@ -22,6 +32,7 @@ from hal_explore.views.html import (
     binding_colour,
     div,
     frame,
+    join,
     note,
     short_size,
     shortened,
@@ -32,7 +43,14 @@ from hal_explore.views.html import (
 
 COMMANDS_SHOWN, _BUFFERS_SHOWN, _RANGES_SHOWN = 48, 7, 24
 _LABEL_WIDTH = 300
-_SHORT_KINDS = {"argument": "arg", "external": "ext", "constant": "const", "variable": "var"}
+_MADE_FOR_WRITING = ("transient", "buffer")
+_SHORT_KINDS = {
+    "argument": "arg",
+    "external": "ext",
+    "constant": "const",
+    "variable": "var",
+    "buffer": "buf",
+}
 _MARK = "float:left;overflow:hidden;font-size:9px;line-height:10px;"
 _LANES = {
     "may read or write": ("?", 0.12, 10),
@@ -43,29 +61,80 @@ _LANES = {
 _CELL = f"float:left;box-sizing:border-box;border-left:1px solid {LINE};padding:1px 2px;"
 
 
+def _variants(commands: Sequence[CommandFacts]) -> list[str]:
+    return [*dict.fromkeys(command.variant for command in commands if command.variant)]
+
+
 def _summary(recorded: RecordingFacts) -> list[str]:
     transient = sum(buffer.size for buffer in recorded.buffers if buffer.lifetime == "transient")
-    peak = f" (at most {size_text(recorded.peak_bytes)} alive)" if transient else ""
+    variants = _variants(recorded.commands)
+    has_peak = transient and not variants
+    peak = f" (at most {size_text(recorded.peak_bytes)} alive)" if has_peak else ""
     return [
-        counted(len(recorded.commands), "command"),
+        counted(len(recorded.commands), "command") + (" until it stopped" if recorded.stop else ""),
+        *([f"compiled for {listed(variants)}"] if variants else []),
         counted(len(recorded.buffers), "buffer"),
         f"{size_text(transient)} transient{peak}",
         counted(len(recorded.findings), "finding"),
     ]
 
 
+def _in_order(recorded: RecordingFacts, first: int) -> list[CommandFacts | RecordedEvent]:
+    """One page of commands, with the events that come before each, and after the last of all."""
+    commands = recorded.commands[first : first + COMMANDS_SHOWN]
+    end = first + len(commands) + (first + len(commands) == len(recorded.commands))
+    events = [event for event in recorded.events if first <= event.before < end]
+    return sorted(
+        (*events, *commands),
+        key=lambda step: step.number if isinstance(step, CommandFacts) else step.before,
+    )
+
+
+def _command_text(command: CommandFacts) -> str:
+    if command.variant:
+        grid = "x".join(map(str, command.workgroups))
+        return f"{command.number} {command.name}: {grid} workgroups; binds {listed(command.bindings, 6)}"
+    text = f"{command.number} {command.name}: reads {listed(command.reads, 4)}; writes {listed(command.writes, 4)}"
+    return f"{text}; may read or write {listed(command.unknown, 4)}" if command.unknown else text
+
+
 def recording_text(recorded: RecordingFacts) -> str:
     lines = [f"Recording of @{recorded.name}: {', '.join(_summary(recorded))}"]
-    commands = recorded.commands
-    for number, command in enumerate(commands[:COMMANDS_SHOWN]):
-        lines.append(
-            f"  {number} {command.name}: reads {listed(command.reads, 4)}; writes {listed(command.writes, 4)}"
-        )
-        if command.unknown:
-            lines[-1] += f"; may read or write {listed(command.unknown, 4)}"
-    if len(commands) > COMMANDS_SHOWN:
-        lines.append(f"  and {len(commands) - COMMANDS_SHOWN:,} more")
+    lines += [
+        f"  {_command_text(step)}" if isinstance(step, CommandFacts) else f"  -- {event_text(step)}"
+        for step in _in_order(recorded, 0)
+    ]
+    if len(recorded.commands) > COMMANDS_SHOWN:
+        lines.append(f"  and {len(recorded.commands) - COMMANDS_SHOWN:,} more")
     return "\n".join((*lines, *findings_text(recorded.findings)))
+
+
+def _extent(byte_range: ByteRange) -> tuple[float, float]:
+    """Where a range's mark starts and how wide it is, as percentages of its buffer."""
+    size = max(byte_range.buffer.size, 1)
+    width = min(max(100 * byte_range.length / size, 1.5), 100)
+    return max(min(100 * byte_range.offset / size, 100 - width), 0), width
+
+
+def _binding_lanes(command: CommandFacts, buffer: RecordedBuffer, colour: str) -> list[Markup]:
+    """An outline for each range that is bound, with the numbers of its bindings."""
+    numbers: dict[ByteRange, list[str]] = {}
+    for number, bound in enumerate(command.bindings):
+        if bound.buffer == buffer:
+            numbers.setdefault(bound, []).append(str(number))
+    lanes: list[Markup] = []
+    for bound, own in numbers.items():
+        start, width = _extent(bound)
+        may_write = not covers(command.reads, [bound]) or covers(command.unknown, [bound])
+        label = ", ".join(own)
+        style = (
+            f"font-size:9px;line-height:10px;height:12px;box-sizing:border-box;white-space:nowrap;"
+            f"margin:1px 0 0 {start:.2f}%;width:{width:.2f}%;padding-left:2px;"
+            f"border:1px solid {colour};border-radius:2px;background-color:{tint(colour, 0.12)};"
+        )
+        text = label if may_write else f"{label} R"
+        lanes.append(div(style, text, title=f"binding {label}: {bound}"))
+    return lanes or [div("height:13px;")]
 
 
 def _lane(ranges: Sequence[ByteRange], buffer: RecordedBuffer, colour: str, kind: str) -> Markup:
@@ -76,8 +145,7 @@ def _lane(ranges: Sequence[ByteRange], buffer: RecordedBuffer, colour: str, kind
     marks: list[Markup] = []
     position = 0.0
     for byte_range in own:
-        width = min(max(100 * byte_range.length / max(buffer.size, 1), 1.5), 100)
-        start = max(min(100 * byte_range.offset / max(buffer.size, 1), 100 - width), 0)
+        start, width = _extent(byte_range)
         style = f"{_MARK}height:{height}px;margin-left:{start - position:.2f}%;width:{width:.2f}%;"
         marks.append(
             div(
@@ -90,8 +158,11 @@ def _lane(ranges: Sequence[ByteRange], buffer: RecordedBuffer, colour: str, kind
     return div(f"height:{height + 1}px;", marks)
 
 
-def _cell(recorded: RecordingFacts, number: int, buffer: RecordedBuffer, colour: str) -> Child:
-    command = recorded.commands[number]
+def _cell(
+    command: CommandFacts, lifetimes: Sequence[Lifetime], buffer: RecordedBuffer, colour: str
+) -> Child:
+    if command.variant:
+        return _binding_lanes(command, buffer, colour)
     lanes = [
         _lane(command.reads, buffer, colour, "reads"),
         _lane(command.writes, buffer, colour, "writes"),
@@ -101,9 +172,7 @@ def _cell(recorded: RecordingFacts, number: int, buffer: RecordedBuffer, colour:
     if buffer.lifetime != "transient":
         return lanes
     kept = [
-        lifetime.range
-        for lifetime in recorded.lifetimes
-        if lifetime.first <= number < lifetime.last
+        lifetime.range for lifetime in lifetimes if lifetime.first <= command.number < lifetime.last
     ]
     return [*lanes, _lane(kept, buffer, "#808690", "keeps")]
 
@@ -142,7 +211,9 @@ def _short_name(buffer: RecordedBuffer) -> str:
 
 def recording_html(recorded: RecordingFacts, first: int = 0, below: Child = None) -> Markup:
     commands, buffers = recorded.commands, recorded.buffers
-    has_live_bytes = recorded.peak_bytes > 0
+    # What is alive follows from the bytes that are touched, which a compiled kernel does not tell.
+    has_live_bytes = not _variants(commands) and recorded.peak_bytes > 0
+    lifetimes = recorded.lifetimes if has_live_bytes else ()
     shown = commands[first : first + COMMANDS_SHOWN]
     touched = {
         range.buffer
@@ -152,7 +223,7 @@ def recording_html(recorded: RecordingFacts, first: int = 0, below: Child = None
     written = {range.buffer for command in shown for range in command.writes}
     kept = sorted(
         (buffer for buffer in buffers if buffer in touched),
-        key=lambda buffer: buffer not in written,
+        key=lambda buffer: buffer not in written and buffer.lifetime not in _MADE_FOR_WRITING,
     )[:_BUFFERS_SHOWN]
     columns = {
         buffer: binding_colour(number)
@@ -175,13 +246,22 @@ def recording_html(recorded: RecordingFacts, first: int = 0, below: Child = None
         shares.append(1)
         headings.append(div(SMALL, "alive"))
     rows = [_row("", headings, shares)]
-    for number, command in enumerate(shown, first):
+    for command in _in_order(recorded, first):
+        if isinstance(command, RecordedEvent):
+            rows.append(event_html(command, columns))
+            continue
+        number = command.number
         label = span(
             f"color:{WARNING};" if number in faulty else "",
             f"{number} {shortened(command.name, 40)}",
             title=f"{command.name}, line {command.line}",
         )
-        lanes = [_cell(recorded, number, buffer, colour) for buffer, colour in columns.items()]
+        lanes = [_cell(command, lifetimes, buffer, colour) for buffer, colour in columns.items()]
+        if command.workgroups:
+            grid = "×".join(map(str, command.workgroups))
+            label = join(
+                label, div(f"{SMALL}font-size:10px;line-height:11px;", f"{grid} workgroups")
+            )
         if has_live_bytes:
             lanes.append(_alive(recorded, number))
         rows.append(_row(label, lanes, shares, f"command-{number}"))
@@ -196,7 +276,14 @@ def recording_html(recorded: RecordingFacts, first: int = 0, below: Child = None
     legend = "R is read and W is written."
     if has_live_bytes:
         legend += " A grey line is bytes that a later command still needs."
-    if any(command.unknown for command in shown):
+    if _variants(shown):
+        legend += (
+            " An outline is the range that a binding claims, with its number:"
+            " which bytes of it a compiled kernel touches is unknown."
+        )
+    if recorded.events:
+        legend += " A dashed line is a barrier; commands with none between them may run together."
+    if any(command.unknown and not command.variant for command in shown):
         legend += " ? goes to an op that we do not know, which may read or write it."
     if left_out:
         legend += f" Not shown: {' and '.join(left_out)}."

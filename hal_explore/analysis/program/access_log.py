@@ -12,7 +12,7 @@ from typing import NamedTuple
 from hal_explore.analysis.kernel.findings import Finding
 from hal_explore.analysis.program.commands import ByteRange, CommandFacts, RecordedBuffer
 
-_STARTS_UNWRITTEN = ("transient", "external", "variable")
+_STARTS_UNWRITTEN = ("transient", "external", "variable", "buffer")
 """The lifetimes of the memory that a program allocates and only commands write."""
 
 

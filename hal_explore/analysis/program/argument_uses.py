@@ -15,7 +15,7 @@ from xdsl.ir import Attribute, Block, Operation, SSAValue, Use
 
 from hal_explore.analysis.kernel.outline import ExportFacts
 from hal_explore.dialects import util, vm
-from hal_explore.dialects.hal import buffer
+from hal_explore.dialects.hal import buffer, command_buffer, queue
 from hal_explore.dialects.hal.attributes import DeviceType
 from hal_explore.dialects.hal.executable import Function, enclosing_function, function_named
 from hal_explore.dialects.hal.fence import FenceType
@@ -130,6 +130,8 @@ def _changes(use: Use, executables: dict[str, list[ExportFacts]]) -> bool:
         return memory is op.target
     if isinstance(op, parameter.FromParametersOp):
         return memory is op.resource
+    if isinstance(op, command_buffer.RecordOp | queue.QueueOp):
+        return True
     if isinstance(op, DispatchOp):
         # The kernel decides what is written, not the dispatch. Any variant or fallback may run.
         written = {

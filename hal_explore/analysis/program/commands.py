@@ -11,7 +11,10 @@ from hal_explore.analysis.kernel.outline import ExportFacts
 
 @dataclass(frozen=True)
 class RecordedBuffer:
-    """An allocation. `lifetime` is "argument", "constant", "parameter", or one of `stream`'s, such as "transient"."""
+    """An allocation. `lifetime` is "argument", "constant", "parameter", or one of `stream`'s, such as "transient".
+
+    The `hal` phase names no lifetimes. There, what is freed again is a "transient", and the rest a "buffer".
+    """
 
     name: str
     lifetime: str
@@ -50,7 +53,11 @@ class CommandFacts:
     bindings: tuple[ByteRange, ...] = ()
     """The range that is bound to each binding, by flat index."""
     unknown: tuple[ByteRange, ...] = ()
-    """The ranges that its kernel passes to unknown ops, which may read or write them."""
+    """The ranges that it may read or write: what a compiled kernel binds, or unknown ops are given."""
+    workgroups: tuple[int, ...] = ()
+    """The counts that a dispatch of a compiled kernel gives."""
+    variant: str = ""
+    """The variant that holds its kernel, if that is compiled."""
 
 
 def merged(ranges: Sequence[ByteRange]) -> tuple[ByteRange, ...]:

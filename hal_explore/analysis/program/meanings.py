@@ -1,6 +1,6 @@
 """What each push constant means: to the kernel that loads it, and to the host that computes it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from hal_explore.abi.layout import Slot
@@ -8,6 +8,7 @@ from hal_explore.analysis.kernel.constants import Constant
 from hal_explore.analysis.kernel.outline import ExportFacts
 from hal_explore.analysis.program.commands import CommandFacts
 from hal_explore.analysis.program.formulas import formula_of
+from hal_explore.dialects.hal import command_buffer
 from hal_explore.dialects.stream.dispatch import DispatchOp
 from hal_explore.errors import listed
 
@@ -48,8 +49,24 @@ def meaning(export: ExportFacts, constant: Constant) -> str:
     return f"{uses}, high word" if constant.is_high_word else uses
 
 
+def _meanings_to_host(op: command_buffer.DispatchOp, words: Sequence[int]) -> Iterator[Meaning]:
+    """The kernel is compiled code, so only the host's side is known."""
+    for ordinal, (operand, value) in enumerate(zip(op.constants, words, strict=True)):
+        formula = formula_of(operand)
+        name = formula.name or "use unknown"
+        if formula.is_high_word:
+            yield Meaning(ordinal, f"{name}, high word", f"{formula.text} >> 32", value)
+        else:
+            yield Meaning(ordinal, name, formula.text, value)
+
+
 def meanings_of(command: CommandFacts) -> Iterator[Meaning]:
-    if (export := command.export) is None or not isinstance(command.op, DispatchOp):
+    if command.variant and isinstance(command.op, command_buffer.DispatchOp):
+        yield from _meanings_to_host(command.op, command.constants)
+        return
+    if (export := command.export) is None or not isinstance(
+        command.op, DispatchOp | command_buffer.DispatchOp
+    ):
         return
     formulas = [*map(formula_of, command.op.constants)]
     parts = [*zip(export.constants, formulas, command.constants, strict=False)]

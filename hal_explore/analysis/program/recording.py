@@ -3,10 +3,25 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 from hal_explore.analysis.kernel.findings import Finding
 from hal_explore.analysis.program.commands import CommandFacts, RecordedBuffer
+from hal_explore.analysis.program.events import RecordedEvent
 from hal_explore.analysis.program.lifetimes import Lifetime, lifetimes_in, live_bytes
+from hal_explore.errors import Error, counted
+
+
+class Stop(NamedTuple):
+    """Why a recording ends before its program does."""
+
+    error: Error
+    finished: int
+    """How many commands came before that."""
+
+    def __str__(self) -> str:
+        before = counted(self.finished, "command")
+        return f"nothing is known past the first {before}: {self.error.message}"
 
 
 @dataclass(frozen=True)
@@ -17,6 +32,8 @@ class RecordingFacts:
     commands: Sequence[CommandFacts]
     buffers: Sequence[RecordedBuffer]
     findings: Sequence[Finding]
+    events: Sequence[RecordedEvent] = ()
+    stop: Stop | None = None
 
     @cached_property
     def lifetimes(self) -> Sequence[Lifetime]:

@@ -7,20 +7,29 @@ from hal_explore.dialects.hal import (
     attributes,
     buffer,
     buffer_view,
+    command_buffer,
+    device,
     executable,
     fence,
     host_op,
     interface,
+    queue,
 )
 
 Hal = Dialect(
     "hal",
-    [*executable.OPS, *interface.OPS, *allocator.OPS, *buffer.OPS, *buffer_view.OPS, *fence.OPS],
+    [
+        *(*executable.OPS, *interface.OPS, *allocator.OPS, *buffer.OPS, *buffer_view.OPS),
+        *(*fence.OPS, *device.OPS, *command_buffer.OPS, *queue.OPS),
+    ],
     [
         *attributes.ATTRIBUTES,
         host_op.AllocatorType,
         host_op.BufferType,
         host_op.BufferViewType,
         fence.FenceType,
+        device.ExecutableType,
+        command_buffer.CommandBufferType,
+        queue.FileType,
     ],
 )

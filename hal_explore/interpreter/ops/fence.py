@@ -6,6 +6,7 @@ from hal_explore.dialects.hal import fence
 from hal_explore.dialects.stream import timepoint
 from hal_explore.interpreter.commands import Fence
 from hal_explore.interpreter.core import Frame, Results, runs
+from hal_explore.interpreter.submissions import Event, has_queue_ops, note
 
 _OK = 0
 """The status of a fence that has been reached."""
@@ -13,7 +14,9 @@ _OK = 0
 
 @runs(fence.CreateOp, fence.JoinOp, timepoint.ExportOp, shapes_only=True)
 def run_create(frame: Frame, op: Operation) -> Results:
-    return [Fence(frame.awaited(op)) for _ in op.results]
+    joined = (value for value in frame.values(op.operands) if isinstance(value, Fence))
+    is_pending = isinstance(op, fence.CreateOp) or any(value.is_pending for value in joined)
+    return [Fence(frame.awaited(op), is_pending) for _ in op.results]
 
 
 @runs(fence.SignalOp, timepoint.ChainExternalOp, shapes_only=True)
@@ -21,13 +24,15 @@ def run_signal(frame: Frame, op: Operation) -> Results:
     reached = frame.awaited(op)
     for value in frame.values(op.operands):
         if isinstance(value, Fence):
-            value.reached = reached
+            value.reached, value.is_pending = reached, False
     return ()
 
 
 @runs(fence.AwaitOp, shapes_only=True)
 def run_await(frame: Frame, op: fence.AwaitOp) -> Results:
     frame.program.finished = frame.awaited(op).commands
+    if frame.program.finished and has_queue_ops(frame.function):
+        note(frame.program.queue, Event("await", op, frame.program.finished))
     return [_OK]
 
 

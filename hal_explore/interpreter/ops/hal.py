@@ -6,6 +6,7 @@ from xdsl.ir import SSAValue
 from hal_explore.abi.device_info import DeviceInfo
 from hal_explore.abi.encoding import Encoding
 from hal_explore.abi.lifetimes import pack_slices
+from hal_explore.dialects import util
 from hal_explore.dialects.hal import allocator, buffer, buffer_view, executable
 from hal_explore.dialects.hal.host_op import BUFFER, Argument, ImportOp
 from hal_explore.dialects.opaque import cannot_run
@@ -15,11 +16,14 @@ from hal_explore.errors import Error
 from hal_explore.interpreter import imports, scalars
 from hal_explore.interpreter.constants import constant_view
 from hal_explore.interpreter.core import Exit, Frame, Results, runs
+from hal_explore.interpreter.submissions import Observer
 from hal_explore.interpreter.values import HostValue, boolean
 from hal_explore.runtime.buffer import View
 
+_TARGET_QUERIES = ("hal.device.id", "hal.executable.format")
 
-def _call_runtime(frame: Frame, op: ImportOp) -> Results:
+
+def call_runtime(frame: Frame, op: ImportOp) -> Results:
     """The result of the op's runtime function, if it has one."""
 
     def evaluate(argument: Argument) -> HostValue | list[HostValue]:
@@ -36,17 +40,17 @@ def _call_runtime(frame: Frame, op: ImportOp) -> Results:
 
 @runs(ImportOp)
 def run_import(frame: Frame, op: ImportOp) -> Results:
-    return _call_runtime(frame, op)
+    return call_runtime(frame, op)
 
 
 @runs(buffer_view.AssertOp, buffer_view.DimOp, buffer.GetDeviceOp, shapes_only=True)
 def run_shape_import(frame: Frame, op: ImportOp) -> Results:
-    return _call_runtime(frame, op)
+    return call_runtime(frame, op)
 
 
 @runs(allocator.ImportBytesOp)
 def run_import_bytes(frame: Frame, op: allocator.ImportBytesOp) -> Results:
-    return [boolean(True), *_call_runtime(frame, op)]
+    return [boolean(True), *call_runtime(frame, op)]
 
 
 @runs(allocator.ConstantOp)
@@ -83,6 +87,8 @@ def run_pack(frame: Frame, op: allocator.PackOp) -> Results:
 
 @runs(buffer.LoadOp)
 def run_load(frame: Frame, op: buffer.LoadOp) -> Results:
+    if isinstance(queue := frame.program.queue, Observer):
+        queue.require_values(frame.buffer(op.buffer))
     return [imports.load_scalar(frame.buffer(op.buffer), frame.integer(op.offset), op.result.type)]
 
 
@@ -126,6 +132,9 @@ def run_tensor_cast(frame: Frame, op: buffer_view.TensorCastOp) -> Results:
 @runs(executable.DeviceQueryOp)
 def run_device_query(frame: Frame, op: executable.DeviceQueryOp) -> Results:
     if not isinstance(device := frame[op.device], DeviceInfo):
+        # Initializers choose among the targets that were compiled for. We follow the first.
+        if isinstance(frame.function, util.InitializerOp) and op.category.data in _TARGET_QUERIES:
+            return [boolean(True), scalars.scalar(1, op.value.type)]
         raise cannot_run(op, "in a host function")
     answer = device.query(op.category.data, op.key.data)
     if answer is not None:

@@ -95,5 +95,6 @@ def run_switch(frame: Frame, op: util.SwitchOp) -> Results:
 @runs(util.StatusCheckOkOp, shapes_only=True)
 def run_check_ok(frame: Frame, op: util.StatusCheckOkOp) -> Results:
     if status := frame.integer(op.status):
-        raise Error(f"the program failed with status {status}")
+        said = f": {op.message.data:.300}" if op.message else ""
+        raise Error(f"the program failed with status {status}{said}")
     return ()

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from markupsafe import Markup
 
+from hal_explore.analysis.program.recording import Stop
 from hal_explore.diagnosis.compare import MarkedElements
 from hal_explore.views.comparison import comparison_picture
 from hal_explore.views.export import export_picture
@@ -12,9 +13,12 @@ from hal_explore.views.live.panel import Explorer, Panel
 
 
 def explore_comparison(
-    name: str, devices: Sequence[str], findings: Mapping[str, MarkedElements | None]
+    name: str,
+    devices: Sequence[str],
+    findings: Mapping[str, MarkedElements | None],
+    stop: Stop | None,
 ) -> Explorer:
-    picture, panel = comparison_picture(name, devices, findings), Panel()
+    picture, panel = comparison_picture(name, devices, findings, stop), Panel()
     marked = next(filter(None, findings.values()), None)
     export = marked and marked.command.export
     panel.html = join(Markup(picture.html), export and Markup(export_picture(export).html))
