@@ -12,6 +12,8 @@ from hal_explore.backends.base import KernelOptions
 PLAIN = ("b m k", "b j k", "b j n", "b m n")
 """The loops of the query, key, value and result."""
 UNCHANGED = "iree_linalg_ext.yield %score : f32"
+NATURAL = ", decomposition_config = {use_exp2 = false}"
+CAPPED = "%capped = math.tanh %score : f32\niree_linalg_ext.yield %capped : f32"
 CAUSAL = """
 %row = iree_linalg_ext.index 1 : index
 %column = iree_linalg_ext.index 2 : index
@@ -101,7 +103,7 @@ class TestOnBothDevices:
     def test_a_region_sees_the_scaled_score_and_its_place(self, rng, where):
         q, k, v = operands(rng, 1, 150, 150)
         wanted = expected(q, k, v, lambda x: np.where(np.tri(150, dtype=bool), np.tanh(x), -np.inf))
-        found = run([q, k, v], (1, 150, 5), where, region=CAUSAL)
+        found = run([q, k, v], (1, 150, 5), where, region=CAUSAL, config=NATURAL)
         np.testing.assert_allclose(found, wanted, atol=2e-6)
 
     def test_heads_may_share_keys_that_lie_in_pages(self, rng, where):
@@ -136,7 +138,7 @@ class TestOnBothDevices:
 
         arrays = [q, k[:, 9:].copy(), v[:, 9:].copy(), *(x.astype(np.float32) for x in state(9))]
         types = [*map(kernels.type_of, arrays)]
-        config = "" if base == 2 else ", decomposition_config = {use_exp2 = false}"
+        config = "" if base == 2 else NATURAL
         outs = dict(zip(("%d", "%e", "%f"), types[3:], strict=True))
         body = kernels.tensor_body(types, types[3:], attention(types[:3], outs, config=config))
         for found, wanted in zip(
@@ -145,11 +147,11 @@ class TestOnBothDevices:
             np.testing.assert_allclose(found, wanted, rtol=1e-5, atol=1e-5)
 
 
-def test_masked_rows_are_as_in_iree(rng):
-    """IREE's scores are in base 2, where the least float overflows."""
+def test_regions_and_masked_rows_are_as_in_iree(rng):
+    """IREE's scores are in base 2: a region sees them so, and a mask of the least float overflows."""
     arrays = [*operands(rng, 2, 4, 8, columns=4), rng.standard_normal((2, 4, 8), np.float32)]
     arrays[3][0, :3] = np.array([-np.inf, np.finfo(np.float32).min, -1e30])[:, None]
-    text = program([*map(kernels.type_of, arrays)], "2x4x4xf32", mask="b m j")
+    text = program([*map(kernels.type_of, arrays)], "2x4x4xf32", mask="b m j", region=CAPPED)
     wanted = real_iree.run(text, "main", *arrays)
     assert np.isnan(wanted).sum() == 8
     main = hx.parse(real_iree.sources(text))["main"]

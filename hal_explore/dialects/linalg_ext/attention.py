@@ -134,7 +134,7 @@ class AnyAttentionOp(LinalgExtOp):
 
     @property
     def uses_base_two(self) -> bool:
-        """Whether scores are multiplied by log2(e), so that their powers are of 2."""
+        """Whether scores are multiplied by log2(e), before the region, so that their powers are of 2."""
         config = self.decomposition_config
         setting = config.data.get("use_exp2") if config else None
         return not isinstance(setting, IntegerAttr) or bool(setting.value.data)
@@ -162,11 +162,11 @@ class AnyAttentionOp(LinalgExtOp):
             if len(set(own)) != len(map.results):
                 raise error_at(self, f"the results of {map} must be distinct loops")
         rows = {*loops.batch, *loops.queries}
-        output, *statistics = map_sets = [set(own) for own in used[-self.OUTPUTS :]]
+        output, *statistics = [set(own) for own in used[-self.OUTPUTS :]]
         if (
             sorted(loop for part in loops for loop in part) != [*range(self.maps[0].num_dims)]
             or not set(used[2]) <= {*loops.batch, *loops.keys, *loops.columns}
-            or not all(set(own) <= set(loops.scores) for own in used[4 : -len(map_sets)])
+            or not all(set(own) <= set(loops.scores) for own in used[4 : -self.OUTPUTS])
             or output != rows | set(loops.columns)
             or any(own != rows for own in statistics)
         ):

@@ -6,6 +6,7 @@ blocks of them. It computes in f32, or in f64 if an operand has that.
 """
 
 import math
+import operator
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -59,6 +60,22 @@ class _Indexed(NamedTuple):
     loops: Sequence[int]
 
 
+def _copy(element: Term, _: Term) -> Term:
+    return element
+
+
+def _add_product(x: Term, y: Term, total: Term) -> Term:
+    return total + x * y
+
+
+def _maximum(x: Term, y: Term) -> Term:
+    return x.builder.op("arith.maximumf", x, y)
+
+
+def _quotient(x: Term, y: Term, _: Term) -> Term:
+    return x / y
+
+
 class _Lowering:
     def __init__(self, b: Builder, op: AnyAttentionOp) -> None:
         assert op.parent is not None
@@ -108,18 +125,21 @@ class _Lowering:
         return _Indexed(op.results[0], output.loops)
 
     def copied(self, source: _Indexed, target: _Indexed) -> _Indexed:
-        return self.compute(lambda x, _: x, [source], target, in_step=False)
+        return self.compute(_copy, [source], target, in_step=False)
+
+    def in_base(self, x: Term) -> Term:
+        """Convert a natural logarithm to the base of the scores."""
+        return x * math.log2(math.e) if self.op.uses_base_two else x
 
     def scores(self) -> _Indexed:
         """Queries are the last dimension, so that vectors run along them and keys need no transposing."""
         b, loops = self.b, self.loops
         query, key, _, scale, *mask = self.operands[: len(self.op.inputs)]
-        factor = b.convert(scale.value, self.type)
-        ranked = [*loops.batch, *loops.depth, *loops.queries]
-        transposed = self.empty([loop for loop in ranked if loop in query.loops])
-        scaled = self.compute(lambda x, _: x * factor, [query], transposed, in_step=False)
+        factor = self.in_base(b.convert(scale.value, self.type))
         own = [*loops.batch, *loops.keys, *loops.queries]
-        products = self.compute(lambda k, q, x: x + k * q, [key, scaled], self.filled(own, 0))
+
+        def scaled(element: Term, _: Term) -> Term:
+            return element * factor
 
         def modified(*elements: Term) -> Term:
             *masks, score = elements
@@ -128,35 +148,33 @@ class _Lowering:
                     replace(index, [loop_index(b, own.index(loops.scores[index.dim.value.data]))])
             given = b.convert(score, self.op.body.block.arg_types[0])
             score = b.convert(inline_region(b, self.op.body, [given])[0], self.type)
-            for bias in masks:
-                if integer_bits(bias.type):
-                    bias = b.select(b.convert(bias, i1), 0.0, -math.inf, self.type)
-                score += bias
-            return score * math.log2(math.e) if self.op.uses_base_two else score
+            for element in masks:
+                if integer_bits(element.type):
+                    score += b.select(b.convert(element, i1), 0.0, -math.inf, self.type)
+                else:
+                    score += self.in_base(element)
+            return score
 
+        ranked = [*loops.batch, *loops.depth, *loops.queries]
+        transposed = self.empty([loop for loop in ranked if loop in query.loops])
+        query = self.compute(scaled, [query], transposed, in_step=False)
+        products = self.compute(_add_product, [key, query], self.filled(own, 0))
         return self.compute(modified, mask, products)
 
-    def power(self, x: Term, peak: Term) -> Term:
+    def power(self, x: Term, peak: Term, _: Term) -> Term:
         exponent = self.b.op("arith.subf", x, peak)
         return self.b.op("math.exp", exponent * math.log(2) if self.op.uses_base_two else exponent)
 
     def step(self, result: _Indexed, peak: _Indexed, total: _Indexed) -> list[_Indexed]:
         """The running result, maximum and sum after these keys."""
-        b = self.b
         scores = self.scores()
-        new_peak = self.compute(lambda x, y: b.op("arith.maximumf", y, x), [scores], peak)
-        decay = self.compute(
-            lambda old, new, _: self.power(old, new), [peak, new_peak], self.empty(peak.loops)
-        )
-        weights = self.compute(
-            lambda x, new, _: self.power(x, new), [scores, new_peak], self.empty(scores.loops)
-        )
-        total, result = (
-            self.compute(lambda factor, x: x * factor, [decay], running)
-            for running in (total, result)
-        )
-        total = self.compute(lambda weight, x: x + weight, [weights], total)
-        result = self.compute(lambda w, v, x: x + w * v, [weights, self.operands[2]], result)
+        new_peak = self.compute(_maximum, [scores], peak)
+        decay = self.compute(self.power, [peak, new_peak], self.empty(peak.loops))
+        weights = self.compute(self.power, [scores, new_peak], self.empty(scores.loops))
+        total = self.compute(operator.mul, [decay], total)
+        result = self.compute(operator.mul, [decay], result)
+        total = self.compute(operator.add, [weights], total)
+        result = self.compute(_add_product, [weights, self.operands[2]], result)
         return [result, new_peak, total]
 
 
@@ -176,7 +194,7 @@ def _generalize_attention(b: Builder, op: AttentionOp) -> Sequence[SSAValue]:
         lowering.filled(rows, 0),
     )
     output = lowering.operands[-1]
-    return [lowering.compute(lambda x, y, _: x / y, [result, total], output, in_step=False).value]
+    return [lowering.compute(_quotient, [result, total], output, in_step=False).value]
 
 
 @GENERALIZATIONS.register(OnlineAttentionOp)

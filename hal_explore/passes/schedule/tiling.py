@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from xdsl.ir.affine import AffineMap
 
 from hal_explore.abi.machine import Machine
+from hal_explore.dialects import kernel
 from hal_explore.dialects.builder import Builder, Extent
 from hal_explore.dialects.shapes import element_of, shape_of, stored_bits
 from hal_explore.dialects.syntax import INDEX
@@ -113,6 +114,8 @@ def plan(
     may_pack = is_whole and not machine.is_gpu
     if not keeps_outputs_in_registers(op):
         return Plan()
+    if is_whole and machine.is_gpu and kernel.STREAMED in op.attributes:
+        return Plan()  # Its rows are few and long, so each gets an invocation to itself.
     native = machine.vector_bits // _widest_element(op)
     costs: dict[int, float] = {}
     for loop in reversed(range(len(extents))):
