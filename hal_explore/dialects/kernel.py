@@ -17,7 +17,7 @@ from xdsl.dialects.builtin import (
     i64,
 )
 from xdsl.dialects.utils import DynamicIndexList
-from xdsl.ir import Attribute, Dialect
+from xdsl.ir import Attribute, BlockArgument, Dialect
 from xdsl.irdl import (
     AnyAttr,
     AttrSizedOperandSegments,
@@ -26,16 +26,18 @@ from xdsl.irdl import (
     operand_def,
     opt_prop_def,
     prop_def,
+    region_def,
     result_def,
     traits_def,
     var_operand_def,
+    var_result_def,
 )
-from xdsl.traits import MemoryReadEffect, MemoryWriteEffect, Pure
+from xdsl.traits import MemoryReadEffect, MemoryWriteEffect, NoTerminator, Pure
 
 from hal_explore.abi.entry_point import FAULT_VALUES
 from hal_explore.dialects.definition import op_definition
 from hal_explore.dialects.origin import Position, error_at, place_at
-from hal_explore.dialects.shapes import element_of
+from hal_explore.dialects.shapes import element_of, is_memref, shape_of
 from hal_explore.dialects.slices import Mixed, integers_in, merge
 from hal_explore.errors import Error
 
@@ -47,7 +49,8 @@ marks the branch of each."""
 UNFUSED = "kernel.unfused"
 """Asks that a function's generics run as phases, and not in fused tiles."""
 SPREAD = "kernel.spread"
-"""Marks a generic whose vectors the workgroups of a row take turns at."""
+"""Marks a generic whose vectors the workgroups of a row take turns at. On a parallel loop, it says
+how many iterations a workgroup takes in each turn."""
 STREAMED = "kernel.streamed"
 """Marks the generics of a step that may be repeated on blocks of a reduction. It holds a number
 that they share, and then the generic's own loop that is cut, if it has that loop."""
@@ -180,4 +183,37 @@ class StoreOp(TileAccess):
     assembly_format = f"$value `,` {_ACCESS} type($value)"
 
 
-Kernel = Dialect("kernel", [CheckOp, ReportOp, PairDotOp, LoadOp, StoreOp])
+@op_definition
+class UpdateOp(IRDLOperation):
+    """Changes its outputs by running its body for each index below `extents`, in any order.
+
+    The body takes the indices, and then a memref for each output. If the outputs are tensors, those
+    memrefs start as copies of them and end as the results.
+    """
+
+    name = "kernel.update"
+    extents = var_operand_def(IndexType)
+    outputs = var_operand_def()
+    tensors = var_result_def()
+    body = region_def("single_block")
+    traits = traits_def(NoTerminator())
+    irdl_options = (AttrSizedOperandSegments(as_property=True),)
+    assembly_format = (
+        "`[` $extents `]` `outs` `(` $outputs `:` type($outputs) `)` attr-dict-with-keyword "
+        "$body (`->` type($tensors)^)?"
+    )
+
+    @property
+    def counters(self) -> Sequence[BlockArgument]:
+        return self.body.block.args[: len(self.extents)]
+
+    def verify_(self) -> None:
+        types = self.outputs.types
+        memrefs = [MemRefType(element_of(type), shape_of(type)) for type in types]
+        if list(self.body.block.arg_types) != [*self.extents.types, *memrefs]:
+            raise error_at(self, "the body must take each index, and then a memref for each output")
+        if list(self.result_types) != list(types) and not all(map(is_memref, types)):
+            raise error_at(self, "the results must have the types of the outputs")
+
+
+Kernel = Dialect("kernel", [UpdateOp, CheckOp, ReportOp, PairDotOp, LoadOp, StoreOp])

@@ -240,6 +240,8 @@ def _derive(value: SSAValue, inputs: list[Interval], bits: int) -> Interval | in
         return Interval(
             op.pick(result.low for result in results), op.pick(result.high for result in results)
         )
+    if isinstance(op, affine.BasisOp):
+        return op.values(inputs)[op.results.index(value)]
     if not inputs:
         return None
     operand_bits = integer_bits(op.operands[0].type) or 64

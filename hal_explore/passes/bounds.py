@@ -31,6 +31,7 @@ from hal_explore.passes.editing import replace
 from hal_explore.passes.extents import (
     CollapseOp,
     ExpandOp,
+    InsertSlice,
     extents_of,
     groups_of,
     row_major_strides,
@@ -192,7 +193,7 @@ def guard_slice(b: Builder, op: Operation) -> None:
         check_range(b, axis, offset, size, stride, extents[axis])
         if (moves := b.compare("ne", stride, 0)) is not True:
             check_size(b, b.extents(slice.sizes))
-            if isinstance(op, dispatch.StoreOp | stock_tensor.InsertSliceOp):
+            if isinstance(op, dispatch.StoreOp | InsertSlice):
                 message = f"a slice that is written cannot have stride 0, as dimension {axis} does"
                 b.check(b.any([moves, b.compare("ule", size, 1)]), message)
     check_same_shape(b, b.extents(slice.sizes[axis] for axis in kept), extents_of(b, part))

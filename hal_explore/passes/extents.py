@@ -4,7 +4,7 @@ An extent is an `int` if it is static. Otherwise these functions insert the ops 
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from xdsl.dialects import memref as stock_memref
@@ -12,7 +12,7 @@ from xdsl.dialects import tensor as stock_tensor
 from xdsl.dialects.builtin import (
     DYNAMIC_INDEX,
 )
-from xdsl.ir import Operation, OpResult, SSAValue
+from xdsl.ir import BlockArgument, Operation, OpResult, SSAValue
 from xdsl.ir.affine import AffineDimExpr, AffineMap
 
 from hal_explore.dialects import dispatch
@@ -28,10 +28,13 @@ from hal_explore.dialects.slices import (
     merge,
 )
 from hal_explore.dialects.upstream import linalg, memref, tensor
+from hal_explore.dialects.upstream.forall import ParallelInsertSliceOp
+from hal_explore.passes.destinations import shaped_like
 from hal_explore.passes.op_table import OpTable
 
 StructuredOp = linalg.GenericOp | linalg.NamedOp | linalg.AxesOp | AnyAttentionOp
 SliceOp = stock_tensor.ExtractSliceOp | stock_memref.SubviewOp
+InsertSlice = stock_tensor.InsertSliceOp | ParallelInsertSliceOp
 ExpandOp = stock_tensor.ExpandShapeOp | stock_memref.ExpandShapeOp
 CollapseOp = stock_tensor.CollapseShapeOp | stock_memref.CollapseShapeOp
 
@@ -42,7 +45,13 @@ class SameShapeAs(NamedTuple):
     operands: Sequence[SSAValue]
 
 
-SHAPES = OpTable[Builder, list[Extent] | SameShapeAs]()
+class ShapeByResult(NamedTuple):
+    """Builds the shape of the result with a given number."""
+
+    shape: Callable[[int], list[Extent]]
+
+
+SHAPES = OpTable[Builder, list[Extent] | SameShapeAs | ShapeByResult]()
 """A rule gives the shape of its op's result. It is used only where that shape is dynamic."""
 
 
@@ -73,7 +82,7 @@ def slice_of(op: Operation) -> tuple[Slice, SSAValue, SSAValue]:
     """An op's slice, the value that it is a slice of, and the value that holds the slice."""
     if isinstance(op, dispatch.LoadOp | dispatch.StoreOp):
         return op.slice, op.subspan, op.result if isinstance(op, dispatch.LoadOp) else op.value
-    if isinstance(op, stock_tensor.InsertSliceOp):
+    if isinstance(op, InsertSlice):
         return Slice.of(op), op.dest, op.source
     return Slice.of(op), op.operands[0], op.results[0]
 
@@ -112,6 +121,9 @@ def extents_of(b: Builder, value: SSAValue) -> list[Extent]:
         shape = shape_of(op.shaped if isinstance(op, SubspanOp) and op.shaped else value.type)
         if DYNAMIC_INDEX not in shape:
             return list(shape)
+        if isinstance(value, BlockArgument) and (like := shaped_like(value)) is not None:
+            value = like
+            continue
         if not isinstance(value, OpResult):
             parent = op.parent_op()
             assert parent is not None
@@ -119,6 +131,8 @@ def extents_of(b: Builder, value: SSAValue) -> list[Extent]:
         if (rule := SHAPES.rule_for(value.op)) is None:
             raise cannot_run(value.op)
         found = rule(b, value.op)
+        if isinstance(found, ShapeByResult):
+            found = found.shape(value.index)
         if not isinstance(found, SameShapeAs):
             return [
                 new if old == DYNAMIC_INDEX else old for old, new in zip(shape, found, strict=True)

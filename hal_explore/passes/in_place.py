@@ -1,21 +1,25 @@
-"""Decides which tensors bufferization can keep in their subspans, and which it must copy.
+"""Decides which tensors bufferization can keep where they are, and which it must copy.
 
-A tensor is a value, so no later write may change it. By default a load is a view of its subspan, a
-`linalg.generic` writes to a new allocation, and a store copies. There are three exceptions:
+A tensor is a value, so no later write may change it. By default a load or a slice is a view, an op
+that changes a tensor writes to a new allocation, and a store copies. There are three exceptions:
 
-- A load is copied if something may write its subspan before its last use.
-- A generic overwrites its output operand if that is another generic's result with no other use.
-- A chain of such generics that ends in a store is computed in the store's slice, unless that would
+- A view is copied if something may write what it views before its last use.
+- An op overwrites its operand if that has memory of its own, and nothing needs it afterwards.
+- A chain of such ops that ends in a store is computed in the store's slice, unless that would
   change what some load of the subspan reads.
 """
 
 from collections.abc import Iterator, Sequence
 
-from xdsl.ir import Operation, OpResult, SSAValue
+from xdsl.dialects import scf
+from xdsl.dialects import tensor as stock_tensor
+from xdsl.ir import Block, Operation, OpResult, SSAValue
 
 from hal_explore.dialects import dispatch, kernel
+from hal_explore.dialects.shapes import is_tensor
 from hal_explore.dialects.slices import dynamic_of
 from hal_explore.dialects.upstream import linalg, memref, vector
+from hal_explore.passes.destinations import Writer, start_of, starts_of
 from hal_explore.passes.editing import ancestor_in
 from hal_explore.passes.extents import keeps_outputs_in_registers
 
@@ -26,18 +30,37 @@ class InPlaceAnalysis:
         self.overlapping = overlapping
         self.stores = [op for op in ops if isinstance(op, dispatch.StoreOp)]
         self.writers = [*filter(_writes_memory, ops)] if overlapping else []
+        self.overwriters: dict[SSAValue, list[Operation]] = {}
+        """The ops that write over each tensor: one, or one in each side of a branch."""
+        for op in ops:
+            for start in starts_of(op):
+                if is_tensor(start.type) and _is_last_use(start, op):
+                    self.overwriters.setdefault(start, []).append(op)
         self.snapshots = {
-            op for op in ops if isinstance(op, dispatch.LoadOp) and self._may_change(op)
+            op
+            for op in ops
+            if (isinstance(op, dispatch.LoadOp) and self._may_change(op))
+            or (isinstance(op, stock_tensor.ExtractSliceOp) and self._is_overwritten_early(op))
         }
-        """The loads that must be copied."""
+        """The loads and slices that must be copied."""
         self.direct: dict[SSAValue, dispatch.StoreOp] = {}
         """Each result that is computed in the slice of a store, with that store."""
         for store in self.stores:
             self.direct |= dict.fromkeys(self._chain_into(store), store)
 
+    def may_overwrite(self, start: SSAValue, op: Operation) -> bool:
+        return op in self.overwriters.get(start, ())
+
+    def _is_overwritten_early(self, op: stock_tensor.ExtractSliceOp) -> bool:
+        return not all(
+            _is_over_before(reader, writer, _block_of(op.source))
+            for writer in self.overwriters.get(op.source, ())
+            for reader in _readers(op.result)
+        )
+
     def _may_change(self, op: dispatch.LoadOp) -> bool:
         """Whether a store may come between a load and a use of what it loaded."""
-        users = {ancestor_in(op.parent, use.operation) for use in op.result.uses}
+        users = {ancestor_in(op.parent, reader) for reader in _readers(op.result)}
         own = (store for store in self.stores if store.subspan is op.subspan)
         writers = self.writers if self.overlapping else own
         stores = {ancestor_in(op.parent, writer) for writer in writers}
@@ -51,13 +74,13 @@ class InPlaceAnalysis:
 
     def _chain_into(self, store: dispatch.StoreOp) -> list[SSAValue]:
         """The results that can be computed in the store's slice, last first."""
-        chain = list(_overwritten_results(store.value))
-        first = chain[-1].owner
-        if (
-            self.overlapping
-            or not isinstance(first, linalg.GenericOp)
-            or first.parent is not store.parent
+        chain = [store.value]
+        while (start := start_of(chain[-1])) is not None and chain[-1].owner in (
+            self.overwriters.get(start, ())
         ):
+            chain.append(start)
+        first = chain[-1].owner
+        if self.overlapping or not isinstance(first, Writer) or first.parent is not store.parent:
             return []
         if chain[-1] in self.direct or store.value in self.direct:
             return []
@@ -76,31 +99,66 @@ class InPlaceAnalysis:
 
 
 def _writes_memory(op: Operation) -> bool:
-    if isinstance(op, linalg.GenericOp | vector.TransferWriteOp):
+    if isinstance(op, linalg.GenericOp | vector.TransferWriteOp | kernel.UpdateOp):
         return not op.results
     return isinstance(op, dispatch.StoreOp | memref.StoreOp | kernel.StoreOp)
 
 
-def may_overwrite(start: SSAValue, op: Operation) -> bool:
-    """Whether `op` may write its result over `start`, its output operand."""
-    return (
-        isinstance(start.owner, linalg.GenericOp)
-        and start.owner.parent is op.parent
-        and start.has_one_use()
+def _block_of(value: SSAValue) -> Block | None:
+    return value.owner if isinstance(value.owner, Block) else value.owner.parent
+
+
+def _readers(value: SSAValue) -> Iterator[Operation]:
+    """The ops that use a tensor, or a slice of it."""
+    for use in value.uses:
+        yield use.operation
+        if isinstance(use.operation, stock_tensor.ExtractSliceOp):
+            yield from _readers(use.operation.result)
+
+
+def _is_last_use(start: SSAValue, op: Operation) -> bool:
+    """Whether `start` has memory of its own, which nothing needs once `op` has begun."""
+    block = _block_of(start)
+    if isinstance(start.owner, Block):
+        has_own_memory = isinstance(start.owner.parent_op(), scf.ForOp | scf.WhileOp)
+    else:
+        has_own_memory = isinstance(start.owner, Writer)
+    if not has_own_memory:
+        return False
+    # In a loop, the next iteration would need it again.
+    around = op
+    while around.parent is not block:
+        parent = around.parent_op()
+        if not isinstance(parent, scf.IfOp):
+            return False
+        around = parent
+    others = [use.operation for use in start.uses]
+    if isinstance(op, scf.IfOp):
+        others = [user for user in others if not op.is_ancestor(user)]
+    else:
+        others.remove(op)
+    # A tensor that is stored may have been computed in its subspan.
+    return all(
+        _is_over_before(user, op, block) and not isinstance(user, dispatch.StoreOp)
+        for user in others
     )
 
 
-def _overwritten_results(value: SSAValue) -> Iterator[SSAValue]:
-    """The value, and each earlier result that was overwritten to make it."""
-    yield value
-    while isinstance(value, OpResult) and isinstance(op := value.op, linalg.GenericOp):
-        if not may_overwrite(value := op.outputs[value.index], op):
-            return
-        yield value
+def _is_over_before(user: Operation, op: Operation, block: Block | None) -> bool:
+    """Whether, in one run of a block that holds both, `user` cannot run once `op` has begun."""
+    first, second = ancestor_in(block, user), ancestor_in(block, op)
+    assert first is not None
+    assert second is not None
+    if first is not second:
+        return first.is_before_in_block(second)
+    if not isinstance(first, scf.IfOp) or first in (user, op):
+        return False
+    side = next(region.block for region in first.regions if region.is_ancestor(op))
+    return not side.is_ancestor(user) or _is_over_before(user, op, side)
 
 
 def _reads_in_step(
-    op: Operation, store: dispatch.StoreOp, writer: linalg.GenericOp, result: SSAValue
+    op: Operation, store: dispatch.StoreOp, writer: Operation, result: SSAValue
 ) -> bool:
     """Whether `op` loads the stored slice only for `writer`, which reads each element, then writes it."""
     if (
@@ -109,6 +167,13 @@ def _reads_in_step(
         or op.parent is not store.parent
     ):
         return False
+    if not isinstance(writer, linalg.GenericOp):
+        readers = list(_readers(op.result))
+        if op.result is start_of(result) and writer in readers:
+            readers.remove(writer)
+        return op.result.type == store.value.type and all(
+            _is_over_before(reader, writer, op.parent) for reader in readers
+        )
     assert isinstance(result, OpResult)
     own = len(writer.inputs) + result.index
     start = writer.outputs[result.index]

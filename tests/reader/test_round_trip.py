@@ -90,7 +90,7 @@ def test_values_keep_the_names_that_iree_gave_them():
 def test_an_opaque_op_has_its_operands_results_and_regions():
     module = hx.parse("""
       func.func @f(%n: index, %t: tensor<4xf32>) -> tensor<4xf32> {
-        %r = scf.forall (%i) in (%n) shared_outs(%o = %t) -> (tensor<4xf32>) {
+        %r = other.forall (%i) in (%n) shared_outs(%o = %t) -> (tensor<4xf32>) {
           %twice = arith.addi %i, %i : index
         }
         return %r : tensor<4xf32>
@@ -98,7 +98,7 @@ def test_an_opaque_op_has_its_operands_results_and_regions():
     (function,) = module.op.ops
     loop = function.body.block.first_op
     assert is_opaque(loop)
-    assert loop.name == "scf.forall"
+    assert loop.name == "other.forall"
     assert list(loop.operands) == list(function.body.block.args)
     assert str(loop.results[0].type) == "tensor<4xf32>"
     assert loop.regions[0].block.first_op.operands[0] is loop.regions[0].block.args[0]

@@ -13,12 +13,14 @@ from xdsl.ir import Operation, Use
 from hal_explore.abi.encoding import bytes_for
 from hal_explore.analysis.kernel.effects import UNKNOWN, WRITES, effect_on, uses_of
 from hal_explore.analysis.kernel.outline import ExportFacts
-from hal_explore.analysis.kernel.subspans import Subspan, launch_ranges, placed
+from hal_explore.analysis.kernel.subspans import Subspan, interface_ops, launch_ranges, placed
 from hal_explore.dialects import dispatch
 from hal_explore.dialects.hal.interface import is_left_to_scheduler
 from hal_explore.dialects.linalg_ext.base import LinalgExtOp
+from hal_explore.dialects.linalg_ext.scatter import ScatterOp
 from hal_explore.dialects.ranges import Ranges
 from hal_explore.dialects.upstream import linalg
+from hal_explore.dialects.upstream.forall import ForallOp
 
 _MOST_RUNS = 1 << 12
 _Transfer = dispatch.LoadOp | dispatch.StoreOp
@@ -76,7 +78,10 @@ def always_stores(export: ExportFacts) -> bool:
     function = export.function
     users = (use.operation for subspan in export.subspans for use in subspan.op.result.uses)
     is_plain = all(isinstance(op, _Transfer) and op.parent_op() is function for op in users)
-    return function is not None and is_plain and is_left_to_scheduler(function)
+    if function is None or not is_plain or not is_left_to_scheduler(function):
+        return False
+    # Where these start from an empty tensor, they write only the parts that they insert.
+    return not any(isinstance(op, ForallOp | ScatterOp) for op in interface_ops(function))
 
 
 def _is_inside(subspan: Subspan, op: _Transfer, ranges: Ranges) -> bool:

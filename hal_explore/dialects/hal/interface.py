@@ -55,6 +55,7 @@ from hal_explore.dialects.syntax import (
     write,
     write_clause,
 )
+from hal_explore.dialects.upstream.forall import ForallOp
 from hal_explore.errors import Error, counted
 
 
@@ -170,9 +171,14 @@ def exports_reaching(op: Operation) -> Iterator[ExportOp]:
 
 
 def is_left_to_scheduler(function: Function) -> bool:
-    """Whether a kernel stores tensors and never reads a workgroup id, so that we must distribute it."""
-    kinds = {type(op) for callee in called_by(function) for op in callee.walk()}
-    return WorkgroupIdOp not in kinds and any(issubclass(kind, StoreOp) for kind in kinds)
+    """Whether a kernel has work to distribute and never reads a workgroup id, so that we must."""
+    ops = [op for callee in called_by(function) for op in callee.walk()]
+    return any(map(needs_distribution, ops)) and not any(type(op) is WorkgroupIdOp for op in ops)
+
+
+def needs_distribution(op: Operation) -> bool:
+    """Whether an op stands for the work of all workgroups: it stores a tensor, or loops over them."""
+    return isinstance(op, StoreOp) or (isinstance(op, ForallOp) and op.is_on_workgroups)
 
 
 def _optional_layout(parser: Parser) -> LayoutAttr | None:

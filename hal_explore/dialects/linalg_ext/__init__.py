@@ -2,7 +2,7 @@
 
 from xdsl.ir import Dialect
 
-from hal_explore.dialects.linalg_ext import attention, base, convolution, indexing
+from hal_explore.dialects.linalg_ext import attention, base, convolution, indexing, rows, scatter
 
 LinalgExt = Dialect(
     "iree_linalg_ext",
@@ -11,5 +11,7 @@ LinalgExt = Dialect(
         *attention.OPS,
         *convolution.OPS,
         *indexing.OPS,
+        *rows.OPS,
+        scatter.ScatterOp,
     ],
 )

@@ -3,6 +3,7 @@
 from hal_explore.dialects.upstream import (
     affine,
     arith,
+    forall,
     linalg,
     memref,
     pack,
@@ -14,6 +15,7 @@ from hal_explore.dialects.upstream import (
 OPS = (
     *affine.OPS,
     *arith.OPS,
+    *forall.OPS,
     *linalg.OPS,
     *memref.OPS,
     *pack.OPS,

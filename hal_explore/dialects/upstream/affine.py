@@ -1,10 +1,17 @@
-"""`affine.apply`, `min` and `max` over any map, and the evaluation of affine expressions."""
+"""The `affine` ops that compute indices, and the evaluation of affine expressions."""
 
 from collections.abc import Callable, Iterable, Sequence
 from functools import reduce
 from typing import Self
 
-from xdsl.dialects.builtin import AffineMapAttr, IndexType
+from xdsl.dialects.builtin import (
+    DYNAMIC_INDEX,
+    AffineMapAttr,
+    DenseArrayBase,
+    IndexType,
+    UnitAttr,
+    i64,
+)
 from xdsl.ir.affine import (
     AffineBinaryOpExpr,
     AffineBinaryOpKind,
@@ -13,20 +20,41 @@ from xdsl.ir.affine import (
     AffineExpr,
     AffineSymExpr,
 )
-from xdsl.irdl import IRDLOperation, prop_def, result_def, traits_def, var_operand_def
+from xdsl.irdl import (
+    AttrSizedOperandSegments,
+    IRDLOperation,
+    operand_def,
+    opt_prop_def,
+    prop_def,
+    result_def,
+    traits_def,
+    var_operand_def,
+    var_result_def,
+)
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.traits import Pure
 
-from hal_explore.abi.encoding import Number
+from hal_explore.abi.encoding import Number, linear_index
+from hal_explore.dialects.definition import op_definition
 from hal_explore.dialects.origin import error_at
+from hal_explore.dialects.slices import (
+    Mixed,
+    dynamic_of,
+    integer_array,
+    integers_in,
+    merge,
+    static_of,
+)
 from hal_explore.dialects.syntax import (
     INDEX,
     define,
     parse_attribute_of,
     parse_indices,
     parse_optional_indices,
+    parse_unit,
     write,
+    write_unit,
 )
 
 
@@ -129,4 +157,125 @@ class MapOp(IRDLOperation):
             raise error_at(self, f"{self.name} cannot use a map with {len(map.results)} results")
 
 
-OPS = tuple(define(MapOp, f"affine.{name}") for name in ("apply", "min", "max"))
+def parse_mixed(parser: Parser) -> list[Mixed]:
+    """Read `(4, %n)`."""
+
+    def entry() -> Mixed:
+        number = parser.parse_optional_integer(allow_boolean=False)
+        return parser.parse_operand(INDEX) if number is None else number
+
+    return parser.parse_comma_separated_list(parser.Delimiter.PAREN, entry)
+
+
+class BasisOp(IRDLOperation):
+    """Converts between a linear index and one index for each extent of a basis.
+
+    The outermost extent may be left out, since no result depends on it.
+    """
+
+    static_basis = prop_def(DenseArrayBase.constr(i64))
+    traits = traits_def(Pure())
+
+    def values(self, operands: Sequence[Number]) -> list[Number | int]:
+        """The results, for any numbers that `evaluate` takes."""
+        raise NotImplementedError
+
+    def _inner_extents(self, dynamic: Sequence[Number], rank: int) -> list[Number | int]:
+        given = iter(dynamic)
+        static = integers_in(self.static_basis)
+        basis = [next(given) if extent == DYNAMIC_INDEX else extent for extent in static]
+        return basis[len(basis) - rank + 1 :]
+
+    def _verify_basis(self, dynamic: int, rank: int) -> None:
+        static = integers_in(self.static_basis)
+        if not rank or rank - len(static) not in (0, 1) or static.count(DYNAMIC_INDEX) != dynamic:
+            raise error_at(self, "the basis needs an extent for each index, or all but the first")
+        if any(extent <= 0 for extent in static if extent != DYNAMIC_INDEX):
+            raise error_at(self, "the extents of a basis must be positive")
+
+
+@op_definition
+class LinearizeOp(BasisOp):
+    name = "affine.linearize_index"
+    indices = var_operand_def(IndexType)
+    dynamic_basis = var_operand_def(IndexType)
+    disjoint = opt_prop_def(UnitAttr)
+    result = result_def(IndexType)
+    irdl_options = (AttrSizedOperandSegments(as_property=True),)
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        disjoint = parse_unit(parser, "disjoint")
+        indices = parse_indices(parser, parser.Delimiter.SQUARE)
+        parser.parse_keyword("by")
+        basis = parse_mixed(parser)
+        attributes = parser.parse_optional_attr_dict()
+        parser.parse_punctuation(":")
+        return cls.build(
+            operands=[indices, dynamic_of(basis)],
+            properties={"static_basis": integer_array(static_of(basis)), "disjoint": disjoint},
+            attributes=attributes,
+            result_types=[parser.parse_type()],
+        )
+
+    def print(self, printer: Printer) -> None:
+        write_unit(printer, "disjoint", self.disjoint)
+        basis = merge(integers_in(self.static_basis), self.dynamic_basis)
+        write(printer, " [", self.indices, "] by (", basis, ")")
+        printer.print_op_attributes(self.attributes)
+        write(printer, " : ", self.result.type)
+
+    def values(self, operands: Sequence[Number]) -> list[Number | int]:
+        rank = len(self.indices)
+        return [linear_index(operands[:rank], [1, *self._inner_extents(operands[rank:], rank)])]
+
+    def verify_(self) -> None:
+        self._verify_basis(len(self.dynamic_basis), len(self.indices))
+
+
+@op_definition
+class DelinearizeOp(BasisOp):
+    name = "affine.delinearize_index"
+    position = operand_def(IndexType)
+    dynamic_basis = var_operand_def(IndexType)
+    indices = var_result_def(IndexType)
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        position = parser.parse_operand(INDEX)
+        parser.parse_keyword("into")
+        basis = parse_mixed(parser)
+        attributes = parser.parse_optional_attr_dict()
+        parser.parse_punctuation(":")
+        return cls.create(
+            operands=[position, *dynamic_of(basis)],
+            properties={"static_basis": integer_array(static_of(basis))},
+            attributes=attributes,
+            result_types=parser.parse_comma_separated_list(
+                parser.Delimiter.NONE, parser.parse_type
+            ),
+        )
+
+    def print(self, printer: Printer) -> None:
+        basis = merge(integers_in(self.static_basis), self.dynamic_basis)
+        write(printer, " ", self.position, " into (", basis, ")")
+        printer.print_op_attributes(self.attributes)
+        write(printer, " : ", self.result_types)
+
+    def values(self, operands: Sequence[Number]) -> list[Number | int]:
+        position: Number | int = operands[0]
+        inner: list[Number | int] = []
+        for extent in reversed(self._inner_extents(operands[1:], len(self.results))):
+            inner.insert(0, position % extent)
+            position = position // extent
+        return [position, *inner]
+
+    def verify_(self) -> None:
+        self._verify_basis(len(self.dynamic_basis), len(self.results))
+
+
+OPS = (
+    *(define(MapOp, f"affine.{name}") for name in ("apply", "min", "max")),
+    LinearizeOp,
+    DelinearizeOp,
+)

@@ -9,7 +9,9 @@ from hal_explore.dialects.signatures import parse_result_types
 from hal_explore.dialects.syntax import INDEX, parse_keyword_attributes
 
 
-def _assignments(parser: Parser) -> tuple[list[Parser.UnresolvedArgument], list[UnresolvedOperand]]:
+def parse_assignments(
+    parser: Parser,
+) -> tuple[list[Parser.UnresolvedArgument], list[UnresolvedOperand]]:
     def one() -> tuple[Parser.UnresolvedArgument, UnresolvedOperand]:
         name = parser.parse_argument(expect_type=False)
         parser.parse_punctuation("=")
@@ -35,7 +37,7 @@ def parse_for(parser: Parser) -> Operation:
         bounds.append(parser.parse_unresolved_operand())
     start = parser.pos
     names, initial = (
-        _assignments(parser) if parser.parse_optional_keyword("iter_args") else ([], [])
+        parse_assignments(parser) if parser.parse_optional_keyword("iter_args") else ([], [])
     )
     results = parse_result_types(parser)
     type = parser.parse_type() if parser.parse_optional_punctuation(":") else INDEX
@@ -59,7 +61,7 @@ def parse_if(parser: Parser) -> Operation:
 
 def parse_while(parser: Parser) -> Operation:
     start = parser.pos
-    names, initial = _assignments(parser)
+    names, initial = parse_assignments(parser)
     parser.parse_punctuation(":")
     type = parser.parse_function_type()
     operands = parser.resolve_operands(initial, type.inputs.data, start)

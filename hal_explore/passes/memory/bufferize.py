@@ -1,7 +1,11 @@
 """Replaces tensors with memrefs: `in_place.py` decides what to copy, then each op's rule runs."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
+from xdsl.ir import Operation, SSAValue
+
+from hal_explore.dialects import kernel
 from hal_explore.dialects.builder import Builder
 from hal_explore.dialects.hal.executable import Function
 from hal_explore.dialects.opaque import cannot_run
@@ -26,7 +30,10 @@ class Bufferize(KernelPass):
 
     def rewrite(self, function: Function, b: Builder) -> None:
         ops = ops_in(function)
-        buffers = Buffers(function, b, InPlaceAnalysis(ops, overlapping=self.overlapping))
+        # A loop is spread only if it works in place, and copies would undo that.
+        is_spread = any(kernel.SPREAD in op.attributes for op in function.body.ops)
+        analysis = InPlaceAnalysis(ops, overlapping=self.overlapping and not is_spread)
+        buffers = Buffers(function, b, analysis)
         for op in ops:
             b.before(op)
             rule = BUFFERIZATIONS.rule_for(op)
@@ -36,3 +43,30 @@ class Bufferize(KernelPass):
                 raise cannot_run(op, "on tensors")
         for op in reversed(buffers.replaced):
             erase(op)
+        for op in reversed(buffers.carriers):
+            _drop_tensors(b, op)
+
+
+def _drop_tensors(b: Builder, op: Operation) -> None:
+    """Rebuild a loop or branch with only the operands, arguments and results that are not tensors."""
+    for region in op.regions:
+        block = region.block
+        assert block.last_op is not None
+        block.last_op.operands = _without_tensors(block.last_op.operands)
+        for argument in reversed(block.args):
+            if is_tensor(argument.type):
+                block.erase_arg(argument, safe_erase=False)
+    kept = _without_tensors(op.results)
+    rebuilt = op.create(
+        operands=_without_tensors(op.operands),
+        result_types=[result.type for result in kept],
+        attributes=op.attributes,
+        regions=[op.detach_region(region) for region in op.regions],
+    )
+    for old, new in zip(kept, b.before(op).insert(rebuilt).results, strict=True):
+        old.replace_all_uses_with(new)
+    erase(op)
+
+
+def _without_tensors(values: Sequence[SSAValue]) -> list[SSAValue]:
+    return [value for value in values if not is_tensor(value.type)]

@@ -6,9 +6,9 @@ from xdsl.rewriter import Rewriter
 from hal_explore.dialects import dispatch
 from hal_explore.dialects.builder import Builder, Extent
 from hal_explore.dialects.hal.interface import SubspanOp
-from hal_explore.dialects.upstream import linalg
 from hal_explore.passes.bounds import GUARDS, guard_new_memory, guard_slice
 from hal_explore.passes.buffers import BUFFERIZATIONS, Buffers, bufferize_slice
+from hal_explore.passes.destinations import Writer
 from hal_explore.passes.extents import SHAPES, slice_shape
 from hal_explore.passes.generalization import GENERALIZATIONS
 from hal_explore.passes.structured import copy, empty_like
@@ -38,8 +38,8 @@ def _bufferize_subspan(buffers: Buffers, op: SubspanOp) -> bool:
 
 @GENERALIZATIONS.register(dispatch.StoreOp)
 def _generalize_store(b: Builder, op: dispatch.StoreOp) -> None:
-    """Distribution tiles only generics, so every stored value must come from one."""
-    if not isinstance(op.value.owner, linalg.GenericOp):
+    """Distribution tiles only generics, so every stored value comes from one, or from a loop."""
+    if not isinstance(op.value.owner, Writer):
         op.operands[0] = copy(b, op.value, empty_like(b, op.value)).results[0]
 
 

@@ -7,7 +7,7 @@ from xdsl.ir.affine import AffineBinaryOpExpr, AffineBinaryOpKind, AffineDimExpr
 
 from hal_explore.dialects.builder import Builder, Extent
 from hal_explore.dialects.opaque import cannot_run
-from hal_explore.dialects.upstream import linalg, tensor
+from hal_explore.dialects.upstream import linalg
 from hal_explore.dialects.upstream.affine import evaluate
 from hal_explore.passes.bounds import BOUNDS, GUARDS
 from hal_explore.passes.buffers import BUFFERIZATIONS, Buffers
@@ -19,8 +19,7 @@ from hal_explore.passes.extents import (
     keeps_outputs_in_registers,
     loop_extents,
 )
-from hal_explore.passes.in_place import loads_from, may_overwrite
-from hal_explore.passes.structured import copy, fill, generic
+from hal_explore.passes.structured import generic
 
 _MAX_COEFFICIENT = 2**16
 """A larger factor in an indexing map could overflow with an extent near `MAX_ELEMENTS`."""
@@ -101,16 +100,6 @@ def _bufferize_generic(buffers: Buffers, op: linalg.GenericOp) -> bool:
 
 def _destination(buffers: Buffers, op: linalg.GenericOp, result: OpResult) -> SSAValue:
     """The memref for a result. It holds the output operand's values if the op reads them."""
-    start = op.outputs[result.index]
-    store = buffers.analysis.direct.get(result)
-    if may_overwrite(start, op):
-        return buffers.memrefs[start]
-    target = buffers.view(store) if store else buffers.alloc_like(result)
     argument = op.body.block.args[len(op.inputs) + result.index]
-    is_read = argument.first_use or op.reductions or not keeps_outputs_in_registers(op)
-    is_there = store and loads_from(start, store)
-    if is_read and isinstance(start.owner, tensor.EmptyOp):
-        fill(buffers.b, target, 0)
-    elif is_read and not is_there:
-        copy(buffers.b, buffers.memrefs[start], target)
-    return target
+    is_read = bool(argument.first_use or op.reductions) or not keeps_outputs_in_registers(op)
+    return buffers.writable(op, op.outputs[result.index], result, is_read=is_read)

@@ -22,10 +22,11 @@ from hal_explore.passes.bounds import (
     guard_same_shape,
 )
 from hal_explore.passes.buffers import BUFFERIZATIONS, Buffers
+from hal_explore.passes.destinations import Insertion, Writer
 from hal_explore.passes.editing import replace
 from hal_explore.passes.extents import SHAPES, SameShapeAs, extents_of, load, rank_of
 from hal_explore.passes.generalization import GENERALIZATIONS, by_element, inline_body
-from hal_explore.passes.structured import copy, empty_like, fill, generic
+from hal_explore.passes.structured import copy, empty_like, fill, generic, store
 
 GUARDS.register(tensor.EmptyOp, stock_tensor.SplatOp)(guard_new_memory)
 GUARDS.register(stock_tensor.FromElementsOp, tensor.GenerateOp, tensor.RankOp)(guard_result_sizes)
@@ -41,8 +42,8 @@ def _given_shape(b: Builder, op: tensor.EmptyOp | tensor.GenerateOp) -> list[Ext
 
 @BUFFERIZATIONS.register(tensor.EmptyOp)
 def _bufferize_empty(buffers: Buffers, op: tensor.EmptyOp) -> bool:
-    """A generic finds memory for its own outputs, so only other uses need an allocation."""
-    if inputs := [use for use in op.result.uses if not _is_output(use.operation, use.index)]:
+    """An op finds memory for what it would overwrite, so only other uses need an allocation."""
+    if inputs := [use for use in op.result.uses if not _is_overwritten(use.operation, use.index)]:
         buffers.memrefs[op.result] = buffers.alloc_like(op.result)
         if any(_needs_values(use.operation, use.index) for use in inputs):
             fill(buffers.b, buffers.memrefs[op.result], 0)
@@ -50,8 +51,10 @@ def _bufferize_empty(buffers: Buffers, op: tensor.EmptyOp) -> bool:
     return True
 
 
-def _is_output(op: Operation, number: int) -> bool:
-    return isinstance(op, linalg.GenericOp) and number >= len(op.inputs)
+def _is_overwritten(op: Operation, number: int) -> bool:
+    if isinstance(op, linalg.GenericOp):
+        return number >= len(op.inputs)
+    return number == 1 if isinstance(op, Insertion) else isinstance(op, Writer)
 
 
 def _needs_values(op: Operation, number: int) -> bool:
@@ -127,3 +130,12 @@ def _guard_insert(b: Builder, op: stock_tensor.InsertOp) -> None:
 def _insert_element(b: Builder, op: stock_tensor.InsertOp, at: list[Term]) -> Term:
     here = b.all(b.compare("eq", *pair) for pair in zip(at, op.indices, strict=True))
     return b.term(b.select(here, op.scalar, load(b, op.dest, at)))
+
+
+@BUFFERIZATIONS.register(stock_tensor.InsertOp)
+def _bufferize_insert(buffers: Buffers, op: stock_tensor.InsertOp) -> bool:
+    b = buffers.b
+    target = buffers.memrefs[op.result] = buffers.writable(op, op.dest, op.result)
+    store(b, b.term(op.scalar), target, b.extents(op.indices))
+    buffers.replaced.append(op)
+    return True

@@ -8,7 +8,7 @@ from xdsl.dialects import tensor as stock_tensor
 from hal_explore.dialects.builder import Builder, Extent, Term
 from hal_explore.dialects.upstream import tensor
 from hal_explore.passes.bounds import GUARDS, check_same_shape, check_size, guard_slice, is_inside
-from hal_explore.passes.buffers import BUFFERIZATIONS, bufferize_slice
+from hal_explore.passes.buffers import BUFFERIZATIONS, Buffers, bufferize_slice
 from hal_explore.passes.extents import (
     SHAPES,
     SameShapeAs,
@@ -23,7 +23,6 @@ from hal_explore.passes.generalization import by_element, inline_body, load_or
 
 SHAPES.register(stock_tensor.ExtractSliceOp)(slice_shape)
 GUARDS.register(stock_tensor.ExtractSliceOp, stock_tensor.InsertSliceOp)(guard_slice)
-# Distribution makes new slices after generalization has removed the kernel's own.
 BUFFERIZATIONS.register(stock_tensor.ExtractSliceOp)(bufferize_slice)
 
 
@@ -41,6 +40,14 @@ def _insert_slice_shape(b: Builder, op: stock_tensor.InsertSliceOp) -> SameShape
 def _insert_slice_element(b: Builder, op: stock_tensor.InsertSliceOp, at: list[Term]) -> Term:
     is_inserted, inner = indices_in_slice(b, op, at)
     return load_or(b, is_inserted, op.source, inner, lambda: load(b, op.dest, at))
+
+
+@BUFFERIZATIONS.register(stock_tensor.InsertSliceOp)
+def _bufferize_insert_slice(buffers: Buffers, op: stock_tensor.InsertSliceOp) -> bool:
+    target = buffers.memrefs[op.result] = buffers.writable(op, op.dest, op.result)
+    buffers.copy_at_once([(op.source, buffers.view(op, target))])
+    buffers.replaced.append(op)
+    return True
 
 
 @SHAPES.register(tensor.PadOp)

@@ -3,7 +3,8 @@
 `shared_loops.py` finds the parallel loops that all the generics have in common, and `tiling.py`
 picks tile sizes for the heaviest generic, the *root*. The kernel is then rebuilt as one loop over
 tiles: each load, generic and store is narrowed to the tile's window. Workgroup w of n takes tiles
-w, w + n, and so on. If no loop is shared, the whole body is the only tile.
+w, w + n, and so on. If no loop is shared, the whole body is the only tile. A kernel that is one
+parallel loop already has its tiles: see `spread.py`.
 """
 
 import math
@@ -28,6 +29,7 @@ from hal_explore.dialects.slices import Slice, segmented, static_of
 from hal_explore.dialects.upstream import linalg, tensor
 from hal_explore.dialects.upstream.affine import coefficients, evaluate
 from hal_explore.passes.base import KernelPass
+from hal_explore.passes.destinations import carries_tensors
 from hal_explore.passes.editing import erase, ops_in, replace
 from hal_explore.passes.extents import (
     extents_of,
@@ -39,6 +41,7 @@ from hal_explore.passes.extents import (
 )
 from hal_explore.passes.schedule import tiling as schedule
 from hal_explore.passes.schedule.shared_loops import SharedLoop, shared_loops
+from hal_explore.passes.schedule.spread import spread
 from hal_explore.passes.structured import copy, empty, flat_workgroup, generic
 
 _MAX_WORKGROUPS_PER_WORKER = 64
@@ -71,6 +74,9 @@ class Distribute(KernelPass, Machine):
         ]
         generics = [op for op in body if isinstance(op, linalg.GenericOp)]
         stores = [op for op in body if isinstance(op, dispatch.StoreOp)]
+        if not self.overlapping and (tiles := spread(b, function, self)) is not None:
+            self._finish(function, b.range(tiles).high)
+            return
         b.before(ending)
         b.location = function.location
         loops = (
@@ -94,15 +100,22 @@ class Distribute(KernelPass, Machine):
         tiles = math.prod(tiling.counts) if tiling else 1
         first, workgroups = flat_workgroup(b)
         b.loop((first, tiles, workgroups), run)
+        self._finish(function, b.range(tiles).high)
+
+    def _finish(self, function: Function, tiles: int) -> None:
         function.attributes[kernel.SCHEDULED] = UnitAttr()
+        ending = function.body.block.last_op
+        assert ending is not None
         most = self.workers * _MAX_WORKGROUPS_PER_WORKER
         for export in exports_reaching(ending):
-            _set_count(export, max(min(b.range(tiles).high, most), 1))
+            _set_count(export, max(min(tiles, most), 1))
 
 
 def _has_other_effects(function: Function, stores: Sequence[dispatch.StoreOp]) -> bool:
     return any(
         (isinstance(op, dispatch.StoreOp) and op not in stores)
+        or isinstance(op, kernel.UpdateOp)
+        or carries_tensors(op)
         or any(is_memref(operand.type) for operand in op.operands)
         for op in ops_in(function)
     )
