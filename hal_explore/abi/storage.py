@@ -97,7 +97,7 @@ def tiled(
             inner.append(StorageAxis(dimension, step, size))
         if step != 1:
             raise Error(f"its swizzle's factors {list(parts)} do not make {sizes[dimension]}")
-    description = f"in {'x'.join(str(sizes.get(dim, 1)) for dim in range(rank))} tiles"
+    description = f"in tiles of {'x'.join(str(sizes.get(dim, 1)) for dim in range(rank))}"
     if swizzle:
         if sorted(swizzle.order) != list(range(len(inner))):
             raise Error(f"{list(swizzle.order)} is no order of its swizzle's {len(inner)} factors")

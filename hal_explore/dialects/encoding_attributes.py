@@ -173,7 +173,7 @@ def layout_of(type: Attribute | None) -> StorageLayout | None:
     An encoding that is not yet resolved changes nothing.
 
     Raises:
-        Error: If the type does not say where the elements lie.
+        Error: If the type does not say where the elements lie. The message follows "cannot run".
     """
     if (encoding := encoding_of(type)) is None:
         return None
@@ -183,7 +183,7 @@ def layout_of(type: Attribute | None) -> StorageLayout | None:
         if len(layouts) != 1:
             raise Error("it does not have one layout for all devices")
     except Error as error:
-        raise Error(f"on a tensor with the encoding {encoding}: {error.message}") from None
+        raise Error(f"on this encoding, since {error.message}: {encoding}") from None
     return layouts.pop()
 
 

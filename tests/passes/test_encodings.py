@@ -234,6 +234,21 @@ def test_iree_writes_the_same_bytes(tmp_path):
         assert "[SUCCESS]" in done.stdout, done.stdout + done.stderr
 
 
+def test_swizzled_bytes_are_those_of_the_packs_and_transposes_that_iree_lowers_to():
+    nest = "builtin.module(hal.executable(hal.executable.variant(builtin.module(func.func({})))))"
+    pipeline = nest.format("iree-codegen-materialize-device-encoding,canonicalize")
+    text = sources("hip", "6")
+    lowered = real_iree.tool("iree-opt", f"--pass-pipeline={pipeline}", text=text).stdout
+    ours, irees = hx.parse(text), hx.parse(lowered)
+    names = [name for name in ours.exports if name.startswith("_encoding")]
+    assert len(names) == 3
+    for name in names:
+        values = np.random.default_rng(0).random(ours[name].subspans[0].shape, np.float32)
+        assert "swizzled" in repr(ours[name](values))
+        assert irees[name].subspans[1].layout is None
+        assert bytes(ours[name](values)) == bytes(irees[name](values))
+
+
 @pytest.mark.parametrize("target", ["generic", "hip"])
 def test_encodings_print_as_iree_reads_them(target):
     text = sources(target, "?")

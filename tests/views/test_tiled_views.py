@@ -32,7 +32,7 @@ def boxes(html):
 
 def test_a_tiled_view_has_logical_elements_and_stored_bytes(view, tmp_path):
     assert str(view) == "3x3xi8=[1 2 3][4 5 6][7 8 9]"
-    assert repr(view) == "3x3xi8=[1 2 3][4 5 6][7 8 9] in 2x2 tiles"
+    assert repr(view) == "3x3xi8=[1 2 3][4 5 6][7 8 9] in tiles of 2x2"
     assert list(bytes(view)) == STORED
     assert np.array_equal(view.storage, np.reshape(STORED, (2, 2, 2, 2)))
     assert bytes(hx.BufferView(view)) == bytes(view)
@@ -50,9 +50,9 @@ def test_offsets_and_ranges_follow_the_tiles(view):
 
 
 def test_what_needs_row_major_order_is_refused(view):
-    with pytest.raises(hx.Error, match="in 2x2 tiles has no other shape"):
+    with pytest.raises(hx.Error, match="in tiles of 2x2 has no other shape"):
         view.reshape(9)
-    with pytest.raises(hx.Error, match="in 2x2 tiles has no subviews"):
+    with pytest.raises(hx.Error, match="in tiles of 2x2 has no subviews"):
         view.subview((0, 0), (2, 2))
     with pytest.raises(ValueError, match="needs a copy"):
         np.asarray(view, copy=False)
@@ -66,6 +66,6 @@ def test_the_picture_of_a_value_has_its_bytes_in_order_with_their_padding(view):
 
 def test_the_picture_of_a_subspan_says_which_element_is_where():
     subspans = kernels.kernel(ENCODE).subspans
-    assert "writeonly 3x3xi8, bytes 0 to 16, in 2x2 tiles" in repr(subspans)
+    assert "writeonly 3x3xi8, bytes 0 to 16, in tiles of 2x2" in repr(subspans)
     wanted = ["{},{}".format(*divmod(value - 1, 3)) if value else "·" for value in STORED]
     assert boxes(subspans._repr_html_()) == wanted

@@ -1,30 +1,22 @@
-"""Rules for `set_encoding` and `unset_encoding`, and the lowering of tiled and padded subspans.
-
-A kernel computes on plain tensors. Only its loads and stores know the layout: a load gathers the
-elements from the tiles, and a store puts them in tiles whose padding is zeros.
-"""
+"""Rules for `set_encoding` and `unset_encoding`, and for subspans with an encoding."""
 
 from collections.abc import Sequence
 
-from xdsl.dialects.builtin import TensorType
 from xdsl.ir import SSAValue
 
-from hal_explore.abi.storage import StorageLayout
 from hal_explore.dialects import dispatch
-from hal_explore.dialects.builder import Builder, Extent, Term, mixed
-from hal_explore.dialects.encoding_attributes import encoding_of, layout_of
+from hal_explore.dialects.builder import Builder, Extent
+from hal_explore.dialects.encoding_attributes import encoding_of
 from hal_explore.dialects.encoding_ops import SetEncodingOp, UnsetEncodingOp
 from hal_explore.dialects.hal.interface import SubspanOp
 from hal_explore.dialects.opaque import cannot_run
-from hal_explore.dialects.shapes import element_of, shape_of
-from hal_explore.dialects.slices import Slice, dynamic_of, merge, segmented, static_of
-from hal_explore.passes.bounds import GUARDS, check_same_shape, guard_same_shape, is_inside
-from hal_explore.passes.editing import erase, replace
-from hal_explore.passes.extents import SHAPES, SameShapeAs, extents_of, kept_axes, load
-from hal_explore.passes.generalization import GENERALIZATIONS, load_or
-from hal_explore.passes.structured import copy, empty, empty_like, tabulate
-
-_Transfer = dispatch.LoadOp | dispatch.StoreOp
+from hal_explore.dialects.shapes import shape_of
+from hal_explore.dialects.slices import merge
+from hal_explore.passes.bounds import GUARDS, check_same_shape, guard_same_shape
+from hal_explore.passes.encoded_subspans import Transfer, materialize_layout, tiled_layout
+from hal_explore.passes.extents import SHAPES, SameShapeAs, extents_of
+from hal_explore.passes.generalization import GENERALIZATIONS
+from hal_explore.passes.structured import copy, empty_like
 
 
 @SHAPES.register(SetEncodingOp, UnsetEncodingOp)
@@ -51,60 +43,18 @@ def _same_elements(b: Builder, op: SetEncodingOp | UnsetEncodingOp) -> Sequence[
 
 
 @GENERALIZATIONS.register(SubspanOp)
-def _materialize_layout(b: Builder, op: SubspanOp) -> Sequence[SSAValue] | None:
-    """Retype an encoded subspan as its storage."""
-    old = op.result.type
-    if not isinstance(old, dispatch.DispatchTensorType) or not encoding_of(old.tensor):
-        return None
-    layout, extents = layout_of(old.tensor), b.extents(op.extents)
-    shape = mixed(layout.storage_shape(extents) if layout else extents)
-    type = old.new([old.access, TensorType(old.tensor.element_type, static_of(shape))])
-    storage = b.insert(op.retyped(type, dynamic_of(shape)))
-    for transfer in [use.operation for use in op.result.uses]:
-        if not isinstance(transfer, _Transfer):
-            raise cannot_run(transfer, "on an encoded subspan")
-        if layout and layout.is_tiled:
-            _lower_tiled(b.before(transfer), transfer, storage, layout, extents)
-        else:
-            first = transfer.operands.index(op.result) + 1
-            for number, dim in enumerate(storage.dynamic_dims, first):
-                transfer.operands[number] = dim
-    return [storage.result]
-
-
-def _lower_tiled(
-    b: Builder, op: _Transfer, storage: SubspanOp, layout: StorageLayout, extents: list[Extent]
-) -> None:
-    _check_whole(b, op, extents)
-    shape, kept = storage.extents, kept_axes(op)
-    whole = Slice([0] * len(shape), shape, [1] * len(shape))
-    operands = [storage.result, storage.dynamic_dims, *whole.operands]
-    if isinstance(op, dispatch.LoadOp):
-        types = [TensorType(element_of(op.result.type), static_of(shape))]
-        tiles = b.insert(segmented(type(op), operands, whole.properties, types)).result
-
-        def gathered(at: list[Term]) -> Term:
-            index: list[Extent] = [0] * len(extents)
-            for axis, position in zip(kept, at, strict=True):
-                index[axis] = position
-            return load(b, tiles, layout.storage_index(index))
-
-        replace(op, tabulate(b, empty_like(b, op.result), gathered).results)
+def _generalize_subspan(b: Builder, op: SubspanOp) -> None:
+    if not isinstance(op.result.type, dispatch.DispatchTensorType) or not encoding_of(op.shaped):
         return
-    value, element = op.value, element_of(op.value.type)
-    ragged = [axis for axis, tile in enumerate(layout.tile) if extents[axis] % tile != 0]
-
-    def stored(at: list[Term]) -> Term:
-        index: list[Extent] = list(layout.tensor_index(at))
-        inside = is_inside(b, [index[axis] for axis in ragged], [extents[axis] for axis in ragged])
-        return load_or(b, inside, value, [index[axis] for axis in kept], lambda: b.term(0, element))
-
-    tiles = tabulate(b, empty(b, b.extents(shape), element), stored).results[0]
-    b.insert(segmented(type(op), [tiles, *operands], whole.properties))
-    erase(op)
+    for user in [use.operation for use in op.result.uses]:
+        if not isinstance(user, Transfer):
+            raise cannot_run(user, "on an encoded subspan")
+        if tiled_layout(user):
+            _check_whole(b.before(user), user, b.extents(op.extents))
+    materialize_layout(b, op)
 
 
-def _check_whole(b: Builder, op: _Transfer, extents: Sequence[Extent]) -> None:
+def _check_whole(b: Builder, op: Transfer, extents: Sequence[Extent]) -> None:
     """As in IREE, a tiled subspan is loaded and stored whole."""
     _, sizes, strides = map(b.extents, op.slice)
     for axis, (size, stride, extent) in enumerate(zip(sizes, strides, extents, strict=True)):
