@@ -200,6 +200,21 @@ class Export(Shown):
         )
 
 
+class Kernels(dict[str, Export]):
+    """A module's exports. It also answers to the names of the kernels that we make of tensor ops."""
+
+    def __init__(
+        self, exports: Mapping[str, Export], module: LoadedModule, open_module: "OpenModule"
+    ) -> None:
+        super().__init__(exports)
+        self._exports, self._module, self._open_module = exports, module, open_module
+
+    def __missing__(self, name: str) -> Export:
+        if name in self._exports:
+            return self._exports[name]
+        return Export(self._module.kernels[name], self._module, self._open_module)
+
+
 def _kept(given: object) -> View:
     """A copy, since one workgroup may be run again after the caller has changed the original."""
     view = as_view(given)

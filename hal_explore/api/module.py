@@ -11,7 +11,7 @@ from xdsl.passes import ModulePass
 
 from hal_explore.api.device import Device, as_device_info
 from hal_explore.api.display import Shown
-from hal_explore.api.export import Export
+from hal_explore.api.export import Export, Kernels
 from hal_explore.api.function import Function
 from hal_explore.api.profile import Profile
 from hal_explore.dialects.origin import position_of
@@ -119,7 +119,8 @@ class Module(Shown):
     @cached_property
     def functions(self) -> Mapping[str, Function]:
         """The public host functions, by name."""
-        return self._loaded.functions.converted(lambda op: Function(op, self._loaded, self.exports))
+        kernels = Kernels(self.exports, self._loaded, self._with_same_parameters)
+        return self._loaded.functions.converted(lambda op: Function(op, self._loaded, kernels))
 
     @property
     def imports(self) -> Mapping[str, str]:

@@ -6,8 +6,8 @@ from xdsl.ir import Attribute, Operation
 
 from hal_explore.dialects import upstream
 from hal_explore.dialects.check import Check
-from hal_explore.dialects.dispatch import Flow, TensorExt
 from hal_explore.dialects.encoding_ops import Encoding
+from hal_explore.dialects.flow import Flow, TensorExt
 from hal_explore.dialects.hal import Hal
 from hal_explore.dialects.kernel import Kernel
 from hal_explore.dialects.linalg_ext import LinalgExt

@@ -7,13 +7,14 @@ from typing import cast
 
 import numpy as np
 from xdsl.dialects.builtin import DYNAMIC_INDEX, IntegerType, Signedness
-from xdsl.ir import Attribute
+from xdsl.ir import Attribute, SSAValue
 
 from hal_explore.abi.element_type import ElementType
 from hal_explore.abi.encoding import ViewType, shaped_name
 from hal_explore.abi.packing import is_array, unpack
 from hal_explore.analysis.program.argument_uses import RAW_BUFFERS
 from hal_explore.dialects import vm
+from hal_explore.dialects.hal import tensor as hal_tensor
 from hal_explore.dialects.hal.attributes import DeviceType
 from hal_explore.dialects.hal.executable import Function
 from hal_explore.dialects.hal.fence import FenceType
@@ -158,13 +159,22 @@ def static_arguments(function: Function) -> list[str] | None:
     for argument in function.body.blocks[0].args:
         if type(argument.type) in _SUPPLIED:
             continue
-        users = (use.operation for use in argument.uses)
-        tensor = next((op.result_encoding for op in users if isinstance(op, ImportOp)), None)
+        tensor = _tensor_type(argument)
         element = tensor and is_tensor(tensor) and stored_type(tensor)
         if not tensor or not element or DYNAMIC_INDEX in shape_of(tensor):
             return None
         shapes.append(shaped_name(shape_of(tensor), element))
     return shapes
+
+
+def _tensor_type(argument: SSAValue) -> Attribute | None:
+    """What the function takes an argument for."""
+    for op in (use.operation for use in argument.uses):
+        if isinstance(op, ImportOp):
+            return op.result_encoding
+        if isinstance(op, hal_tensor.ImportOp):
+            return op.encoding
+    return argument.type if is_tensor(argument.type) else None
 
 
 def as_passed(value: HostValue) -> object:

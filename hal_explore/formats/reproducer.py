@@ -40,6 +40,11 @@ _DRIVERS = {"llvm-cpu": "local-task", "vmvx": "local-task", "rocm": "hip"}
 def save_reproducer(
     export: ExportFacts, command: CommandFacts, snapshot: Snapshot, folder: Path
 ) -> Path:
+    if export.as_written:
+        raise Error(
+            f"cannot save {command.name}: a reproducer is an executable with a layout, and this IR has none yet",
+            hint="record the output of --compile-to=executable-sources",
+        )
     kept = [value for value in snapshot.overwritten if not _is_all_written(command, value)]
     inputs = [_as_input(value) for value in (*kept, *snapshot.inputs)]
     main = _main(command, inputs, [_as_result(value) for value in snapshot.overwritten])

@@ -26,7 +26,8 @@ from hal_explore.runtime.parameters import ParameterName
 
 MAX_CALL_DEPTH = 64
 _WRONG_STAGE = (
-    "a model runs from iree-compile --compile-to=executable-sources, or hx.iree.sources(text)"
+    "a model runs from iree-compile --compile-to=input and the later phases up to "
+    "executable-sources, or from hx.iree.sources(text)"
 )
 
 

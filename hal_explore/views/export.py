@@ -9,6 +9,8 @@ from hal_explore.analysis.kernel.effects import unknown_user
 from hal_explore.analysis.kernel.outline import ExportFacts
 from hal_explore.analysis.kernel.subspans import call_order
 from hal_explore.analysis.program.meanings import binding_name
+from hal_explore.dialects import early_executables
+from hal_explore.dialects.hal.executable import Function
 from hal_explore.dialects.hal.interface import SubspanOp
 from hal_explore.dialects.opaque import name_of
 from hal_explore.dialects.origin import line_of
@@ -20,7 +22,7 @@ from hal_explore.views.html import MONO, Picture, div, frame, join, note, sectio
 from hal_explore.views.listing import Listing, binding_link
 from hal_explore.views.subspans import access_text
 
-_MOST_NODES = 80
+MOST_NODES = 80
 
 
 def signature(export: ExportFacts) -> str:
@@ -39,8 +41,27 @@ def signature(export: ExportFacts) -> str:
     return f"({taken}) -> {results[0] if len(results) == 1 else '(' + ', '.join(results) + ')'}"
 
 
+def _origin(written: Operation) -> str:
+    module = written.parent_op()
+    holder = module and module.parent_op()
+    if isinstance(holder, early_executables.ExecutableOp):
+        return f"in a {holder.name}"
+    return f"the op on line {line_of(written)}"
+
+
+def _memory_name(export: ExportFacts, op: SubspanOp) -> str:
+    """Bindings first appear in `stream`. Until then a kernel takes tensors."""
+    written = export.as_written
+    arguments = written.function_type.inputs if isinstance(written, Function) else ()
+    if written and early_executables.BindingType() not in arguments:
+        return f"tensor {op.slot[1]}"
+    return binding_name(export, op.slot)
+
+
 def _facts(export: ExportFacts) -> list[str]:
     layout = export.layout
+    if export.as_written:
+        return [_origin(export.as_written), "no layout yet"]
     constants = counted(layout.constants, "push constant") if layout.constants else ""
     return list(filter(None, (export.target, counted(len(layout.bindings), "binding"), constants)))
 
@@ -78,7 +99,7 @@ def dataflow_graph(export: ExportFacts) -> Markup:
             dict.fromkeys(op for flow in flows for op in (flow.source, flow.target))
         )
     }
-    if not keys or len(keys) > _MOST_NODES:
+    if not keys or len(keys) > MOST_NODES:
         return note(f"{counted(len(keys), 'op')} handle data, too many to draw") if keys else join()
     graph = Graph("TB" if len(keys) > 12 else "LR")
     subspans = {subspan.op: subspan for subspan in export.subspans}
@@ -86,7 +107,7 @@ def dataflow_graph(export: ExportFacts) -> Markup:
         if isinstance(op, SubspanOp) and (subspan := subspans.get(op)):
             graph.node(
                 key,
-                binding_name(export, op.slot),
+                _memory_name(export, op),
                 f"{subspan.type_name} {access_text(subspan)}",
                 binding_link(op)[1],
             )

@@ -3,6 +3,7 @@
 from markupsafe import Markup
 
 from hal_explore.dialects.hal.executable import Function
+from hal_explore.views.host_graph import host_graph, work_text
 from hal_explore.views.html import MONO, Picture, div, frame
 from hal_explore.views.listing import Listing
 
@@ -12,7 +13,8 @@ def function_signature(function: Function) -> str:
 
 
 def function_text(function: Function) -> str:
-    return f"Function {function_signature(function)}"
+    head, work = f"Function {function_signature(function)}", work_text(function)
+    return f"{head}\n  computes: {work}" if work else head
 
 
 def function_heading(function: Function) -> Markup:
@@ -22,5 +24,10 @@ def function_heading(function: Function) -> Markup:
 
 
 def function_picture(function: Function) -> Picture:
-    html = div("width:100%;max-width:1100px;", function_heading(function), Listing(function).html())
+    html = div(
+        "width:100%;max-width:1100px;",
+        function_heading(function),
+        host_graph(function),
+        Listing(function).html(),
+    )
     return Picture(function_text(function), html)

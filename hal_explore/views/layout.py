@@ -24,7 +24,7 @@ from hal_explore.views.html import (
     note,
     span,
 )
-from hal_explore.views.subspans import access_text, no_subspan
+from hal_explore.views.subspans import OUR_LAYOUT, access_text, no_subspan
 
 ABIS = ("CPU", "Vulkan")
 _MOST_CONSTANTS = 64
@@ -55,6 +55,7 @@ def summary(export: ExportFacts) -> list[str]:
         sets,
         counted(len(layout.bindings), "binding"),
         "|".join(layout.flags),
+        OUR_LAYOUT if export.as_written else "",
     ]
 
 

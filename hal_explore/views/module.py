@@ -11,6 +11,7 @@ from hal_explore.errors import counted
 from hal_explore.views.export import signature
 from hal_explore.views.function import function_signature
 from hal_explore.views.graph import Graph
+from hal_explore.views.host_graph import host_graph, work_facts
 from hal_explore.views.html import (
     MONO,
     Picture,
@@ -39,11 +40,10 @@ _OPEN_UP_TO = 40
 def _facts(outline: Outline) -> list[str]:
     exports, functions = outline.exports, outline.functions
     executables = {export.executable for export in exports.values()}
-    return [
-        counted(len(executables), "executable"),
-        counted(len(exports), "export"),
-        counted(len(functions), "host function"),
-    ]
+    facts = work_facts(outline.host_kernels)
+    if exports or not facts:
+        facts = [counted(len(executables), "executable"), counted(len(exports), "export"), *facts]
+    return [*facts, counted(len(functions), "host function")]
 
 
 def module_text(outline: Outline) -> str:
@@ -95,9 +95,9 @@ def structure_graph(exports: Mapping[str, ExportFacts]) -> Markup:
     ]
     for export in chain.from_iterable(reversed(trees)):
         count = export.layout.constants
-        constants = f", {counted(count, 'constant')}" if count else ""
+        constants = f", {counted(count, 'constant')}" if count and not export.as_written else ""
         levels = [
-            (export.executable, "executable"),
+            (export.executable, "executable, no layout yet" if export.as_written else "executable"),
             (export.variant, f"variant for {export.target}"),
             (export.name, f"export{constants}"),
         ]
@@ -134,7 +134,10 @@ def module_heading(name: str, outline: Outline, *, folds: bool = False) -> Marku
     graph = structure_graph(outline.exports)
     if folds and len(outline.exports) > _MOST_UNFOLDED:
         graph = section("Executables", graph, is_open=False)
-    return frame("module", name, _facts(outline), graph, hosts, calls)
+    flows = [] if outline.exports else [*map(host_graph, functions)]
+    if folds and any(flows):
+        flows = [section("Tensors", flows, is_open=False)]
+    return frame("module", name, _facts(outline), graph, hosts, flows, calls)
 
 
 def module_picture(name: str, op: ModuleOp, outline: Outline) -> Picture:
@@ -142,7 +145,7 @@ def module_picture(name: str, op: ModuleOp, outline: Outline) -> Picture:
     ir = section(
         f"IR, {counted(len(listing.lines), 'line')}",
         listing.html(),
-        is_open=len(listing.lines) <= _OPEN_UP_TO or not outline.exports,
+        is_open=len(listing.lines) <= _OPEN_UP_TO or not (outline.exports or outline.host_kernels),
     )
     return Picture(
         module_text(outline),

@@ -37,6 +37,7 @@ from hal_explore.views.html import (
     tint,
 )
 
+OUR_LAYOUT = "numbered by hal_explore from the arguments, since this IR has no layout yet"
 ACCESS_LABELS = {"readonly": "R", "writeonly": "W", "readwrite": "RW", "unknown": "?"}
 _OPACITIES = {"readonly": 0.14, "writeonly": 0.42, "readwrite": 0.42, "unknown": 0.14}
 _MOST_TICKS = 64
@@ -121,6 +122,8 @@ def _place(subspan: Subspan) -> str:
 
 def subspans_text(export: ExportFacts, subspans: Sequence[Subspan]) -> str:
     lines = [f"Subspans of @{export.name}"]
+    if export.as_written:
+        lines[0] += f", in bindings {OUR_LAYOUT}"
     for binding in export.layout.bindings:
         own = [subspan for subspan in subspans if subspan.slot == binding.slot]
         name = binding_name(export, binding.slot)
@@ -312,6 +315,8 @@ def subspans_picture(export: ExportFacts, subspans: Sequence[Subspan]) -> Pictur
     ]
     if export.lowered:
         facts = [f"gone in its {name_of(export.lowered)}"]
+    if export.as_written:
+        facts.append(OUR_LAYOUT)
     advice = (
         None
         if all(_bounds(subspan) or subspan.why_unplaced for subspan in subspans)

@@ -6,6 +6,7 @@ import pytest
 import real_iree
 
 import hal_explore as hx
+from hal_explore.dialects.early_executables import STREAM_OPS
 from hal_explore.dialects.opaque import is_opaque, name_of
 from hal_explore.dialects.registry import OPS
 from hal_explore.reader.printer import print_ir
@@ -32,6 +33,7 @@ def in_a_function(body):
 
 def test_the_sample_has_every_op():
     wanted = {name for name in OPS if name.startswith(("stream.", "check.", "hal.fence."))}
+    wanted -= {op.name for op in STREAM_OPS}  # They are in every_flow_op.mlir.
     assert wanted <= {op.name for op in read(TEXT).walk()}
 
 

@@ -81,8 +81,8 @@ def test_an_alias_in_a_stream_op():
 
 
 FAULTS = {
-    "arith.select": """%mask = arith.constant dense<[true, false]> : tensor<2xi1>
-        %0 = arith.select %mask, %mask, %mask : tensor<2xi1>, tensor<2xi1>""",
+    "arith.select": """%mask = util.null : vector<2xi1>
+        %0 = arith.select %mask, %mask, %mask : vector<2xi1>, vector<2xi1>""",
     "division by zero": """%zero = arith.constant 0 : index
         %0 = affine.apply affine_map<()[s0] -> (s0 ceildiv s0)>()[%zero]""",
     "null": """%v = util.null : !hal.buffer_view

@@ -11,7 +11,7 @@ from hal_explore.abi.layout import PipelineLayout
 from hal_explore.analysis.kernel.constants import Constant, constants_of
 from hal_explore.analysis.kernel.lowered import lowered_function, symbol_of
 from hal_explore.analysis.kernel.subspans import Subspan, subspans_of
-from hal_explore.dialects import vm
+from hal_explore.dialects import early_executables, vm
 from hal_explore.dialects.hal.executable import (
     ExportOp,
     Function,
@@ -20,6 +20,7 @@ from hal_explore.dialects.hal.executable import (
     function_named,
     is_public,
 )
+from hal_explore.dialects.host_tensors import host_tables, needs_kernel, program_ops
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,8 @@ class ExportFacts:
     """An export op, with what is derived from it and from its function."""
 
     op: ExportOp
+    as_written: Operation | None = None
+    """In IR that has no layouts yet, the user's function or op. `op` and its layout are then ours."""
 
     @property
     def name(self) -> str:
@@ -73,7 +76,7 @@ class ExportFacts:
     @property
     def code(self) -> Operation:
         """Its function in any dialect or, if it has none, the export itself."""
-        return self.function or self.lowered or self.op
+        return self.as_written or self.function or self.lowered or self.op
 
     @property
     def has_interface(self) -> bool:
@@ -96,9 +99,20 @@ class ExportFacts:
         return constants_of(self.layout.constants, self.lowered or self.function, self.subspans)
 
 
+def _early_exports(module: ModuleOp) -> list[ExportFacts]:
+    """Those of `flow` and `stream` executables."""
+    ops = (op for table in host_tables(module) for op in table.ops)
+    if not (holders := [op for op in ops if isinstance(op, early_executables.ExecutableOp)]):
+        return []
+    from hal_explore.passes.outlining.executables import converted_exports
+
+    return [ExportFacts(*pair) for holder in holders for pair in converted_exports(holder)]
+
+
 def exports_of(module: ModuleOp) -> dict[str, ExportFacts]:
     """The exports, keyed by name or, where names clash, by `executable::variant::export`."""
     exports = [ExportFacts(op) for op in exports_in(module)]
+    exports += _early_exports(module)
     uses = Counter(export.name for export in exports)
     return {
         export.name if uses[export.name] == 1 else export.full_name: export for export in exports
@@ -131,10 +145,21 @@ def imports_of(module: ModuleOp) -> dict[str, str]:
 
 @dataclass(frozen=True)
 class Outline:
-    exports: dict[str, ExportFacts]
-    functions: dict[str, Function]
-    imports: dict[str, str]
+    module: ModuleOp
 
-    @staticmethod
-    def of(module: ModuleOp) -> "Outline":
-        return Outline(exports_of(module), host_functions(module), imports_of(module))
+    @cached_property
+    def exports(self) -> dict[str, ExportFacts]:
+        return exports_of(self.module)
+
+    @cached_property
+    def functions(self) -> dict[str, Function]:
+        return host_functions(self.module)
+
+    @cached_property
+    def imports(self) -> dict[str, str]:
+        return imports_of(self.module)
+
+    @cached_property
+    def host_kernels(self) -> list[Operation]:
+        """The tensor ops and dispatch regions of its host program, which are in no executable yet."""
+        return [op for op in program_ops(self.module) if needs_kernel(op)]

@@ -20,6 +20,7 @@ from hal_explore.dialects.hal.attributes import DeviceType
 from hal_explore.dialects.hal.executable import Function, enclosing_function, function_named
 from hal_explore.dialects.hal.fence import FenceType
 from hal_explore.dialects.hal.host_op import AllocatorType, BufferType
+from hal_explore.dialects.hal.tensor import AliasOp
 from hal_explore.dialects.shapes import integer_bits
 from hal_explore.dialects.stream import cmd, parameter, resource, tensor, timepoint
 from hal_explore.dialects.stream.dispatch import DispatchOp
@@ -118,6 +119,8 @@ def _takes_as_storage(use: Use) -> bool:
     op = use.operation
     if isinstance(op, tensor.ImportOp):
         return op.consume is not None
+    if isinstance(op, AliasOp):
+        return op.operands[use.index] is op.storage
     if isinstance(op, vm.CallOp):
         return op.callee.root_reference.data == "hal.buffer.store"
     return isinstance(op, buffer.StoreOp)

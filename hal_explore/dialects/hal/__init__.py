@@ -14,13 +14,14 @@ from hal_explore.dialects.hal import (
     host_op,
     interface,
     queue,
+    tensor,
 )
 
 Hal = Dialect(
     "hal",
     [
         *(*executable.OPS, *interface.OPS, *allocator.OPS, *buffer.OPS, *buffer_view.OPS),
-        *(*fence.OPS, *device.OPS, *command_buffer.OPS, *queue.OPS),
+        *(*fence.OPS, *tensor.OPS, *device.OPS, *command_buffer.OPS, *queue.OPS),
     ],
     [
         *attributes.ATTRIBUTES,

@@ -5,10 +5,19 @@ Operands and properties have IREE's names and order, so the generic form needs n
 
 from xdsl.ir import Dialect
 
+from hal_explore.dialects.early_executables import STREAM_OPS, BindingType
 from hal_explore.dialects.stream import cmd, dispatch, parameter, resource, tensor, timepoint, types
 
 Stream = Dialect(
     "stream",
-    [*cmd.OPS, dispatch.DispatchOp, *parameter.OPS, *resource.OPS, *tensor.OPS, *timepoint.OPS],
-    list(types.TYPES),
+    [
+        *cmd.OPS,
+        dispatch.DispatchOp,
+        *parameter.OPS,
+        *resource.OPS,
+        *tensor.OPS,
+        *timepoint.OPS,
+        *STREAM_OPS,
+    ],
+    [*types.TYPES, BindingType],
 )

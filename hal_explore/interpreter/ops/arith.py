@@ -1,6 +1,6 @@
-"""Arithmetic: the `arith`, `math` and `affine` dialects, and `tensor.dim`."""
+"""Arithmetic: the `arith`, `math` and `affine` dialects."""
 
-from xdsl.dialects import arith, math, tensor
+from xdsl.dialects import arith, math
 from xdsl.dialects.builtin import FloatAttr, IntegerAttr
 from xdsl.ir import Operation
 
@@ -10,7 +10,7 @@ from hal_explore.dialects.registry import OPS
 from hal_explore.dialects.shapes import element_of, is_tensor
 from hal_explore.dialects.upstream import affine
 from hal_explore.errors import Error
-from hal_explore.interpreter import imports, scalars
+from hal_explore.interpreter import scalars
 from hal_explore.interpreter.constants import constant_view
 from hal_explore.interpreter.core import Frame, Results, runs
 
@@ -54,8 +54,3 @@ def run_affine_map(frame: Frame, op: affine.MapOp) -> Results:
         return [op.pick(op.values(frame.integers(op.operands)))]
     except ZeroDivisionError:
         raise Error("division by zero") from None
-
-
-@runs(tensor.DimOp)
-def run_dim(frame: Frame, op: tensor.DimOp) -> Results:
-    return [imports.dim(frame.view(op.source), frame.integer(op.index))]

@@ -12,7 +12,7 @@ from hal_explore.dialects.opaque import cannot_run
 from hal_explore.dialects.shapes import shape_of, stored_type
 from hal_explore.dialects.stream import resource, tensor, timepoint
 from hal_explore.errors import Error
-from hal_explore.interpreter import imports, scalars
+from hal_explore.interpreter import imports, scalars, tensors
 from hal_explore.interpreter.commands import Copy, Span, Timepoint
 from hal_explore.interpreter.core import Frame, Results, runs
 from hal_explore.interpreter.values import boolean
@@ -107,14 +107,9 @@ def run_tensor_import(frame: Frame, op: tensor.ImportOp) -> Results:
     source, size = frame[op.source], frame.integer(op.result_size)
     if not isinstance(source, Buffer | View):
         frame.reject(op.source, "a buffer or a view")
-    # Flags that narrow a program's types can leave the caller's type on an import of the narrow size.
     type = _view_type(frame, op.result_encoding, op.result_encoding_dims)
-    if type is not None and size < type.byte_length:
-        message = (
-            f"this imports {size:,} bytes, but a tensor of {type} has {type.byte_length:,}, "
-            "so the kernels would read it as another type"
-        )
-        frame.program.queue.fault("short-import", message, op)
+    if type is not None:
+        tensors.check_import(frame, size, type, op)
     return [(source.buffer if isinstance(source, View) else source).subspan(0, size)]
 
 
