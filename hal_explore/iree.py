@@ -1,29 +1,36 @@
 """Drives real IREE, which the package `iree-base-compiler` installs."""
 
+import os
 from collections.abc import Sequence
 from functools import partial
 from typing import TYPE_CHECKING
 
 from hal_explore.api.module import Module, parse
 from hal_explore.backends.iree import compiler
+from hal_explore.backends.iree.programs import program_text
+from hal_explore.errors import Error
 from hal_explore.formats.parameters import GivenParameters, open_parameters
 from hal_explore.progress import working
+from hal_explore.reader.phases import PHASES, SOURCES, phase_to_resume
 
 if TYPE_CHECKING:
     from hal_explore.api.trace import Trace
 
 __all__ = ["sources", "trace"]
 
+Program = str | bytes | os.PathLike[str] | Module
+
 
 @working("IREE is compiling")
 def sources(
-    text: str | bytes | Module, flags: Sequence[str] = (), *, parameters: GivenParameters = None
+    program: Program, flags: Sequence[str] = (), *, parameters: GivenParameters = None
 ) -> Module:
     """Compile a program as far as executable sources, which we can run.
 
     Args:
-        text: StableHLO, TOSA, Torch or linalg.
-        flags: For `iree-compile`. The target is a generic CPU unless they name a device.
+        program: StableHLO, TOSA, Torch or linalg, as text, bytecode or a path; or the path of an ONNX
+            file. IR of one of IREE's earlier phases goes on from that phase.
+        flags: For `iree-compile`. The target is a generic CPU unless they, or the IR, name a device.
         parameters: As for `hx.load`.
 
     Raises:
@@ -36,18 +43,24 @@ def sources(
         >>> str(module["main"]("2xf32=1 2"))
         '2xf32=2 4'
     """
-    ir = compiler.compile_to("executable-sources", _as_text(text), flags)
+    text, phase = _text_and_phase(program)
+    if phase and PHASES.index(phase) > PHASES.index(SOURCES):
+        raise Error(
+            f"this IR is at the {phase} phase, where its kernels are no longer source",
+            hint="hx.load opens it as it is",
+        )
+    ir = text if phase == SOURCES else compiler.compile_to(SOURCES, text, flags, start=phase)
     return parse(ir, name="<executable sources>", parameters=parameters)
 
 
 @working("IREE is compiling")
 def trace(
-    text: str | bytes | Module, flags: Sequence[str] = (), *, parameters: GivenParameters = None
+    program: Program, flags: Sequence[str] = (), *, parameters: GivenParameters = None
 ) -> "Trace":
     """Compile a program all the way, and keep the IR after each of IREE's passes.
 
     Args:
-        text, flags, parameters: As for `sources`.
+        program, flags, parameters: As for `sources`.
 
     Returns:
         A stage for each pass. If one fails, the trace ends there, and its `.error` has IREE's diagnostics.
@@ -59,10 +72,11 @@ def trace(
     from hal_explore.diagnosis.logs import LogSource
 
     open_module = partial(Module, parameters=open_parameters(parameters))
-    return Trace(
-        LogSource("iree-compile", *compiler.pass_dumps(_as_text(text), flags)), open_module
-    )
+    text, phase = _text_and_phase(program)
+    dumps = compiler.pass_dumps(text, flags, start=phase)
+    return Trace(LogSource("iree-compile", *dumps), open_module)
 
 
-def _as_text(program: str | bytes | Module) -> str | bytes:
-    return str(program) if isinstance(program, Module) else program
+def _text_and_phase(program: Program) -> tuple[str, str | None]:
+    text = str(program) if isinstance(program, Module) else program_text(program)
+    return text, phase_to_resume(text, "<program>")

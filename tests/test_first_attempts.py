@@ -26,9 +26,11 @@ def test_the_hint(advice):
     assert advice in caught.value.hint
 
 
-@pytest.mark.parametrize("read", [hx.parse, hx.iree.sources])
-def test_a_path_in_capitals_is_known_for_a_path(read):
-    with pytest.raises(hx.Error, match="is a path"):
+@pytest.mark.parametrize(
+    ("read", "message"), [(hx.parse, "is a path"), (hx.iree.sources, "cannot read MODEL.MLIR")]
+)
+def test_a_path_in_capitals_is_known_for_a_path(read, message):
+    with pytest.raises(hx.Error, match=message):
         read("MODEL.MLIR")
 
 

@@ -17,6 +17,7 @@ from hal_explore.reader.blame import is_our_bug
 from hal_explore.reader.parser import Reader
 from hal_explore.reader.verify import verify
 
+BYTECODE = b"ML\xefR"
 _SPLIT = re.compile(r"^[ \t]*// ?-----[ \t]*\r?$", re.MULTILINE)
 TERMINAL_COLOUR = re.compile(r"\x1b\[[0-9;]*[mK]")
 _OPENING_FENCE = re.compile(r"\s*(`{3,}|~{3,})[^`\r\n]*")
@@ -41,7 +42,7 @@ _BINARY_FORMATS = (
 
 def decode(data: bytes, name: str, wanted: str = "MLIR text") -> str:
     """UTF-8 text. Other bytes become U+FFFD, which only a comment or a string may hold."""
-    if b"\0" in data[:64] or data.startswith((b"ML\xefR", b"\x1f\x8b")):
+    if b"\0" in data[:64] or data.startswith((BYTECODE, b"\x1f\x8b")):
         for magic, what, hint in _BINARY_FORMATS:
             if re.match(magic, data, re.DOTALL):
                 raise Error(f"{name} is {what}, not {wanted}", hint=hint)
@@ -64,8 +65,12 @@ def read_file(path: Path, part: int | None = None) -> ModuleOp:
 
 
 def read_file_text(path: Path, wanted: str = "MLIR text") -> str:
+    return without_fence(decode(read_file_bytes(path), str(path), wanted))
+
+
+def read_file_bytes(path: Path) -> bytes:
     try:
-        data = read_whole(path)
+        return read_whole(path)
     except (OSError, ValueError) as error:
         is_text = "\n" in str(path)
         cause = getattr(error, "strerror", None) or error
@@ -73,7 +78,6 @@ def read_file_text(path: Path, wanted: str = "MLIR text") -> str:
             "that is text, not a path" if is_text else f"cannot read {path}: {cause}",
             hint="use hx.parse for IR in a string" if is_text else None,
         ) from None
-    return without_fence(decode(data, str(path), wanted))
 
 
 def read_text(text: str, name: str, part: int | None = None) -> ModuleOp:

@@ -154,7 +154,6 @@ def test_a_definition_must_dominate_its_uses():
 @pytest.mark.parametrize(
     ("flags", "message"),
     [
-        (["--compile-to=input", "--emit-mlir-bytecode"], "is MLIR bytecode"),
         ([], r"is a compiled module \(.vmfb\)"),
         (["--iree-vm-emit-polyglot-zip=false"], r"is a compiled module \(.vmfb\)"),
     ],

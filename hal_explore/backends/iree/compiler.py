@@ -1,7 +1,6 @@
 """Runs `iree-compile`."""
 
 import os
-import re
 import shlex
 import subprocess
 import sys
@@ -11,8 +10,8 @@ from importlib import import_module
 
 from hal_explore.errors import Error
 from hal_explore.reader.log import Dump, read_dumps
-from hal_explore.reader.text import without_fence
 
+_REFUSED = "IREE refused this program"
 _GENERIC_CPU = (
     "--iree-hal-target-device=local",
     "--iree-hal-local-target-device-backends=llvm-cpu",
@@ -20,26 +19,33 @@ _GENERIC_CPU = (
 )
 
 
-def compile_to(phase: str, program: object, flags: Sequence[str]) -> bytes:
-    """The program's IR at one of `--compile-to`'s phases."""
-    command = _command(flags)
+def compile_to(phase: str, program: str, flags: Sequence[str], *, start: str | None) -> bytes:
+    """The program's IR at one of `--compile-to`'s phases. `start` is the phase that it is at."""
+    command = _command(flags, start)
     command += [f"--compile-to={phase}", "--mlir-print-op-on-diagnostic=false"]
-    done = subprocess.run(command, input=_as_bytes(program), capture_output=True, check=False)
+    return run_tool(command, program.encode(), _REFUSED)
+
+
+def run_tool(command: Sequence[str], given: bytes, failure: str) -> bytes:
+    """Its output. If it fails, the error is `failure` and then its diagnostics."""
+    done = subprocess.run(command, input=given, capture_output=True, check=False)
     if done.returncode:
-        raise _refusal(done.stderr.decode(errors="replace"))
+        raise _refusal(failure, done.stderr.decode(errors="replace"))
     return done.stdout
 
 
-def pass_dumps(program: object, flags: Sequence[str]) -> tuple[Sequence[Dump], Error | None]:
+def pass_dumps(
+    program: str, flags: Sequence[str], *, start: str | None
+) -> tuple[Sequence[Dump], Error | None]:
     """The IR after each pass of a whole compile, and IREE's diagnostics if that failed."""
-    command = _command(flags)
+    command = _command(flags, start)
     printing = ("--mlir-print-ir-after", "--mlir-print-ir-before")
     if not any(flag.startswith(printing) for flag in command):
         command.append("--mlir-print-ir-after-all")
     command += ["--mlir-disable-threading", "-o", os.devnull]
     # Through a file, since a pipe would fill while the log is not being read.
     with tempfile.TemporaryFile() as source:
-        source.write(_as_bytes(program))
+        source.write(program.encode())
         source.seek(0)
         with subprocess.Popen(command, stdin=source, stderr=subprocess.PIPE) as process:
             assert process.stderr is not None
@@ -48,14 +54,13 @@ def pass_dumps(program: object, flags: Sequence[str]) -> tuple[Sequence[Dump], E
             except BaseException:
                 process.kill()
                 raise
-    error = _refusal(remarks) if process.returncode else None
+    error = _refusal(_REFUSED, remarks) if process.returncode else None
     if not dumps:
         raise error or Error("with these flags IREE dumped no IR")
     return dumps, error
 
 
-def _command(flags: Sequence[str]) -> list[str]:
-    """`iree-compile` on its standard input, for a generic CPU unless the flags name a target."""
+def tool_path(name: str) -> str:
     try:
         binaries = import_module("iree.compiler.tools.binaries")
     except ImportError:
@@ -63,12 +68,21 @@ def _command(flags: Sequence[str]) -> list[str]:
             "IREE's compiler is not installed",
             hint="pip install 'iree-base-compiler==3.14.*', or, if you use start.py, run `python3 start.py iree`",
         ) from None
+    return binaries.find_tool(name)
+
+
+def _command(flags: Sequence[str], start: str | None) -> list[str]:
+    """`iree-compile` on its standard input, for a generic CPU unless the flags name a target."""
+    compiler = tool_path("iree-compile")
     try:
         given = _words(flags) if isinstance(flags, str) else [*map(str, flags or ())]
     except (TypeError, ValueError) as error:
         raise Error(f"cannot read flags={flags!r:.60}: {error}") from None
     has_target = any(flag.startswith("--iree-hal-target-") for flag in given)
-    return [binaries.find_tool("iree-compile"), "-", *(() if has_target else _GENERIC_CPU), *given]
+    # Unless it is told, IREE takes IR of a later phase for a model, and silently drops its dispatches.
+    if start and not any(flag.lstrip("-").startswith("compile-from") for flag in given):
+        given.append(f"--compile-from={start}")
+    return [compiler, "-", *(() if has_target else _GENERIC_CPU), *given]
 
 
 def _words(flags: str) -> list[str]:
@@ -80,15 +94,5 @@ def _words(flags: str) -> list[str]:
     return list(lexer)
 
 
-def _as_bytes(program: object) -> bytes:
-    if isinstance(program, bytes):
-        return program
-    if not isinstance(program, str):
-        raise Error(f"expected MLIR text, not {type(program).__name__}")
-    if re.fullmatch(r"\S+\.mlir(bc)?", program, re.IGNORECASE):
-        raise Error(f"'{program}' is a path, not MLIR text", hint="pass Path(...).read_bytes()")
-    return without_fence(program.removeprefix("\ufeff")).encode()
-
-
-def _refusal(diagnostics: str) -> Error:
-    return Error(f"IREE refused this program:\n{diagnostics.strip()}")
+def _refusal(failure: str, diagnostics: str) -> Error:
+    return Error(f"{failure}:\n{diagnostics.strip()}")
