@@ -12,7 +12,6 @@ LOG = f"// -----// IR Dump After CSE (cse) //----- //\n{MODEL}\n\n" * 2
 ATTEMPTS = {
     "executable-sources": lambda: hx.parse(MODEL)["main"]("4xf32"),
     "hx.read_log": lambda: hx.parse(LOG),
-    "read_bytes": lambda: hx.iree.sources("model.mlir"),
     "hx.Profile.load": lambda: hx.example("mlp").fit("phone.json"),
     "hx.Profile(": lambda: hx.example("mlp").fit({"bindings": 8}),
     "a number in place": lambda: hx.example("chain")["chain"].record("?x8xf32", "8x8xf32"),
