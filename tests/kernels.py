@@ -5,6 +5,7 @@ import re
 import numpy as np
 
 import hal_explore as hx
+from hal_explore.backends.base import KernelOptions
 
 FORMAT = "embedded-elf-x86_64"
 SPELLINGS = ("2024-07", "2024-08", "3.x")
@@ -80,6 +81,13 @@ hal.executable @library {{
 
 def kernel(body, **options):
     return hx.parse(executable(body, **options))["kernel"]
+
+
+def launch(export, device):
+    """How many workgroups a kernel with static shapes gets, and how many bytes of scratch memory."""
+    compiled = hx.device(device).backend.compile(export.facts.op, KernelOptions())
+    count = compiled.export.count.block.last_op.operands[0].owner.value.value.data
+    return count, compiled.plan((), (count, 1, 1)).scratch_bytes
 
 
 def whole(type):

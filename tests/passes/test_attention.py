@@ -7,7 +7,6 @@ import pytest
 import real_iree
 
 import hal_explore as hx
-from hal_explore.backends.base import KernelOptions
 
 PLAIN = ("b m k", "b j k", "b j n", "b m n")
 """The loops of the query, key, value and result."""
@@ -167,12 +166,7 @@ def test_regions_and_masked_rows_are_as_in_iree(rng):
 def test_attention_is_parallel_and_its_scratch_does_not_grow_with_the_keys(where):
     def plan(keys):
         types = ["1x1024x64xf32", f"1x{keys}x64xf32", f"1x{keys}x64xf32", f"1x1024x{keys}xi1"]
-        body = attention(types, {"%e0": types[0]}, mask="b m j")
-        text = kernels.executable(kernels.tensor_body(types, types[:1], body))
-        export = hx.parse(text)["kernel"].facts.op
-        kernel = hx.device(where).backend.compile(export, KernelOptions())
-        count = kernel.export.count.block.last_op.operands[0].owner.value.value.data
-        return count, kernel.plan((), (count, 1, 1)).scratch_bytes
+        return kernels.launch(kernel_for(types, types[0], mask="b m j"), where)
 
     (count, scratch), (_, scratch_for_more) = plan(4096), plan(65536)
     assert count >= 16

@@ -103,3 +103,20 @@ def test_map_store_keeps_what_it_does_not_write_and_checks_what_it_does(rng, whe
     )
     with pytest.raises(hx.Error, match="index 9 is out of bounds for dimension 1, of extent 9"):
         kernel(source, start, np.array(4, np.int32), device=where)
+
+
+def test_map_store_in_place_is_parallel_and_holds_no_copy():
+    bound = "!DISPATCH.tensor<readwrite:tensor<512x512xf32>>"
+    whole = kernels.whole("512x512xf32")
+    body = f"""%both = SUBSPAN(1) : {bound}
+    %old = DISPATCH.tensor.load %both, {whole} : {bound} -> tensor<512x512xf32>
+    %on = arith.constant true
+    %new = iree_linalg_ext.map_store %a into %old {{
+    ^bb0(%i: index, %j: index):
+      iree_linalg_ext.yield %j, %i, %on : index, index, i1
+    }} : tensor<512x512xf32> into tensor<512x512xf32> -> tensor<512x512xf32>
+    DISPATCH.tensor.store %new, %both, {whole} : tensor<512x512xf32> -> {bound}"""
+    export = kernels.kernel(kernels.tensor_body(["512x512xf32"], [], body))
+    workgroups, scratch_bytes = kernels.launch(export, "cpu")
+    assert workgroups > 1
+    assert scratch_bytes == 0

@@ -30,7 +30,6 @@ def _result_shapes(b: Builder, op: linalg.DestinationOp) -> SameShapeAs:
     return SameShapeAs(op.outputs)
 
 
-@GUARDS.register(linalg.GenericOp, linalg.NamedOp, linalg.AxesOp)
 def guard_loops(b: Builder, op: StructuredOp) -> None:
     """The operands agree on the extent of each loop, and every computed index is in bounds."""
     loops = loop_extents(b, op)
@@ -49,6 +48,9 @@ def guard_loops(b: Builder, op: StructuredOp) -> None:
             no_work = b.any(b.compare("eq", loop_extent, 0) for loop_extent in loops)
             message = f"indices {{}} to {{}} are out of bounds for {where}, of extent {{}}"
             b.check(b.any([inside, no_work]), message, low, high, extent, marks=BOUNDS)
+
+
+GUARDS.register(linalg.GenericOp, linalg.NamedOp, linalg.AxesOp)(guard_loops)
 
 
 def _bounds(

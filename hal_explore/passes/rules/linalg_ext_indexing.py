@@ -16,14 +16,14 @@ from hal_explore.dialects.linalg_ext.indexing import (
     MappingOp,
     MapStoreOp,
 )
-from hal_explore.dialects.shapes import element_of
 from hal_explore.dialects.slices import integers_in
 from hal_explore.dialects.syntax import INDEX
 from hal_explore.passes.bounds import GUARDS, check_index, check_same_shape, is_inside
 from hal_explore.passes.extents import extents_of, load, map_of, rank_of
 from hal_explore.passes.generalization import GENERALIZATIONS, by_element, inline_region, load_or
 from hal_explore.passes.rules.linalg_ext import require_tensors
-from hal_explore.passes.structured import alloc, copy, empty_like, generic, loop_index, store
+from hal_explore.passes.structured import generic, loop_index
+from hal_explore.passes.updates import Output, element_at, update
 
 
 @GUARDS.register(GatherOp)
@@ -101,21 +101,18 @@ def _map_load_element(b: Builder, op: MapLoadOp, at: list[Term]) -> Term:
 
 @GENERALIZATIONS.register(MapStoreOp)
 def _generalize_map_store(b: Builder, op: MapStoreOp) -> Sequence[SSAValue]:
-    extents, rank = extents_of(b, op.output), rank_of(op.source)
-    target = alloc(b, extents, element_of(op.output.type))
-    copy(b, op.output, target)
+    """The op promises that no two elements go to one place, so they are stored in any order."""
+    extents = extents_of(b, op.output)
 
-    def place(elements: Sequence[Term]) -> list[Term]:
-        *indices, is_on = inline_region(b, op.body, [loop_index(b, x) for x in range(rank)])
+    def place(at: Sequence[Term], outputs: Sequence[Output]) -> None:
+        *indices, is_on = inline_region(b, op.body, at)
 
-        def write() -> list[Term]:
+        def write() -> Sequence[Term]:
             for axis, (index, extent) in enumerate(zip(indices, extents, strict=True)):
                 check_index(b, axis, index, extent)
-            store(b, elements[0], target, indices)
-            return []
+            outputs[0].write(element_at(b, op.source, at), indices)
+            return ()
 
         b.branch(is_on, write)
-        return []
 
-    generic(b, [op.source], [], [map_of(rank, range(rank))], place)
-    return copy(b, target, empty_like(b, op.output)).results
+    return update(b, op, [op.output], extents_of(b, op.source), place, is_partial=True)

@@ -20,7 +20,7 @@ from hal_explore.passes.base import KernelPass
 from hal_explore.passes.editing import erase, ops_in, replace, sweep
 from hal_explore.passes.extents import extents_of, loop_extents, loops_in, loops_of
 from hal_explore.passes.schedule.tiling import estimate
-from hal_explore.passes.structured import alloc, copy, empty, generic, loop_index
+from hal_explore.passes.structured import empty, generic, loop_index
 
 _CPU_BLOCK, _GPU_BLOCK = 128, 16
 """How many terms one block reduces. On a GPU, each of very many invocations holds a block."""
@@ -66,29 +66,21 @@ def _repeat(b: Builder, stream: Stream, terms: int) -> None:
     ends = [result for op in reductions for result in op.results]
     starts = [_start_of(end, stream) for end in ends]
     _add_producers(stream)
-    ops = [op for op in last.parent.ops if op in stream] if last.parent else []
-    running = [alloc(b, extents_of(b, start), element_of(start.type)) for start in starts]
-    for start, memory in zip(starts, running, strict=True):
-        copy(b, start, memory)
+    assert last.parent is not None
+    ops = [op for op in last.parent.ops if isinstance(op, linalg.GenericOp) and op in stream]
 
-    def read(memory: SSAValue) -> SSAValue:
-        return copy(b, memory, empty(b, extents_of(b, memory), element_of(memory.type))).results[0]
-
-    def step(offset: Extent, _: Sequence[Term]) -> Sequence[Term]:
+    def step(offset: Extent, running: Sequence[Term]) -> Sequence[Term]:
         divides = isinstance(whole, int) and whole % block == 0
         size = block if divides else b.minimum(whole - offset, block)
-        current = dict(zip(starts, map(read, running), strict=True))
+        current = {start: now.value for start, now in zip(starts, running, strict=True)}
         for op in ops:
-            assert isinstance(op, linalg.GenericOp)
             made = _on_block(b, op, stream[op], offset, size, current)
             current |= zip(op.results, made.results, strict=True)
-        for end, memory in zip(ends, running, strict=True):
-            copy(b, current[end], memory)
-        return ()
+        return [b.term(current[end]) for end in ends]
 
-    b.loop((0, whole, block), step)
-    for end, memory in zip(ends, running, strict=True):
-        end.replace_all_uses_with(read(memory))
+    totals = b.loop((0, whole, block), step, [b.term(start) for start in starts])
+    for end, total in zip(ends, totals, strict=True):
+        end.replace_all_uses_with(total.value)
     for op in reversed(ops):
         erase(op)
 
