@@ -133,6 +133,29 @@ def test_tiles_of_packed_elements(device):
     assert np.array_equal(result, given)
 
 
+@pytest.mark.parametrize("shape", ["203x301", "?x301"])
+def test_workgroups_share_a_computed_result_by_whole_tiles(shape):
+    x = np.random.default_rng(0).random((203, 301), np.float32)
+    encoding = layout([1, 0], [7, 5], [1, 0])
+    body = converter(encoding, encodes=True, shape=shape).replace(
+        "%b = iree_encoding.set_encoding %a",
+        f"%negated = arith.negf %a : tensor<{shape}xf32>\n%b = iree_encoding.set_encoding %negated",
+    )
+    run = kernels.kernel(body).inspect(x, constants=[203] if "?" in shape else [])
+    tiles = np.pad(-x, ((0, 2), (0, 0))).reshape(41, 5, 43, 7).transpose(2, 0, 3, 1)
+    assert bytes(run.results) == tiles.tobytes()
+    assert run.findings == []
+    writers = run.writers(1).reshape(43 * 41, -1)
+    assert (writers == writers[:, :1]).all()
+    assert writers.min() == 0 < writers.max()
+
+
+def test_bufferization_refuses_a_subspan_that_still_has_tiles():
+    module = hx.parse(kernels.executable(converter(ROWS, encodes=True)))
+    with pytest.raises(hx.Error, match="kernel-distribute first"):
+        module.apply("kernel-drop-encodings,kernel-generalize,kernel-bufferize")
+
+
 def test_a_binding_must_hold_the_padding_too():
     encode = kernels.kernel(converter(ROWS, encodes=True))
     with pytest.raises(hx.Error, match=r"256"):

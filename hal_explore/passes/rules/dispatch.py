@@ -5,7 +5,9 @@ from xdsl.rewriter import Rewriter
 
 from hal_explore.dialects import dispatch
 from hal_explore.dialects.builder import Builder, Extent
+from hal_explore.dialects.encoding_attributes import layout_of
 from hal_explore.dialects.hal.interface import SubspanOp
+from hal_explore.dialects.opaque import cannot_run
 from hal_explore.passes.bounds import GUARDS, guard_new_memory, guard_slice
 from hal_explore.passes.buffers import BUFFERIZATIONS, Buffers, bufferize_slice
 from hal_explore.passes.destinations import Writer
@@ -29,6 +31,10 @@ def _bufferize_subspan(buffers: Buffers, op: SubspanOp) -> bool:
     if not isinstance(op.result.type, dispatch.DispatchTensorType):
         return False
     whole = op.result.type.tensor
+    if layout_of(whole):
+        raise cannot_run(
+            op, "with an encoding", "run kernel-generalize and kernel-distribute first"
+        )
     buffers.memrefs[op.result] = Rewriter.replace_value_with_new_type(
         buffers.b.insert(op.clone()).result, MemRefType(whole.element_type, whole.get_shape())
     )

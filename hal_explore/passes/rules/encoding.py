@@ -46,12 +46,15 @@ def _same_elements(b: Builder, op: SetEncodingOp | UnsetEncodingOp) -> Sequence[
 def _generalize_subspan(b: Builder, op: SubspanOp) -> None:
     if not isinstance(op.result.type, dispatch.DispatchTensorType) or not encoding_of(op.shaped):
         return
-    for user in [use.operation for use in op.result.uses]:
+    users = [use.operation for use in op.result.uses]
+    for user in users:
         if not isinstance(user, Transfer):
             raise cannot_run(user, "on an encoded subspan")
         if tiled_layout(user):
             _check_whole(b.before(user), user, b.extents(op.extents))
-    materialize_layout(b, op)
+    # Distribution lowers a tiled result, so that it can fuse the store with what computes it.
+    if not (len(users) == 1 and isinstance(users[0], dispatch.StoreOp) and tiled_layout(users[0])):
+        materialize_layout(b, op)
 
 
 def _check_whole(b: Builder, op: Transfer, extents: Sequence[Extent]) -> None:

@@ -17,13 +17,15 @@ from xdsl.dialects.builtin import TensorType, UnitAttr
 from xdsl.ir import Block, OpResult, Region, SSAValue
 from xdsl.ir.affine import AffineDimExpr, AffineMap
 
+from hal_explore.abi.encoding import round_up
 from hal_explore.abi.machine import Machine
 from hal_explore.dialects import dispatch, kernel
 from hal_explore.dialects.builder import Builder, Extent, Term, is_scalar_constant, mixed
+from hal_explore.dialects.encoding_attributes import encoding_of
 from hal_explore.dialects.hal import executable
 from hal_explore.dialects.hal.attributes import DeviceType
 from hal_explore.dialects.hal.executable import Function
-from hal_explore.dialects.hal.interface import exports_reaching, is_left_to_scheduler
+from hal_explore.dialects.hal.interface import SubspanOp, exports_reaching, is_left_to_scheduler
 from hal_explore.dialects.shapes import element_of, is_memref, is_tensor
 from hal_explore.dialects.slices import Slice, segmented, static_of
 from hal_explore.dialects.upstream import linalg, tensor
@@ -31,6 +33,7 @@ from hal_explore.dialects.upstream.affine import coefficients, evaluate
 from hal_explore.passes.base import KernelPass
 from hal_explore.passes.destinations import carries_tensors
 from hal_explore.passes.editing import erase, ops_in, replace
+from hal_explore.passes.encoded_subspans import materialize_layout, tiled_layout
 from hal_explore.passes.extents import (
     extents_of,
     indices_in_whole,
@@ -40,7 +43,7 @@ from hal_explore.passes.extents import (
     map_of,
 )
 from hal_explore.passes.schedule import tiling as schedule
-from hal_explore.passes.schedule.shared_loops import SharedLoop, shared_loops
+from hal_explore.passes.schedule.shared_loops import SharedLoop, shared_loops, stored_axis
 from hal_explore.passes.schedule.spread import spread
 from hal_explore.passes.structured import copy, empty, flat_workgroup, generic
 
@@ -56,7 +59,7 @@ class Distribute(KernelPass, Machine):
     """A kernel on tensors is one loop over tiles, in which all of its ops are fused.
 
     Workgroups take turns at the tiles, so any count gives the same result. A kernel that its
-    author distributed stays as it is.
+    author distributed stays as it is. No subspan has an encoding.
     """
 
     name = "kernel-distribute"
@@ -65,8 +68,26 @@ class Distribute(KernelPass, Machine):
     """Whether a subspan that is written may share bytes with another. Then there is one tile."""
 
     def rewrite(self, function: Function, b: Builder) -> None:
-        if not is_left_to_scheduler(function):
-            return
+        encoded = [
+            op for op in ops_in(function) if isinstance(op, SubspanOp) and encoding_of(op.shaped)
+        ]
+        # An encoding's tile is too much for one GPU invocation, so there its store is a phase.
+        if encoded and (self.is_gpu or not self._shared_loops(function)):
+            while encoded:
+                materialize_layout(b, encoded.pop())
+        if is_left_to_scheduler(function):
+            self._distribute(function, b)
+        for subspan in encoded:
+            materialize_layout(b, subspan)
+
+    def _shared_loops(self, function: Function) -> list[SharedLoop]:
+        if self.overlapping or kernel.UNFUSED in function.attributes:
+            return []
+        generics = [op for op in function.body.ops if isinstance(op, linalg.GenericOp)]
+        stores = [op for op in function.body.ops if isinstance(op, dispatch.StoreOp)]
+        return [] if _has_other_effects(function, stores) else shared_loops(generics, stores)
+
+    def _distribute(self, function: Function, b: Builder) -> None:
         ending = function.body.block.last_op
         assert ending is not None
         body = [
@@ -79,14 +100,8 @@ class Distribute(KernelPass, Machine):
             return
         b.before(ending)
         b.location = function.location
-        loops = (
-            []
-            if self.overlapping
-            or kernel.UNFUSED in function.attributes
-            or _has_other_effects(function, stores)
-            else shared_loops(generics, stores)
-        )
-        tiling = _Tiling(b, generics, loops, self) if loops else None
+        loops = self._shared_loops(function)
+        tiling = _Tiling(b, generics, stores, loops, self) if loops else None
 
         def run(tile: Extent, _: Sequence[Term]) -> Sequence[Term]:
             if tiling:
@@ -121,6 +136,13 @@ def _has_other_effects(function: Function, stores: Sequence[dispatch.StoreOp]) -
     )
 
 
+def _stored_tile(store: dispatch.StoreOp, loop: SharedLoop) -> int:
+    """The extent along a loop of the tiles in which an encoding has a store's elements."""
+    if (layout := tiled_layout(store)) is None:
+        return 1
+    return layout.tile[kept_axes(store)[stored_axis(store, loop)]]
+
+
 def _set_count(export: executable.ExportOp, count: int) -> None:
     old = export.count.blocks.first
     block = Block(arg_types=old.arg_types if old else [DeviceType()])
@@ -139,6 +161,7 @@ class _Tiling:
         self,
         b: Builder,
         generics: list[linalg.GenericOp],
+        stores: Sequence[dispatch.StoreOp],
         loops: list[SharedLoop],
         machine: Machine,
     ) -> None:
@@ -160,9 +183,11 @@ class _Tiling:
         )
         self.loops = sorted(loops, key=lambda loop: loop[self.root])
         own = [loop[self.root] for loop in self.loops]
-        self.sizes = list(
-            schedule.tile_sizes(self.root, estimates[self.root], own, self.plan, machine).values()
-        )
+        sizes = schedule.tile_sizes(self.root, estimates[self.root], own, self.plan, machine)
+        self.sizes = [
+            round_up(size, math.lcm(*(_stored_tile(store, loop) for store in stores)))
+            for size, loop in zip(sizes.values(), self.loops, strict=True)
+        ]
         self.wholes = [self.extents[self.root][root_loop] for root_loop in own]
         self.counts: list[Extent] = [
             (n + (size - 1)) // size for n, size in zip(self.wholes, self.sizes, strict=True)

@@ -95,11 +95,16 @@ def _output_indices(result: SSAValue) -> tuple[AffineExpr, ...]:
     return _indices(result.op, len(result.op.inputs) + result.index)
 
 
-def _updates_in_place(store: dispatch.StoreOp, loop: SharedLoop) -> bool:
-    """Whether each tile reads, of the subspan that it stores to, only its own part."""
+def stored_axis(store: dispatch.StoreOp, loop: SharedLoop) -> int:
+    """The dimension of a store's value that a loop runs along."""
     producer = store.value.owner
     assert isinstance(producer, linalg.GenericOp)
-    axis = _output_indices(store.value).index(AffineDimExpr(loop[producer]))
+    return _output_indices(store.value).index(AffineDimExpr(loop[producer]))
+
+
+def _updates_in_place(store: dispatch.StoreOp, loop: SharedLoop) -> bool:
+    """Whether each tile reads, of the subspan that it stores to, only its own part."""
+    axis = stored_axis(store, loop)
     for load in (use.operation for use in store.subspan.uses if use.operation is not store):
         if (
             not isinstance(load, dispatch.LoadOp)
