@@ -23,8 +23,9 @@ from hal_explore.formats.parameters import GivenParameters, open_parameters
 from hal_explore.paths import as_path, has_suffix
 from hal_explore.progress import working
 from hal_explore.reader import reuse
+from hal_explore.reader.folders import read_folder
 from hal_explore.reader.printer import print_ir
-from hal_explore.reader.text import decode, read_file, read_text
+from hal_explore.reader.text import BYTECODE, decode, read_file_bytes, read_text
 from hal_explore.reader.verify import verify
 
 if TYPE_CHECKING:
@@ -37,20 +38,45 @@ if TYPE_CHECKING:
 
 @working("Reading IR")
 def load(
-    path: str | os.PathLike[str], part: int | None = None, *, parameters: GivenParameters = None
+    path: str | os.PathLike[str],
+    part: int | None = None,
+    *,
+    phase: str | None = None,
+    parameters: GivenParameters = None,
 ) -> "Module":
-    """Read a file of MLIR text, as IREE prints it at any phase.
+    """Read MLIR as IREE writes it at any phase: text or, if IREE is installed, bytecode.
 
     Args:
-        path: The file.
-        part: Picks one, from 0, of the parts that `// -----` lines split it into.
+        path: A file; the folder of `--dump-compilation-phases-to`; or that of
+            `--iree-hal-dump-executable-files-to`, whose executables become one module.
+        part: Picks one, from 0, of the parts that `// -----` lines split a file into.
+        phase: Picks from a folder, by `--compile-to`'s names. The default is "executable-sources"
+            or, if the compile ended before that, the last phase.
         parameters: The model's weights. Each scope has an `.irpa`, `.safetensors` or `.gguf` file,
             a list of them, or a mapping from names to arrays. None is ever changed.
 
     Example:
         >>> module = hx.load("model.mlir", parameters={"model": "weights.irpa"})  # doctest: +SKIP
     """
-    return _remembered(read_file(as_path(path, "use hx.parse for text"), part), parameters)
+    file = as_path(path, "use hx.parse for text")
+    if os.path.isdir(file):
+        if part is not None:
+            raise Error(f"part= picks from a file, and {file} is a folder", hint="use phase=")
+        return _remembered(read_folder(file, phase), parameters)
+    if has_suffix(file, ".onnx"):
+        raise Error(f"{file} is an ONNX model, not MLIR", hint="hx.iree.sources compiles it")
+    data = read_file_bytes(file)
+    if phase is not None:
+        raise Error(f"phase= picks from a folder, and {file} is a file")
+    return _remembered(read_text(_text_of(data, str(file)), str(file), part), parameters)
+
+
+def _text_of(data: bytes, name: str) -> str:
+    if not data.startswith(BYTECODE):
+        return decode(data, name)
+    from hal_explore.backends.iree.programs import mlir_text
+
+    return mlir_text(data, name)
 
 
 @working("Reading IR")
@@ -83,7 +109,7 @@ def parse(
     ):
         raise Error(f"'{text}' is a path, not MLIR text", hint="use hx.load for a file")
     return _remembered(
-        read_text(text if isinstance(text, str) else decode(text, name), name, part), parameters
+        read_text(text if isinstance(text, str) else _text_of(text, name), name, part), parameters
     )
 
 

@@ -16,10 +16,12 @@ from hal_explore.analysis.program.argument_uses import RAW_BUFFERS
 from hal_explore.dialects import vm
 from hal_explore.dialects.hal import tensor as hal_tensor
 from hal_explore.dialects.hal.attributes import DeviceType
+from hal_explore.dialects.hal.buffer_view import AssertOp, ElementTypeOp
 from hal_explore.dialects.hal.executable import Function
 from hal_explore.dialects.hal.fence import FenceType
 from hal_explore.dialects.hal.host_op import AllocatorType, BufferViewType
 from hal_explore.dialects.origin import error_at
+from hal_explore.dialects.ranges import Ranges
 from hal_explore.dialects.shapes import integer_bits, is_tensor, shape_of, stored_type
 from hal_explore.dialects.stream.tensor import ImportOp
 from hal_explore.errors import Error, counted
@@ -159,12 +161,28 @@ def static_arguments(function: Function) -> list[str] | None:
     for argument in function.body.blocks[0].args:
         if type(argument.type) in _SUPPLIED:
             continue
-        tensor = _tensor_type(argument)
-        element = tensor and is_tensor(tensor) and stored_type(tensor)
-        if not tensor or not element or DYNAMIC_INDEX in shape_of(tensor):
+        if (shape := _imported_shape(argument) or _asserted_shape(argument)) is None:
             return None
-        shapes.append(shaped_name(shape_of(tensor), element))
+        shapes.append(shape)
     return shapes
+
+
+def _imported_shape(argument: SSAValue) -> str | None:
+    tensor = _tensor_type(argument)
+    element = tensor and is_tensor(tensor) and stored_type(tensor)
+    if not tensor or not element or DYNAMIC_INDEX in shape_of(tensor):
+        return None
+    return shaped_name(shape_of(tensor), element)
+
+
+def _asserted_shape(argument: SSAValue) -> str | None:
+    """At the `hal` phase, only an assertion still says what an argument is."""
+    for op in (use.operation for use in argument.uses):
+        if isinstance(op, AssertOp) and isinstance(element := op.element_type.owner, ElementTypeOp):
+            extents = [extent for extent in map(Ranges().exact, op.shape) if extent is not None]
+            if len(extents) == len(op.shape):
+                return shaped_name(extents, ElementType.from_code(element.code))
+    return None
 
 
 def _tensor_type(argument: SSAValue) -> Attribute | None:

@@ -179,6 +179,10 @@ class Recorder(Observer):
         waits_for = runs_of_bits(event.after)
         self.events.append(RecordedEvent(event.kind, *place, waits_for, ranges, event.is_reusable))
 
+    def note_store(self, span: Span) -> None:
+        if id(span.resource.allocation) in self._by_allocation:
+            self._accesses.mark_written(self._range(span))
+
     def require_values(self, buffer: Buffer) -> None:
         recorded = self._by_allocation.get(id(buffer.allocation))
         if recorded and recorded in self._unknowable:

@@ -47,6 +47,10 @@ class Observer(ABC):
     def note(self, event: Event) -> None: ...
 
     @abstractmethod
+    def note_store(self, span: Span) -> None:
+        """The host has written these bytes."""
+
+    @abstractmethod
     def require_values(self, buffer: Buffer) -> None:
         """Raise if the buffer lacks what an earlier command would have written to it."""
 

@@ -47,12 +47,12 @@ def _binding_table(event: RecordedEvent, colours: Mapping[RecordedBuffer, str]) 
     slots = [
         span(
             f"{chip}background-color:{tint(colours.get(bytes.buffer, _GREY), 0.25)};",
-            f"{slot}: {bytes}",
+            f"slot {slot}: {bytes}",
         )
         for slot, bytes in enumerate(event.ranges[:_SLOTS_SHOWN])
     ]
     more = len(event.ranges) - len(slots)
-    return div(SMALL, "binding table", slots, f" and {more:,} more" if more else None)
+    return div("", span(SMALL, "binding table"), slots, f" and {more:,} more" if more else None)
 
 
 def event_html(event: RecordedEvent, colours: Mapping[RecordedBuffer, str]) -> Markup:

@@ -10,6 +10,7 @@ import real_iree
 from iree.compiler import tools
 
 import hal_explore as hx
+from hal_explore.cli.report import write_report
 
 MODELS = real_iree.ROOT.parent / "shared" / "models"
 EVERY_OP = (real_iree.ROOT / "tests/data/every_queue_op.mlir").read_text()
@@ -201,6 +202,22 @@ def test_findings(old, new, kind):
 def test_misuse_is_an_error(old, new, message):
     with pytest.raises(hx.Error, match=message):
         record_every_op(EVERY_OP.replace(old, new))
+
+
+def test_what_the_host_stores_is_not_uninitialized():
+    store = """
+        scf.for %at = %c0 to %c64 step %c4 {
+          hal.buffer.store<%scratch : !hal.buffer>[%at] value(%seven : i32)
+        }
+        hal.fence.signal<%f1 : !hal.fence> // """
+    text = EVERY_OP.replace("hal.device.queue.fill", store)
+    assert record_every_op(text).findings == []
+
+
+def test_a_report_has_the_recording(tmp_path):
+    (tmp_path / "hal.mlir").write_text(at_hal())
+    write_report(tmp_path / "hal.mlir", tmp_path / "report.html")
+    assert "execute a reusable command buffer" in (tmp_path / "report.html").read_text()
 
 
 def test_a_recording_stops_where_the_host_reads_a_compiled_kernels_result():

@@ -62,6 +62,12 @@ class AccessLog:
         self._note(command)
         return [finding for finding in findings if finding]
 
+    def mark_written(self, bytes: ByteRange) -> None:
+        """Note a write that can make no hazard: the host's, or one that is not exact."""
+        known = self._pieces_of(bytes.buffer)
+        for index in known.covering(bytes):
+            known.pieces[index] = known.pieces[index]._replace(is_written=True)
+
     def unwritten_bytes(self, bytes: ByteRange) -> int:
         if bytes.buffer.lifetime not in _STARTS_UNWRITTEN:
             return 0
@@ -113,11 +119,10 @@ class AccessLog:
                 piece = known.pieces[index]
                 known.pieces[index] = piece._replace(readers=_Readers(command, piece.readers))
         for bytes in (*command.writes, *command.unknown):
-            known = self._pieces_of(bytes.buffer)
-            covered = known.covering(bytes)
             if command.is_exact:
+                known = self._pieces_of(bytes.buffer)
+                covered = known.covering(bytes)
                 known.pieces[covered.start : covered.stop] = [_Piece(True, command)]
                 del known.edges[covered.start + 1 : covered.stop]
             else:
-                for index in covered:
-                    known.pieces[index] = known.pieces[index]._replace(is_written=True)
+                self.mark_written(bytes)

@@ -14,6 +14,7 @@ from hal_explore.dialects.shapes import shape_of
 from hal_explore.dialects.slices import merge
 from hal_explore.errors import Error
 from hal_explore.interpreter import imports, scalars
+from hal_explore.interpreter.commands import Span
 from hal_explore.interpreter.constants import constant_view
 from hal_explore.interpreter.core import Exit, Frame, Results, runs
 from hal_explore.interpreter.submissions import Observer
@@ -96,6 +97,8 @@ def run_load(frame: Frame, op: buffer.LoadOp) -> Results:
 def run_store(frame: Frame, op: buffer.StoreOp) -> Results:
     data = scalars.to_bytes(frame.scalar(op.value), op.value.type)
     imports.write(frame.buffer(op.buffer), frame.integer(op.offset), data)
+    if isinstance(queue := frame.program.queue, Observer):
+        queue.note_store(Span(frame.buffer(op.buffer), frame.integer(op.offset), len(data)))
     return ()
 
 
