@@ -6,6 +6,7 @@ from xdsl.ir import Attribute, Operation
 
 from hal_explore.dialects import upstream
 from hal_explore.dialects.check import Check
+from hal_explore.dialects.codegen import Codegen
 from hal_explore.dialects.encoding_ops import Encoding
 from hal_explore.dialects.flow import Flow, TensorExt
 from hal_explore.dialects.hal import Hal
@@ -16,7 +17,20 @@ from hal_explore.dialects.stream import Stream
 from hal_explore.dialects.util import Util
 from hal_explore.dialects.vm import Vm
 
-OWN_DIALECTS = (Hal, Util, Stream, Check, Flow, TensorExt, Encoding, LinalgExt, Vm, Kernel, Spirv)
+OWN_DIALECTS = (
+    Hal,
+    Util,
+    Stream,
+    Check,
+    Flow,
+    TensorExt,
+    Encoding,
+    LinalgExt,
+    Codegen,
+    Vm,
+    Kernel,
+    Spirv,
+)
 
 # Only those of xDSL's ops that read and print all that IREE may write.
 _STOCK = (

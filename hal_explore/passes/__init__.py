@@ -20,6 +20,7 @@ _CLASSES = {
     "kernel-expand-scalars": "scalar.expand_scalars.ExpandScalars",
     "kernel-guard": "checks.guard.Guard",
     "kernel-report-faults": "checks.report_faults.ReportFaults",
+    "kernel-raise-buffers": "memory.raise_buffers.RaiseBuffers",
     "kernel-generalize": "tensor.generalize.Generalize",
     "kernel-widen-sums": "schedule.widen_sums.WidenSums",
     "kernel-perturb-sums": "checks.perturb_sums.PerturbSums",

@@ -16,6 +16,7 @@ from xdsl.dialects import tensor as stock_tensor
 from xdsl.ir import Block, Operation, OpResult, SSAValue
 
 from hal_explore.dialects import dispatch, kernel
+from hal_explore.dialects.codegen import StoreToBufferOp
 from hal_explore.dialects.shapes import is_tensor
 from hal_explore.dialects.slices import dynamic_of
 from hal_explore.dialects.upstream import linalg, memref, vector
@@ -101,7 +102,7 @@ class InPlaceAnalysis:
 def _writes_memory(op: Operation) -> bool:
     if isinstance(op, linalg.GenericOp | vector.TransferWriteOp | kernel.UpdateOp):
         return not op.results
-    return isinstance(op, dispatch.StoreOp | memref.StoreOp | kernel.StoreOp)
+    return isinstance(op, dispatch.StoreOp | memref.StoreOp | kernel.StoreOp | StoreToBufferOp)
 
 
 def _block_of(value: SSAValue) -> Block | None:

@@ -18,6 +18,7 @@ from hal_explore.passes.hal.materialize_conditions import MaterializeConditions
 from hal_explore.passes.hal.to_vmvx import ToVmvx
 from hal_explore.passes.memory.bufferize import Bufferize
 from hal_explore.passes.memory.flatten_subspans import FlattenSubspans
+from hal_explore.passes.memory.raise_buffers import RaiseBuffers
 from hal_explore.passes.memory.unpack_booleans import UnpackBooleans
 from hal_explore.passes.memory.use_scratch import UseScratch
 from hal_explore.passes.scalar.emulate_floats import EmulateFloats
@@ -66,7 +67,7 @@ def shared_front(
     ]
     if checked:
         passes.append(ReportFaults(is_first=True))
-    passes += [Generalize(), WidenSums()]
+    passes += [RaiseBuffers(), Generalize(), WidenSums()]
     if perturbation.trial is not None:
         passes.append(PerturbSums(perturbation.trial))
     passes.append(RelaxSums())

@@ -14,7 +14,7 @@ SUBSPANS = """%c0 = arith.constant 0 : index
 %in = SUBSPAN(0) flags(ReadOnly) : memref<8xf32>
 %out = SUBSPAN(1) : memref<8xf32>
 """
-THROUGH_A_CAST = f"""{SUBSPANS}%cast = amdgpu.fat_raw_buffer_cast %in : memref<8xf32> to {FAT}
+THROUGH_A_CAST = f"""{SUBSPANS}%cast = vendor.buffer_cast %in : memref<8xf32> to {FAT}
 %v = vector.load %cast[%c0] : {FAT}, vector<8xf32>
 vector.store %v, %out[%c0] : memref<8xf32>, vector<8xf32>"""
 X = np.arange(8, dtype=np.float32)
@@ -23,7 +23,7 @@ X = np.arange(8, dtype=np.float32)
 def test_pictures_say_what_is_unknown():
     export = kernel(THROUGH_A_CAST)
     assert [subspan.access for subspan in export.subspans] == ["unknown", "writeonly"]
-    assert "amdgpu.fat_raw_buffer_cast may read or write binding 0" in repr(export)
+    assert "vendor.buffer_cast may read or write binding 0" in repr(export)
     for shown in (export.subspans, export.layout):
         assert "access unknown" in shown._repr_html_()
         assert "readwrite" not in shown._repr_html_()
@@ -38,7 +38,7 @@ def test_pictures_say_what_is_unknown():
     ],
 )
 def test_the_kernel_is_refused_by_the_name_of_the_op(run):
-    with pytest.raises(hx.Error, match=r"cannot run 'amdgpu\.fat_raw_buffer_cast'"):
+    with pytest.raises(hx.Error, match=r"cannot run 'vendor\.buffer_cast'"):
         run(kernel(THROUGH_A_CAST))
 
 

@@ -10,6 +10,7 @@ from xdsl.dialects import arith, func, scf
 from xdsl.ir import Operation, SSAValue, Use
 
 from hal_explore.dialects import dispatch, kernel
+from hal_explore.dialects.codegen import LoadFromBufferOp, StoreToBufferOp
 from hal_explore.dialects.dispatch import DispatchTensorType
 from hal_explore.dialects.hal.executable import enclosing_function, function_named
 from hal_explore.dialects.hal.interface import SubspanOp
@@ -27,8 +28,6 @@ _DECLARED = {"readonly": READS, "writeonly": WRITES, "readwrite": _BOTH}
 _OPAQUE_ACCESSES = {
     **dict.fromkeys(("affine.load", "vector.maskedload", "vector.gather"), READS),
     **dict.fromkeys(("affine.store", "vector.maskedstore", "vector.scatter"), WRITES),
-    "iree_codegen.load_from_buffer": READS,
-    "iree_codegen.store_to_buffer": WRITES,
 }
 """Ops that we keep as text, but which have one memref operand and a documented effect on it."""
 
@@ -72,7 +71,7 @@ def effect_on(op: Operation, operand: int) -> tuple[frozenset[str], Sequence[SSA
         return READS, ()
     if isinstance(op, memref.StoreOp | vector.TransferWriteOp | kernel.StoreOp | dispatch.StoreOp):
         return WRITES, ()
-    if isinstance(op, memref.CopyOp | linalg.SoftmaxOp):
+    if isinstance(op, memref.CopyOp | linalg.SoftmaxOp | LoadFromBufferOp | StoreToBufferOp):
         return WRITES if operand else READS, ()
     if isinstance(op, linalg.DestinationOp):
         if operand < len(op.inputs):
@@ -92,7 +91,7 @@ def _passed_to(op: Operation, operand: int) -> Sequence[SSAValue] | None:
     parent, function = op.parent_op(), enclosing_function(op)
     module = function and function.parent
     match op:
-        case arith.SelectOp():
+        case arith.SelectOp() | memref.CastOp():
             return op.results
         case scf.ForOp():
             carried = operand - (len(op.operands) - len(op.iter_args))

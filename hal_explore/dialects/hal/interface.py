@@ -30,6 +30,7 @@ from xdsl.printer import Printer
 from xdsl.traits import Pure
 
 from hal_explore.abi.layout import DESCRIPTOR_TYPES, DescriptorFlags, PipelineLayout, Slot
+from hal_explore.dialects.codegen import StoreToBufferOp
 from hal_explore.dialects.definition import op_definition
 from hal_explore.dialects.dispatch import DispatchTensorType, StoreOp, verify_dynamic_dims
 from hal_explore.dialects.hal.attributes import LayoutAttr, flags_text, parse_flags
@@ -178,7 +179,9 @@ def is_left_to_scheduler(function: Function) -> bool:
 
 def needs_distribution(op: Operation) -> bool:
     """Whether an op stands for the work of all workgroups: it stores a tensor, or loops over them."""
-    return isinstance(op, StoreOp) or (isinstance(op, ForallOp) and op.is_on_workgroups)
+    if isinstance(op, ForallOp):
+        return op.is_on_workgroups
+    return isinstance(op, StoreOp | StoreToBufferOp)
 
 
 def _optional_layout(parser: Parser) -> LayoutAttr | None:

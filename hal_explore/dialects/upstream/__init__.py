@@ -2,6 +2,7 @@
 
 from hal_explore.dialects.upstream import (
     affine,
+    amdgpu,
     arith,
     forall,
     linalg,
@@ -14,6 +15,7 @@ from hal_explore.dialects.upstream import (
 
 OPS = (
     *affine.OPS,
+    *amdgpu.OPS,
     *arith.OPS,
     *forall.OPS,
     *linalg.OPS,

@@ -9,6 +9,7 @@ from xdsl.dialects.builtin import (
     AffineMapAttr,
     DenseArrayBase,
     IndexType,
+    IntegerAttr,
     UnitAttr,
     i64,
 )
@@ -54,7 +55,6 @@ from hal_explore.dialects.syntax import (
     parse_optional_indices,
     parse_unit,
     write,
-    write_unit,
 )
 
 
@@ -199,7 +199,8 @@ class LinearizeOp(BasisOp):
     name = "affine.linearize_index"
     indices = var_operand_def(IndexType)
     dynamic_basis = var_operand_def(IndexType)
-    disjoint = opt_prop_def(UnitAttr)
+    disjoint = opt_prop_def(UnitAttr | IntegerAttr)
+    """MLIR's generic form spells its absence as `false`."""
     result = result_def(IndexType)
     irdl_options = (AttrSizedOperandSegments(as_property=True),)
 
@@ -219,7 +220,8 @@ class LinearizeOp(BasisOp):
         )
 
     def print(self, printer: Printer) -> None:
-        write_unit(printer, "disjoint", self.disjoint)
+        if isinstance(self.disjoint, UnitAttr):
+            printer.print_string(" disjoint")
         basis = merge(integers_in(self.static_basis), self.dynamic_basis)
         write(printer, " [", self.indices, "] by (", basis, ")")
         printer.print_op_attributes(self.attributes)

@@ -287,13 +287,15 @@ class DimOp(IRDLOperation):
     assembly_format = "attr-dict $source `,` $index `:` type($source)"
 
 
-@op_definition
 class CastOp(IRDLOperation):
-    name = "memref.cast"
+    """The same elements under another type."""
+
     source = operand_def()
     result = result_def()
     traits = traits_def(Pure())
-    assembly_format = "$source attr-dict `:` type($source) `to` type($result)"
+
+
+_CAST = "$source attr-dict `:` type($source) `to` type($result)"
 
 
 @op_definition
@@ -346,6 +348,7 @@ OPS = (
     GlobalOp,
     CopyOp,
     DimOp,
-    CastOp,
+    define(CastOp, "memref.cast", assembly_format=_CAST),
+    define(CastOp, "memref.memory_space_cast", assembly_format=_CAST),
     AssumeAlignmentOp,
 )

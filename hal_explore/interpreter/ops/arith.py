@@ -48,9 +48,10 @@ def run_constant(frame: Frame, op: arith.ConstantOp) -> Results:
     raise cannot_run(op, "in a host function")
 
 
-@runs(affine.MapOp, shapes_only=True)
-def run_affine_map(frame: Frame, op: affine.MapOp) -> Results:
+@runs(affine.MapOp, affine.BasisOp, shapes_only=True)
+def run_affine(frame: Frame, op: affine.MapOp | affine.BasisOp) -> Results:
     try:
-        return [op.pick(op.values(frame.integers(op.operands)))]
+        values = op.values(frame.integers(op.operands))
     except ZeroDivisionError:
         raise Error("division by zero") from None
+    return [op.pick(values)] if isinstance(op, affine.MapOp) else values

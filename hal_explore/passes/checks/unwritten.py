@@ -16,9 +16,11 @@ from xdsl.ir import Operation, SSAValue
 from hal_explore.abi.encoding import bytes_for, linear_index
 from hal_explore.dialects import dispatch
 from hal_explore.dialects.builder import Builder, ByteRange, Condition, Extent
+from hal_explore.dialects.codegen import StoreToBufferOp
 from hal_explore.dialects.linalg_ext.attention import AnyAttentionOp
 from hal_explore.dialects.linalg_ext.convolution import WinogradOp
 from hal_explore.dialects.linalg_ext.indexing import ArgCompareOp
+from hal_explore.dialects.linalg_ext.rows import FftOp, RowOp
 from hal_explore.dialects.shapes import is_tensor, stored_bits
 from hal_explore.dialects.upstream import linalg, pack, tensor, vector
 from hal_explore.passes.bounds import is_inside
@@ -40,6 +42,7 @@ _READ_ALL_OF_FIRST = (
     | tensor.GatherOp
     | pack.PackOp
     | ArgCompareOp
+    | StoreToBufferOp
     | WinogradOp
 )
 _MOST_ELEMENTS_TESTED = 1 << 8
@@ -71,7 +74,7 @@ def report_unwritten(b: Builder, op: Operation) -> None:
 def _reads_all(op: Operation, operand: int) -> bool:
     if isinstance(op, linalg.DestinationOp):
         return op.uses_values_of(operand)
-    if isinstance(op, AnyAttentionOp):
+    if isinstance(op, AnyAttentionOp | RowOp | FftOp):
         return op.uses_values_of(operand)
     return operand == 0 and isinstance(op, _READ_ALL_OF_FIRST)
 

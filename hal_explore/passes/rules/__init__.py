@@ -14,6 +14,7 @@
 from hal_explore.passes.rules import (
     arith,
     attention,
+    codegen,
     control_flow,
     dispatch,
     encoding,
@@ -40,6 +41,7 @@ from hal_explore.passes.rules import (
 __all__ = [
     "arith",
     "attention",
+    "codegen",
     "control_flow",
     "dispatch",
     "encoding",

@@ -1,0 +1,45 @@
+"""Rules for `iree_codegen`'s loads and stores of tensors, and for `amdgpu`'s buffer cast.
+
+`kernel-raise-buffers` replaces most of the loads and stores. Those that remain are copies.
+"""
+
+from hal_explore.dialects.builder import Builder, Extent
+from hal_explore.dialects.codegen import LoadFromBufferOp, StoreToBufferOp
+from hal_explore.dialects.opaque import cannot_run
+from hal_explore.dialects.upstream.amdgpu import BufferCastOp
+from hal_explore.passes.bounds import GUARDS, check_same_shape, guard_same_shape
+from hal_explore.passes.buffers import BUFFERIZATIONS, Buffers
+from hal_explore.passes.extents import SHAPES, extents_of
+from hal_explore.passes.structured import copy
+
+
+@SHAPES.register(LoadFromBufferOp)
+def _loaded_shape(b: Builder, op: LoadFromBufferOp) -> list[Extent]:
+    return extents_of(b, op.buffer)
+
+
+@GUARDS.register(LoadFromBufferOp, StoreToBufferOp)
+def _guard_transfer(b: Builder, op: LoadFromBufferOp | StoreToBufferOp) -> None:
+    check_same_shape(b, extents_of(b, op.tensor), extents_of(b, op.buffer))
+
+
+@BUFFERIZATIONS.register(LoadFromBufferOp)
+def _bufferize_load(buffers: Buffers, op: LoadFromBufferOp) -> bool:
+    buffers.memrefs[op.tensor] = buffers.alloc_like(op.tensor)
+    copy(buffers.b, op.buffer, buffers.memrefs[op.tensor])
+    buffers.replaced.append(op)
+    return True
+
+
+@BUFFERIZATIONS.register(StoreToBufferOp)
+def _bufferize_store(buffers: Buffers, op: StoreToBufferOp) -> bool:
+    copy(buffers.b, buffers.memrefs[op.tensor], op.buffer)
+    buffers.replaced.append(op)
+    return True
+
+
+@GUARDS.register(BufferCastOp)
+def _guard_buffer_cast(b: Builder, op: BufferCastOp) -> None:
+    if op.valid_bytes is not None:
+        raise cannot_run(op, "with validBytes")
+    guard_same_shape(b, op)
