@@ -8,6 +8,7 @@ import real_iree
 
 import hal_explore as hx
 from hal_explore.cli import main
+from hal_explore.execution.caller import Caller
 
 FLOATS = ("f16", "bf16", "f32", "f64")
 SIGNATURES = {
@@ -204,16 +205,16 @@ def test_a_refusal_names_its_cause(flags, cause, ours):
 
 @pytest.mark.parametrize("uri", ["vulkan", "vulkan://", "vulkan://0", "vulkan:0"])
 def test_a_device_may_be_named_as_in_iree(uri, ours, monkeypatch):
-    devices, call = [], hx.Function.__call__
+    backends, call = [], Caller.call
 
-    def noting(function, *arguments, device):
-        devices.append(hx.device(device))
-        return call(function, *arguments, device=device)
+    def noting(caller, arguments, backend, view_class):
+        backends.append(backend)
+        return call(caller, arguments, backend, view_class)
 
     expected = ours(*PAIR)
-    monkeypatch.setattr(hx.Function, "__call__", noting)
+    monkeypatch.setattr(Caller, "call", noting)
     assert ours(*PAIR, f"--device={uri}") == expected
-    assert devices == [hx.device("vulkan")]
+    assert backends == [hx.device("vulkan").backend]
 
 
 def test_no_output_is_written_unless_all_are(ours):

@@ -112,3 +112,43 @@ def test_a_gap_is_found_where_other_inserts_overlap(is_dynamic):
 def test_a_result_that_a_kernel_never_writes_is_a_finding():
     (finding,) = storing("", "").inspect(constants=[0]).findings
     assert (finding.kind, finding.binding, finding.length) == ("unwritten-result", 0, 100)
+
+
+# Rows 0, 1 and 3 are written, row 1 twice. So there are as many inserted elements as the tensor has.
+ROWS_WITH_A_GAP = """%one = arith.constant 1.0 : f32
+%e = tensor.empty() : tensor<4x5xf32>
+%two = tensor.splat %one : tensor<2x5xf32>
+%row = tensor.splat %one : tensor<1x5xf32>
+%a = tensor.insert_slice %two into %e[0, 0] [2, 5] [1, 1] : tensor<2x5xf32> into tensor<4x5xf32>
+%b = tensor.insert_slice %row into %a[1, 0] [1, 5] [1, 1] : tensor<1x5xf32> into tensor<4x5xf32>
+%rows = tensor.insert_slice %row into %b[3, 0] [1, 5] [1, 1] : tensor<1x5xf32> into tensor<4x5xf32>
+%c0 = arith.constant 0 : index
+%n = arith.constant {} : index
+"""
+READERS = {
+    "extract": """%x = tensor.extract %rows[%n, %c0] : tensor<4x5xf32>
+        %r = tensor.splat %x : tensor<5x5xf32>""",
+    "reshape": """%flat = tensor.collapse_shape %rows [[0, 1]] : tensor<4x5xf32> into tensor<20xf32>
+        %c5 = arith.constant 5 : index
+        %at = arith.muli %n, %c5 : index
+        %x = tensor.extract %flat[%at] : tensor<20xf32>
+        %r = tensor.splat %x : tensor<5x5xf32>""",
+    "slice and pad": """%part = tensor.extract_slice %rows[%n, 0] [1, 5] [1, 1] : tensor<4x5xf32> to tensor<1x5xf32>
+        %r = tensor.pad %part low[3, 0] high[1, 0] {
+          ^bb0(%i: index, %j: index): tensor.yield %one : f32
+        } : tensor<1x5xf32> to tensor<5x5xf32>""",
+    "insert": """%part = tensor.extract_slice %rows[%n, 0] [1, 2] [1, 1] : tensor<4x5xf32> to tensor<2xf32>
+        %once = tensor.insert %one into %part[%c0] : tensor<2xf32>
+        %twice = tensor.insert %one into %once[%c0] : tensor<2xf32>
+        %ones = tensor.splat %one : tensor<5x5xf32>
+        %r = tensor.insert_slice %twice into %ones[2, 2] [1, 2] [1, 1] : tensor<2xf32> into tensor<5x5xf32>""",
+}
+
+
+@pytest.mark.parametrize("reader", READERS)
+@pytest.mark.parametrize("row", [1, 2, 3])
+def test_a_gap_is_followed_through_other_ops(reader, row):
+    run = storing(ROWS_WITH_A_GAP.format(row) + READERS[reader], "%r").inspect(constants=[0])
+    assert [finding.kind for finding in run.findings] == (
+        ["uninitialized-read"] if row == 2 else []
+    )
