@@ -1,5 +1,6 @@
 """The ops that only the interpreter runs. No pass lowers them, in a kernel or to the VM."""
 
+from xdsl.dialects import cf
 from xdsl.ir import Operation
 
 from hal_explore.dialects import util
@@ -12,6 +13,7 @@ _PROGRAM_OPS: frozenset[type[Operation]] = frozenset(
     (
         *Stream.operations,
         *Check.operations,
+        cf.SwitchOp,
         *IoParameters.operations,
         *(*fence.OPS, *device.OPS, *command_buffer.OPS, *queue.OPS),
         *(util.CallOp, util.GlobalLoadOp, util.GlobalStoreOp, util.StatusCheckOkOp, util.SwitchOp),

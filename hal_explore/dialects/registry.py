@@ -10,6 +10,7 @@ from hal_explore.dialects.codegen import Codegen
 from hal_explore.dialects.encoding_ops import Encoding
 from hal_explore.dialects.flow import Flow, TensorExt
 from hal_explore.dialects.hal import Hal
+from hal_explore.dialects.io_parameters import IoParameters
 from hal_explore.dialects.kernel import Kernel
 from hal_explore.dialects.linalg_ext import LinalgExt
 from hal_explore.dialects.spirv import Spirv
@@ -19,6 +20,7 @@ from hal_explore.dialects.vm import Vm
 
 OWN_DIALECTS = (
     Hal,
+    IoParameters,
     Util,
     Stream,
     Check,
@@ -42,6 +44,7 @@ _STOCK = (
     cf.AssertOp,
     cf.BranchOp,
     cf.ConditionalBranchOp,
+    cf.SwitchOp,
     scf.ConditionOp,
     scf.ForOp,
     scf.IfOp,

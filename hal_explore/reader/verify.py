@@ -146,6 +146,8 @@ def _verify_branches(op: Operation) -> None:
             passed = [op.arguments]
         case cf.ConditionalBranchOp():
             passed = [op.then_arguments, op.else_arguments]
+        case cf.SwitchOp():
+            passed = [op.default_operands, *op.case_operand]
         case _:
             return
     for block, values in zip(op.successors, passed, strict=True):

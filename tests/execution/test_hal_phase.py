@@ -83,6 +83,26 @@ def test_hal_has_the_commands_of_executable_sources(text, flags, variant):
     assert set(first.unknown) == set(first.bindings)
 
 
+@pytest.mark.parametrize("flags", [(), ("print_generic_op_form",)], ids=["custom", "generic"])
+def test_a_program_with_two_targets_is_recorded_for_the_first(flags):
+    text = at_phase("hal", STATIC, *real_iree.CPU, "--iree-hal-local-target-device-backends=vmvx")
+    module = hx.parse(real_iree.canonical(text, *flags))
+    assert real_iree.canonical(str(module)) == real_iree.canonical(text)
+    recording = module["main"].record(*SHAPES)
+    assert claims(recording) == claims(hx.parse(at_hal())["main"].record(*SHAPES))
+    assert "compiled for embedded_elf" in repr(recording)
+
+
+def test_a_switch_passes_its_case_its_own_operands():
+    pick = hx.parse("""
+        func.func @pick(%flag: i8, %a: i32, %b: i32, %c: i32) -> i32 {
+          cf.switch %flag : i8, [default: ^out(%a : i32), -1: ^out(%b : i32), 3: ^out(%c : i32)]
+        ^out(%picked: i32):
+          return %picked : i32
+        }""")["pick"]
+    assert [pick(flag, 10, 20, 30) for flag in (0, -1, 255, 3)] == [10, 20, 20, 30]
+
+
 @pytest.mark.parametrize(
     ("model", "name"), [("llama", "main"), ("resnet", "main_graph"), ("decoder_irpa", "main")]
 )

@@ -184,8 +184,8 @@ def _aliases(use: Use) -> Sequence[SSAValue]:
             return parent.results[index : index + 1]
         case cf.BranchOp():
             return [op.successor.args[index]]
-        case cf.ConditionalBranchOp():
-            return [(*op.then_block.args, *op.else_block.args)[index - 1]]
+        case cf.ConditionalBranchOp() | cf.SwitchOp():
+            return [[argument for block in op.successors for argument in block.args][index - 1]]
         case func.ReturnOp() | util.ReturnOp() | vm.ReturnOp():
             return _results_of_calls(enclosing_function(op), index)
         case cmd.ExecuteOp():

@@ -4,6 +4,7 @@ from xdsl.dialects import cf, func, scf
 from xdsl.ir import Operation
 
 from hal_explore.errors import Error
+from hal_explore.interpreter import scalars
 from hal_explore.interpreter.core import Exit, Frame, Results, runs
 
 
@@ -27,6 +28,15 @@ def run_conditional_branch(frame: Frame, op: cf.ConditionalBranchOp) -> Exit:
     if frame.integer(op.cond):
         return Exit(frame.values(op.then_arguments), op.then_block)
     return Exit(frame.values(op.else_arguments), op.else_block)
+
+
+@runs(cf.SwitchOp, shapes_only=True)
+def run_switch(frame: Frame, op: cf.SwitchOp) -> Exit:
+    cases = op.case_values.get_values() if op.case_values else ()
+    for case, block, operands in zip(cases, op.case_blocks, op.case_operand, strict=True):
+        if scalars.scalar(case, op.flag.type) == frame.integer(op.flag):
+            return Exit(frame.values(operands), block)
+    return Exit(frame.values(op.default_operands), op.default_block)
 
 
 @runs(cf.AssertOp, shapes_only=True)
