@@ -5,6 +5,7 @@ those that it writes and, in a transient buffer, one for those that stay live af
 phase a dispatch has the ranges of its bindings instead, and submissions and barriers lie between rows.
 """
 
+from collections import Counter
 from collections.abc import Sequence
 
 from markupsafe import Markup
@@ -42,7 +43,7 @@ from hal_explore.views.html import (
 )
 
 COMMANDS_SHOWN, _BUFFERS_SHOWN, _RANGES_SHOWN = 48, 7, 24
-_LABEL_WIDTH = 300
+_LABEL_WIDTH, _NAME_LENGTH = 300, 12
 _MADE_FOR_WRITING = ("transient", "buffer")
 _SHORT_KINDS = {
     "argument": "arg",
@@ -204,7 +205,9 @@ def _row(
 def _short_name(buffer: RecordedBuffer) -> str:
     """Abbreviate a buffer's name for its column, which is narrow unless the buffer is transient."""
     if buffer.lifetime == "parameter":
-        return buffer.name.removeprefix("parameter ").split("::", 1)[-1]
+        # The keys of a model differ at their ends, as in "layers.0.mlp.up.weight".
+        name = buffer.name.removeprefix("parameter ")
+        return name if len(name) <= _NAME_LENGTH else f"…{name[1 - _NAME_LENGTH :]}"
     kind, _, number = buffer.name.rpartition(" ")
     return f"{_SHORT_KINDS.get(kind, kind)} {number}"
 
@@ -215,15 +218,18 @@ def recording_html(recorded: RecordingFacts, first: int = 0, below: Child = None
     has_live_bytes = not _variants(commands) and recorded.peak_bytes > 0
     lifetimes = recorded.lifetimes if has_live_bytes else ()
     shown = commands[first : first + COMMANDS_SHOWN]
-    touched = {
-        range.buffer
+    touched = Counter(
+        buffer
         for command in shown
-        for range in (*command.reads, *command.writes, *command.unknown)
-    }
+        for buffer in {
+            range.buffer for range in (*command.reads, *command.writes, *command.unknown)
+        }
+    )
     written = {range.buffer for command in shown for range in command.writes}
+    written |= {buffer for buffer in touched if buffer.lifetime in _MADE_FOR_WRITING}
     kept = sorted(
         (buffer for buffer in buffers if buffer in touched),
-        key=lambda buffer: buffer not in written and buffer.lifetime not in _MADE_FOR_WRITING,
+        key=lambda buffer: (buffer not in written, -touched[buffer]),
     )[:_BUFFERS_SHOWN]
     columns = {
         buffer: binding_colour(number)

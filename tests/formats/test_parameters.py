@@ -213,6 +213,7 @@ def test_a_recording_needs_no_file_and_names_the_parameters(flags):
         part.buffer.name: part.length for command in recording.commands for part in command.reads
     }
     assert (sizes["parameter model::w"], sizes["parameter model::b"]) == (W.nbytes, B.nbytes)
+    assert ">model::w<" in recording._repr_html_()
     assert recording.findings == []
 
 
