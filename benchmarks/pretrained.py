@@ -5,7 +5,7 @@
 `pretrained_export.py` makes the folders. This needs no PyTorch, so the peak memory is our own.
 """
 
-import resource
+import re
 import subprocess
 import sys
 import time
@@ -20,6 +20,7 @@ TINY_MODEL = """
 import sys, hal_explore as hx
 inputs = "8x32xf32=1", "32x24xf32=1", "24xf32=0", "24x10xf32=1"
 hx.example("mlp")["classify"](*inputs, device=sys.argv[1])
+print(open("/proc/self/status").read())
 """
 
 
@@ -31,15 +32,16 @@ def timed(what):
     print(f"{what}: {seconds:.2f} s ({cpu:.2f} s of CPU)", flush=True)
 
 
-def peak_bytes(who=resource.RUSAGE_SELF):
-    """Resident at once, with the mapped pages of weights and libraries. Linux counts in KiB."""
-    return resource.getrusage(who).ru_maxrss * 1024
+def peak_bytes(status):
+    """From Linux's status of a process. It counts the mapped pages of weights and libraries."""
+    return int(re.search(r"VmHWM:\s*(\d+) kB", status)[1]) * 1024
 
 
 def peak_with_a_tiny_model(device):
     """What Python, NumPy, LLVM and the driver take, whatever the model."""
-    subprocess.run([sys.executable, "-c", TINY_MODEL, device], check=True)
-    return peak_bytes(resource.RUSAGE_CHILDREN)
+    return peak_bytes(
+        subprocess.check_output([sys.executable, "-c", TINY_MODEL, device], text=True)
+    )
 
 
 def weights_in(folder):
@@ -95,9 +97,9 @@ def encode(folder, values, device):
 
 if __name__ == "__main__":
     folder, device = Path(sys.argv[1]), sys.argv[2] if len(sys.argv) > 2 else "cpu"
-    floor = peak_with_a_tiny_model(device)  # First, since a child's peak starts at its parent's.
     values = np.load(folder / "values.npz")
     (generate if "tokens" in values else encode)(folder, values, device)
-    peak, weights = peak_bytes(), weights_in(folder).stat().st_size
+    peak, floor = peak_bytes(Path("/proc/self/status").read_text()), peak_with_a_tiny_model(device)
+    weights = weights_in(folder).stat().st_size
     print(f"peak memory: {peak / 1e6:.0f} MB, {peak / weights:.2f} times the weights")
     print(f"  beyond a tiny model's {floor / 1e6:.0f} MB: {(peak - floor) / weights:.2f} times")

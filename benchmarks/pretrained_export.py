@@ -21,6 +21,8 @@ FLAGS = [
     "--iree-hal-target-device=local",
     "--iree-hal-local-target-device-backends=llvm-cpu",
     "--iree-llvmcpu-target-cpu=generic",
+    # Otherwise an initializer makes a transposed copy of each linear layer's weights.
+    "--iree-opt-aggressively-propagate-transposes",
     "--compile-to=executable-sources",
 ]
 
