@@ -12,6 +12,7 @@ from hal_explore.errors import Error
 from hal_explore.formats.parameters import GivenParameters, open_parameters
 from hal_explore.progress import working
 from hal_explore.reader.phases import PHASES, SOURCES, phase_to_resume
+from hal_explore.runtime.parameters import Parameters
 
 if TYPE_CHECKING:
     from hal_explore.api.trace import Trace
@@ -31,7 +32,7 @@ def sources(
         program: StableHLO, TOSA, Torch or linalg, as text, bytecode or a path; or the path of an ONNX
             file. IR of one of IREE's earlier phases goes on from that phase.
         flags: For `iree-compile`. The target is a generic CPU unless they, or the IR, name a device.
-        parameters: As for `hx.load`.
+        parameters: As for `hx.load`. By default, a module keeps its own.
 
     Raises:
         Error: If IREE refuses the program, with its diagnostics.
@@ -50,7 +51,7 @@ def sources(
             hint="hx.load opens it as it is",
         )
     ir = text if phase == SOURCES else compiler.compile_to(SOURCES, text, flags, start=phase)
-    return parse(ir, name="<executable sources>", parameters=parameters)
+    return parse(ir, name="<executable sources>", parameters=_parameters_of(program, parameters))
 
 
 @working("IREE is compiling")
@@ -71,7 +72,7 @@ def trace(
     from hal_explore.api.trace import Trace
     from hal_explore.diagnosis.logs import LogSource
 
-    open_module = partial(Module, parameters=open_parameters(parameters))
+    open_module = partial(Module, parameters=_parameters_of(program, parameters))
     text, phase = _text_and_phase(program)
     dumps = compiler.pass_dumps(text, flags, start=phase)
     return Trace(LogSource("iree-compile", *dumps), open_module)
@@ -80,3 +81,9 @@ def trace(
 def _text_and_phase(program: Program) -> tuple[str, str | None]:
     text = str(program) if isinstance(program, Module) else program_text(program)
     return text, phase_to_resume(text, "<program>")
+
+
+def _parameters_of(program: Program, given: GivenParameters) -> Parameters:
+    if given is None and isinstance(program, Module):
+        return program._loaded.parameters  # pyright: ignore[reportPrivateUsage]
+    return open_parameters(given)

@@ -222,6 +222,7 @@ def test_parameters_go_wherever_the_module_does():
     trace = module.lower("cse,canonicalize")
     for result in (module.apply("cse")["main"](X), trace[1].run(X), trace[2].module["main"](X)):
         np.testing.assert_array_equal(result, expected)
+    np.testing.assert_array_equal(hx.iree.sources(module)["main"](X), expected)
     assert trace.check(X).first_difference is None
     assert hx.compare(module["main"], X).first_difference is None
     command = module["main"].record(X).commands[-1]
@@ -264,3 +265,17 @@ def test_a_reproducer_holds_the_weights_that_its_dispatch_read(tmp_path):
     command.save(tmp_path / "dispatch")
     stored = [path.read_bytes() for path in (tmp_path / "dispatch").iterdir()]
     assert any(W.tobytes() in data for data in stored)
+
+
+def test_an_early_phase_still_knows_a_parameters_type():
+    text = """
+    util.global private @w = #flow.parameter.named<"model"::"w"> : tensor<10x5xf32>
+    util.func public @main() -> tensor<10x5xf32> {
+      %w = util.global.load @w : tensor<10x5xf32>
+      util.return %w : tensor<10x5xf32>
+    }"""
+    result = np.asarray(hx.parse(text, parameters={"w": W})["main"]())
+    np.testing.assert_array_equal(result, W)
+    assert not np.shares_memory(result, W)
+    with pytest.raises(hx.Error, match=r"model::w has 200 bytes \(5x10xf32\).*\(10x5xf32\)"):
+        hx.parse(text, parameters={"w": W.T})["main"]()
