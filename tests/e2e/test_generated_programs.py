@@ -4,6 +4,7 @@
 """
 
 import os
+from functools import partial
 
 import numpy as np
 import pytest
@@ -17,14 +18,35 @@ NUMBERS = range(*map(int, os.environ.get("PROGRAMS", "0:24").split(":")))
 
 
 def compiled(number):
-    """The program of this number or, where IREE refuses that, its next draft."""
+    """The program of this number or, where IREE refuses or miscompiles that, its next draft."""
     for draft in range(20):
         program = Program([number, draft])
         try:
-            return program, hx.parse(real_iree.sources(program.text))["main"]
+            main = hx.parse(real_iree.sources(program.text))["main"]
+            if not has_wrong_sources(program, main):
+                return program, main
         except CompilerToolError:
             continue
     raise AssertionError("IREE compiles none of the drafts")
+
+
+def has_wrong_sources(program, main):
+    """Whether we give a wrong result that real IREE gives too.
+
+    IREE may update a value in place that a later op still reads, or that a folded op returns.
+    """
+
+    def results_of(run):
+        inputs = [value.array.copy() for value in program.inputs]
+        outputs = [np.zeros_like(program.results[0].array, order="C")] if program.has_output else []
+        results = run(*inputs, *outputs)
+        return results if isinstance(results, tuple | list) else [results]
+
+    ours = results_of(main)
+    if all(map(np.array_equal, ours, (value.array for value in program.results))):
+        return False
+    theirs = results_of(partial(real_iree.run, program.text, "main"))
+    return all(map(np.array_equal, ours, theirs))
 
 
 def in_some_form(array, rng, device):
