@@ -4,7 +4,6 @@ import math
 from collections.abc import Callable, Sequence
 
 import numpy as np
-from numpy.polynomial import polynomial
 from numpy.typing import NDArray
 from xdsl.dialects.builtin import TensorType, f32, f64, i8
 from xdsl.ir import SSAValue
@@ -127,9 +126,9 @@ def _interpolation() -> tuple[Matrix, Matrix]:
     """For each point, the polynomial that is zero at the others, and its value at this one."""
     rows, values = np.zeros((_TILE, _TILE)), np.ones((_TILE, 1))
     for number, point in enumerate(_POINTS):
-        rows[number, :-1] = polynomial.polyfromroots([x for x in _POINTS if x != point])
+        rows[number, :-1] = np.poly([x for x in _POINTS if x != point])[::-1]
         values[number] = math.prod(point - x for x in _POINTS if x != point)
-    rows[-1] = polynomial.polyfromroots(_POINTS)
+    rows[-1] = np.poly(_POINTS)[::-1]
     # By convention, the first point's value is positive.
     rows[0], values[0] = -rows[0], -values[0]
     return rows, values
