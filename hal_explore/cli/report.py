@@ -13,7 +13,7 @@ from hal_explore.api.trace import Trace
 from hal_explore.diagnosis.logs import LogSource
 from hal_explore.errors import Error, counted
 from hal_explore.execution.arguments import static_arguments
-from hal_explore.paths import write_text
+from hal_explore.paths import has_suffix, write_text
 from hal_explore.progress import working
 from hal_explore.reader.log import read_log_at
 from hal_explore.views.html import Child, page, section
@@ -57,7 +57,7 @@ def _of_module(module: Module) -> Iterator[Child]:
 def write_report(source: Path, target: Path) -> None:
     if target.resolve() == source.resolve():
         raise Error(f"the report would overwrite {source}", hint="choose another file with -o")
-    dumps = read_log_at(source)
+    dumps = () if has_suffix(source, ".mlirbc") else read_log_at(source)
     body = (
         whole_trace_html(Trace(LogSource(source.name, dumps), Module))
         if dumps

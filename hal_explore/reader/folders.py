@@ -8,7 +8,7 @@ from xdsl.dialects.builtin import ModuleOp
 
 from hal_explore.dialects.origin import Position, Source, location_at
 from hal_explore.errors import Error, listed, suggest
-from hal_explore.reader.phases import CONFIGURATIONS, PHASES, SOURCES
+from hal_explore.reader.phases import CONFIGURATIONS, PHASES, SOURCES, phase_of
 from hal_explore.reader.text import read_file_text, read_text
 from hal_explore.reader.verify import verify
 
@@ -27,7 +27,13 @@ def read_folder(folder: Path, phase: str | None) -> ModuleOp:
             )
         by_phase = {match[2]: folder / match[0] for match in dumps}
         file = by_phase[_chosen(folder, phase, [*by_phase])]
-        return read_text(read_file_text(file), str(file))
+        module = read_text(read_file_text(file), str(file))
+        if phase == "hal" and phase_of(module) != "hal":
+            raise Error(
+                f"{file} is not at the hal phase, whatever its name",
+                hint="IREE writes that file even when --compile-to stops sooner; compile further",
+            )
+        return module
     return _read_executables(folder, files, phase)
 
 

@@ -26,10 +26,11 @@ def phase_to_resume(text: str, name: str) -> str | None:
     """
     if not any(word in text for word in _IN_LATER_PHASES):
         return None  # A model as it was exported, which would only be slow to read.
-    return _phase_of(read_leniently(text, name))
+    return phase_of(read_leniently(text, name))
 
 
-def _phase_of(module: ModuleOp) -> str | None:
+def phase_of(module: ModuleOp) -> str | None:
+    """As `phase_to_resume`, of IR that has been read."""
     names = {name_of(op) for op in _host_ops(module)}
 
     def has(*prefixes: str) -> bool:

@@ -10,6 +10,7 @@ import real_iree
 from onnx import TensorProto, helper, numpy_helper
 
 import hal_explore as hx
+from hal_explore.cli.report import write_report
 from hal_explore.reader.phases import PHASES, phase_to_resume
 
 MODEL = """
@@ -63,6 +64,14 @@ def test_the_phases_of_a_compile_that_failed_open_at_the_last(dumps, tmp_path):
         hx.load(tmp_path)
 
 
+def test_a_file_that_is_only_named_for_the_hal_phase_is_refused(dumps, tmp_path):
+    assert hx.load(dumps / "phases", phase="hal")["main"].record(X).events
+    flags = "--compile-to=executable-sources", f"--dump-compilation-phases-to={tmp_path}"
+    real_iree.tool("iree-compile", dumps / "model.mlir", *real_iree.CPU, *flags)
+    with pytest.raises(hx.Error, match="is not at the hal phase"):
+        hx.load(tmp_path, phase="hal")
+
+
 def test_a_folder_of_executables_opens_as_one_module(dumps):
     module = hx.load(dumps / "executables")
     assert list(module.exports) == list(hx.load(dumps / "phases").exports)
@@ -88,6 +97,8 @@ def test_bytecode_opens_if_iree_is_installed(dumps, tmp_path, monkeypatch):
     path = tmp_path / "sources.mlirbc"
     real_iree.tool("iree-opt", file_of(dumps, "executable-sources"), "--emit-bytecode", "-o", path)
     assert_is_the_model(hx.load(path))
+    write_report(path, tmp_path / "report.html")
+    assert "main_dispatch_1" in (tmp_path / "report.html").read_text()
     assert str(hx.parse(path.read_bytes())) == str(hx.iree.sources(path)) == str(hx.load(path))
     with pytest.raises(hx.Error, match="IREE cannot read the bytecode"):
         hx.parse(path.read_bytes()[:40])
