@@ -56,6 +56,7 @@ UNIVERSE = Universe(
             "check",
             "flow",
             "iree_tensor_ext",
+            "iree_encoding",
             "vm",
             "kernel",
             "spirv",

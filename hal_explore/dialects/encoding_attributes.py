@@ -123,9 +123,12 @@ class ResolverAttr(ParametrizedAttribute):
 
     @classmethod
     def parse_parameters(cls, parser: AttrParser) -> Sequence[Attribute]:
-        with parser.in_angle_brackets():
-            given = optional_setting(parser, "configuration", parser.parse_attribute)
-            return [NoneAttr() if given is None else given]
+        # xDSL prints an attribute that it does not know without its empty brackets.
+        if not parser.parse_optional_punctuation("<"):
+            return [NoneAttr()]
+        given = optional_setting(parser, "configuration", parser.parse_attribute)
+        parser.parse_punctuation(">")
+        return [NoneAttr() if given is None else given]
 
     def print_parameters(self, printer: Printer) -> None:
         with printer.in_angle_brackets():

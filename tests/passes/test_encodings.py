@@ -150,6 +150,17 @@ def test_workgroups_share_a_computed_result_by_whole_tiles(shape):
     assert writers.min() == 0 < writers.max()
 
 
+@pytest.mark.parametrize("value", [f"dense<{X.tolist()}>", "dense_resource<x>"])
+def test_a_constant_with_an_encoding_is_valid_at_each_stage(value):
+    body = converter(ROWS, encodes=True).replace(
+        "iree_encoding.set_encoding %a : tensor<6x7xf32> ->", f"arith.constant {value} :"
+    )
+    blob = f'{{-# dialect_resources: {{builtin: {{x: "0x04000000{X.tobytes().hex()}"}}}} #-}}'
+    export = hx.parse(kernels.executable(body) + blob)["kernel"]
+    assert bytes(export(-X)) == PACKINGS["rows"][1](X).tobytes()
+    assert bytes(export.lower()["kernel-drop-encodings"].run(-X)) == bytes(export(-X))
+
+
 def test_bufferization_refuses_a_subspan_that_still_has_tiles():
     module = hx.parse(kernels.executable(converter(ROWS, encodes=True)))
     with pytest.raises(hx.Error, match="kernel-distribute first"):
@@ -224,6 +235,16 @@ def test_a_data_tiled_program(target, rows, where):
         assert np.array_equal(main(x, w, v, device=where), np.abs(x @ w) @ v)
 
 
+@pytest.mark.parametrize(
+    "phase", ["dispatch-creation", "flow", "stream", "executable-configurations"]
+)
+def test_a_data_tiled_program_at_another_phase(phase):
+    flags = [*TARGETS["generic"], f"--compile-to={phase}"]
+    text = tools.compile_str(TWO_PRODUCTS.replace("M", "?"), extra_args=flags).decode()
+    x, w, v = operands(6)
+    assert np.array_equal(hx.parse(text)["main"](x, w, v), np.abs(x @ w) @ v)
+
+
 @pytest.mark.parametrize(("target", "rows"), [("generic", "6"), ("avx512", "?"), ("hip", "6")])
 def test_a_recording_has_the_exact_ranges_and_no_finding(target, rows):
     recording = hx.parse(sources(target, rows))["main"].record(*operands(6))
@@ -270,6 +291,15 @@ def test_swizzled_bytes_are_those_of_the_packs_and_transposes_that_iree_lowers_t
         assert "swizzled" in repr(ours[name](values))
         assert irees[name].subspans[1].layout is None
         assert bytes(ours[name](values)) == bytes(irees[name](values))
+
+
+def test_xdsl_opt_runs_a_pass_on_a_data_tiled_program():
+    options = "--allow-unregistered-dialect", "-p", "kernel-drop-encodings"
+    done = real_iree.tool("xdsl-opt", *options, text=sources("generic", "6"))
+    assert done.returncode == 0, done.stderr
+    assert "#iree_encoding.encoding" not in done.stdout
+    x, w, v = operands(6)
+    assert np.array_equal(hx.parse(done.stdout)["main"](x, w, v), np.abs(x @ w) @ v)
 
 
 @pytest.mark.parametrize("target", ["generic", "hip"])

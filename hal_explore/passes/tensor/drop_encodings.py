@@ -1,9 +1,11 @@
 from dataclasses import dataclass
 
-from xdsl.dialects.builtin import TensorType
+from xdsl.dialects import arith
+from xdsl.dialects.builtin import DenseResourceAttr, TensorType
 from xdsl.ir import Attribute
 
 from hal_explore.dialects.builder import Builder
+from hal_explore.dialects.dense import is_dense
 from hal_explore.dialects.encoding_attributes import encoding_of
 from hal_explore.dialects.hal.executable import Function
 from hal_explore.dialects.shapes import element_of, shape_of
@@ -19,8 +21,21 @@ class DropEncodings(KernelPass):
     SWEEPS = False
 
     def rewrite(self, function: Function, b: Builder) -> None:
-        if any(encoding_of(result.type) for op in ops_in(function) for result in op.results):
-            retype(function, _plain)
+        encoded = [op for op in ops_in(function) if any(map(encoding_of, op.result_types))]
+        if not encoded:
+            return
+        retype(function, _plain)
+        for op in encoded:
+            if isinstance(op, arith.ConstantOp):
+                op.properties["value"] = _with_type(op.value, op.result.type)
+
+
+def _with_type(constant: Attribute, type: Attribute) -> Attribute:
+    if is_dense(constant):
+        return constant.new([type, constant.data])
+    if isinstance(constant, DenseResourceAttr):
+        return constant.new([constant.resource_handle, type])
+    return constant
 
 
 def _plain(type: Attribute) -> Attribute:
