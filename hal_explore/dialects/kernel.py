@@ -51,6 +51,8 @@ UNFUSED = "kernel.unfused"
 SPREAD = "kernel.spread"
 """Marks a generic whose vectors the workgroups of a row take turns at. On a parallel loop, it says
 how many iterations a workgroup takes in each turn."""
+INDEPENDENT = "kernel.independent"
+"""Marks an `scf.for` from 0 by 1 whose iterations may run at the same time."""
 STREAMED = "kernel.streamed"
 """Marks the generics of a step that may be repeated on blocks of a reduction. It holds a number
 that they share, and then the generic's own loop that is cut, if it has that loop."""

@@ -2,8 +2,10 @@
 
 import math
 from collections.abc import Callable, Sequence
+from typing import cast
 
-from xdsl.dialects.builtin import IntegerAttr
+from xdsl.dialects.builtin import IntegerAttr, UnitAttr
+from xdsl.ir import Block, Operation
 
 from hal_explore.dialects import kernel
 from hal_explore.dialects.builder import Builder, Extent, Term
@@ -37,16 +39,26 @@ def iterate(b: Builder, op: ParallelLoop, body: Callable[[Sequence[Extent]], Non
         body(at)
         return ()
 
-    if not isinstance(spread := op.attributes.get(kernel.SPREAD), IntegerAttr):
+    spread = op.attributes.get(kernel.SPREAD)
+    if spread is None and isinstance(op, ForallOp):
         nest([])
         return
-    size = spread.value.data
     counts = trip_counts(b, op)
     total = math.prod(counts)
 
     def iteration(position: Extent) -> Sequence[Term]:
         trips = zip(unravelled(b, position, counts), bounds, strict=True)
         return nest([start + trip * step for trip, (start, _, step) in trips])
+
+    def independent(position: Extent, _: Sequence[Term]) -> Sequence[Term]:
+        if isinstance(position, Term) and isinstance(block := position.value.owner, Block):
+            cast(Operation, block.parent_op()).attributes[kernel.INDEPENDENT] = UnitAttr()
+        return iteration(position)
+
+    if not isinstance(spread, IntegerAttr):
+        b.loop((0, total, 1), independent)
+        return
+    size = spread.value.data
 
     def tile(number: Extent, _: Sequence[Term]) -> Sequence[Term]:
         if size == 1:

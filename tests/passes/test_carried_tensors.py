@@ -220,7 +220,10 @@ def check_generated(seed, device, *, inspects=False):
         assert not export.inspect(a, b, constants=[3]).findings, text
 
 
-@pytest.mark.parametrize("seed", range(30))
+STORES_A_FORALL_TWICE = 366
+
+
+@pytest.mark.parametrize("seed", [*range(30), STORES_A_FORALL_TWICE])
 def test_generated_kernels(seed):
     check_generated(seed, "cpu", inspects=seed % 10 == 0)
 

@@ -88,6 +88,18 @@ def test_scatter_into_a_copy_leaves_the_original(device, rng):
     check(on_tensors(inputs, [table], op), inputs, [expected], device)
 
 
+def test_scatter_into_a_copy_is_a_phase_of_its_own_on_vulkan(gpu, rng):
+    table, updates = numbers(rng, 300, 70), numbers(rng, 100, 70)
+    indices = rng.permutation(300)[:100].astype(np.int32)
+    expected = table.copy()
+    expected[indices] += updates
+    op = f"""iree_linalg_ext.scatter dimension_map = [0] unique_indices(true)
+      ins(%a, %b : {tensors(updates, indices)}) outs(%c : {tensors(table)}) {region(ADD)} ->"""
+    export = on_tensors([updates, indices, table], [table], op)
+    check(export, [updates, indices, table], [expected], gpu)
+    assert "kernel.phases = 2" in export.lower("vulkan")["kernel-split-phases"].text
+
+
 def test_scatter_touches_only_its_rows_and_shares_them_among_workgroups(rng):
     table, updates = numbers(rng, 64, 4096), numbers(rng, 3, 4096)
     indices = np.array([5, 60, 17], np.int32)
@@ -234,10 +246,21 @@ def test_a_program_agrees_with_iree(device, program):
         np.testing.assert_allclose(result, wanted, atol=1e-4)
 
 
+def test_each_stage_of_a_scatter_reads_back_and_runs(rng):
+    inputs = numbers(rng, 2, 3), np.array([3, 1], np.int32), numbers(rng, 4, 3)
+    expected = inputs[2].copy()
+    expected[inputs[1]] += inputs[0]
+    trace = scatter_in_place(inputs[2], inputs[:2], ADD).lower()
+    for name in ("kernel-generalize", "kernel-distribute", "kernel-bufferize"):
+        np.testing.assert_array_equal(hx.parse(trace[name].text)["kernel"](*inputs), expected)
+
+
 def test_a_program_prints_back_and_has_exact_ranges_and_no_findings(program):
     text, arguments, _ = program
     module = hx.parse(text)
     assert real_iree.canonical(str(module)) == real_iree.canonical(text)
+    generic = str(hx.parse(real_iree.canonical(text, "print_generic_op_form")))
+    assert '"iree_linalg_ext.' not in generic
     recording = module["main"].record(*arguments)
     assert not recording.findings
     for command in recording.commands:

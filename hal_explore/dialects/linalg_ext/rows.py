@@ -86,14 +86,13 @@ class SortOp(RowOp):
 class TopOp(RowOp):
     """Keeps the values of each row that the region puts first, and their indices."""
 
-    values = operand_def()
-
     def verify_top(
         self, indices: SSAValue | None, top_values: SSAValue, top_indices: SSAValue | None
     ) -> None:
         self.verify_rows()
-        self.verify_elements(self.values, top_values)
-        self.verify_region(self.body, [element_of(self.values.type)] * 2, [i1])
+        values = self.operands[0]
+        self.verify_elements(values, top_values)
+        self.verify_region(self.body, [element_of(values.type)] * 2, [i1])
         if top_indices is not None and integer_bits(element_of(top_indices.type)):
             self.verify_elements(top_indices, indices)
         elif top_indices is not None or indices is not None:
@@ -105,6 +104,7 @@ class TopkOp(TopOp):
     """The outputs' own elements compete with the inputs."""
 
     name = "iree_linalg_ext.topk"
+    values = operand_def()
     indices = opt_operand_def()
     top_values = operand_def()
     top_indices = operand_def()
@@ -128,6 +128,7 @@ class TopkV2Op(TopOp):
     """The outputs give only their shapes."""
 
     name = "iree_linalg_ext.topk_v2"
+    values = operand_def()
     indices = opt_operand_def()
     top_values = operand_def()
     top_indices = opt_operand_def()

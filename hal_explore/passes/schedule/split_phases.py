@@ -22,8 +22,8 @@ _MOST_PHASES = 256
 class SplitPhases(KernelPass):
     """A kernel that has only one tile runs its generics one after another, each on all workgroups.
 
-    A workgroup's y is its phase. The device must finish each phase before it starts the next, and
-    let all of them share the allocations.
+    So it does with loops whose iterations are independent. A workgroup's y is its phase. The
+    device must finish each phase before it starts the next, and let all of them share the allocations.
     """
 
     name = "kernel-split-phases"
@@ -37,24 +37,27 @@ class SplitPhases(KernelPass):
         ):
             return
         *body, _ = loop.body.block.ops
-        generics = [op for op in body if isinstance(op, linalg.GenericOp)]
+        phases = [op for op in body if _is_phase(op)]
         if (
             loop.body.block.args[0].first_use
-            or not 0 < len(generics) <= _MOST_PHASES
+            or not 0 < len(phases) <= _MOST_PHASES
             or not all(map(_can_repeat, body))
         ):
             return
         for op in body:
             op.detach()
             b.before(loop)
-            if not isinstance(op, linalg.GenericOp):
+            if op not in phases:
                 b.place(op)
                 continue
             x, phase = (
                 b.op("hal.interface.workgroup.id", dimension=index_attr(axis)) for axis in (0, 1)
             )
-            is_due = b.compare("eq", phase, generics.index(op))
-            if keeps_outputs_in_registers(op) and not any(
+            is_due = b.compare("eq", phase, phases.index(op))
+            if not isinstance(op, linalg.GenericOp):
+                count = b.op("hal.interface.workgroup.count", dimension=index_attr(0))
+                op.operands = [x.value, op.operands[1], count.value]
+            elif keeps_outputs_in_registers(op) and not any(
                 isinstance(inner, memref.StoreOp) for inner in ops_in(op)
             ):
                 op.attributes[kernel.SPREAD] = UnitAttr()
@@ -65,12 +68,16 @@ class SplitPhases(KernelPass):
             assert branch is not None
             branch.attributes[kernel.PHASES] = UnitAttr()
         erase(loop)
-        function.attributes[kernel.PHASES] = index_attr(len(generics))
+        function.attributes[kernel.PHASES] = index_attr(len(phases))
+
+
+def _is_phase(op: Operation) -> bool:
+    return isinstance(op, linalg.GenericOp) or kernel.INDEPENDENT in op.attributes
 
 
 def _can_repeat(op: Operation) -> bool:
     """Whether the op can be a phase, or is safe for every workgroup of every phase to repeat."""
-    if isinstance(op, linalg.GenericOp | kernel.CheckOp):
+    if _is_phase(op) or isinstance(op, kernel.CheckOp):
         return not any(isinstance(inner, memref.AllocOp) for inner in ops_in(op))
     return not op.regions and (
         any(map(is_memref, op.result_types))

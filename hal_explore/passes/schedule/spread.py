@@ -66,6 +66,9 @@ def _works_in_place(function: Function, loop: ParallelLoop) -> bool:
     analysis = InPlaceAnalysis(ops_in(function), overlapping=False)
     if any(op.parent is loop.parent for op in analysis.snapshots):
         return False
+    stores = (store for store in analysis.stores if store.parent is loop.parent)
+    if any(analysis.direct.get(store.value) is not store for store in stores):
+        return False
     for result in loop.results:
         start = loop.outputs[result.index]
         store = analysis.direct.get(result)
