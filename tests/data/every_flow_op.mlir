@@ -72,7 +72,8 @@ util.func public @moves(%x: tensor<3x2xi32>, %row: index) -> (tensor<3x2xi32>, t
   %end = iree_tensor_ext.compute_barrier.end %start : tensor<6xi32> -> tensor<6xi32>
   %moved = flow.tensor.transfer %end : tensor<6xi32> to #hal.device.promise<@other>
   %kept = flow.tensor.barrier %moved : tensor<6xi32> on #hal.device.promise<@other>
-  %bits = flow.tensor.bitcast %kept : tensor<6xi32> -> tensor<6xf32>
+  %halves = iree_tensor_ext.bitcast %kept : tensor<6xi32> -> tensor<12xi16>
+  %bits = flow.tensor.bitcast %halves : tensor<12xi16> -> tensor<6xf32>
   %last = flow.tensor.load %x[%row, %c1] : tensor<3x2xi32>
   %wide = flow.tensor.splat %large : tensor<?xi64>{%row}
   util.return %stored, %bits, %last, %wide : tensor<3x2xi32>, tensor<6xf32>, i32, tensor<?xi64>

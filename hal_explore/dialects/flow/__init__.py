@@ -13,6 +13,6 @@ Flow = Dialect(
 )
 TensorExt = Dialect(
     "iree_tensor_ext",
-    [*dispatch_tensors.TensorExt.operations, *tensor.COMPUTE_BARRIERS],
+    [*dispatch_tensors.TensorExt.operations, *tensor.COMPUTE_BARRIERS, tensor.ExtBitcastOp],
     list(dispatch_tensors.TensorExt.attributes),
 )

@@ -158,6 +158,11 @@ class BitcastOp(RetypeOp):
 
 
 @op_definition
+class ExtBitcastOp(RetypeOp):
+    name = "iree_tensor_ext.bitcast"
+
+
+@op_definition
 class EncodeOp(RetypeOp):
     name = "flow.tensor.encode"
 
