@@ -69,11 +69,13 @@ def _variants(commands: Sequence[CommandFacts]) -> list[str]:
 def _summary(recorded: RecordingFacts) -> list[str]:
     transient = sum(buffer.size for buffer in recorded.buffers if buffer.lifetime == "transient")
     variants = _variants(recorded.commands)
+    is_on_tensors = any(command.op.dialect_name() == "flow" for command in recorded.commands)
     has_peak = transient and not variants
     peak = f" (at most {size_text(recorded.peak_bytes)} alive)" if has_peak else ""
     return [
         counted(len(recorded.commands), "command") + (" until it stopped" if recorded.stop else ""),
         *([f"compiled for {listed(variants)}"] if variants else []),
+        *(["a buffer for each tensor, since this IR allocates none"] if is_on_tensors else []),
         counted(len(recorded.buffers), "buffer"),
         f"{size_text(transient)} transient{peak}",
         counted(len(recorded.findings), "finding"),
