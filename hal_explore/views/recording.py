@@ -131,13 +131,13 @@ def _binding_lanes(command: CommandFacts, buffer: RecordedBuffer, colour: str) -
         may_write = not covers(command.reads, [bound]) or covers(command.unknown, [bound])
         label = ", ".join(own)
         style = (
-            f"font-size:9px;line-height:10px;height:12px;box-sizing:border-box;white-space:nowrap;"
+            f"font-size:9px;line-height:19px;height:21px;box-sizing:border-box;white-space:nowrap;"
             f"margin:1px 0 0 {start:.2f}%;width:{width:.2f}%;padding-left:2px;"
             f"border:1px solid {colour};border-radius:2px;background-color:{tint(colour, 0.12)};"
         )
         text = label if may_write else f"{label} R"
         lanes.append(div(style, text, title=f"binding {label}: {bound}"))
-    return lanes or [div("height:13px;")]
+    return lanes or [div("height:22px;")]
 
 
 def _lane(ranges: Sequence[ByteRange], buffer: RecordedBuffer, colour: str, kind: str) -> Markup:
@@ -287,7 +287,7 @@ def recording_html(recorded: RecordingFacts, first: int = 0, below: Child = None
     if _variants(shown):
         legend += (
             " An outline is the range that a binding claims, with its number:"
-            " which bytes of it a compiled kernel touches is unknown."
+            " which bytes of it a compiled kernel touches is unknown, so it can show no hazard."
         )
     if recorded.events:
         legend += " A dashed line is a barrier; commands with none between them may run together."
