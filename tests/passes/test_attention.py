@@ -185,3 +185,16 @@ def test_each_spelling_prints_back_as_iree_reads_it():
 def test_maps_that_are_not_attention_are_refused():
     with pytest.raises(hx.Error, match="not those of softmax"):
         kernel_for(["4x4x4xf32"] * 4, "4x4x4xf32", mask="b m n")
+
+
+def test_a_recording_has_the_exact_bytes_of_each_operand():
+    types = ["2x3x8xf32", "2x7x8xf32", "2x7x5xf32"]
+    main = hx.parse(real_iree.sources(program(types, "2x3x5xf32")))["main"]
+    (command,) = main.record(*types).commands
+    assert command.is_exact
+    assert [*map(str, command.reads)] == [
+        "argument 0[0:192]",
+        "argument 1[0:448]",
+        "argument 2[0:280]",
+    ]
+    assert [*map(str, command.writes)] == ["external 0[0:120]"]

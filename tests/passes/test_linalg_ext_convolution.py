@@ -43,6 +43,7 @@ def test_a_convolution_that_iree_rewrote_gives_the_same(rng, op, layout):
         np.testing.assert_allclose(found, wanted.transpose(image_order), atol=2e-4)
     recording = module["main"].record(*arrays)
     assert recording.findings == []
+    assert all(command.is_exact for command in recording.commands)
     assert all(
         command.inspect().findings == [] for command in recording.commands if command.bindings
     )
