@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from xdsl.dialects.builtin import (
+    DYNAMIC_INDEX,
     AffineMapAttr,
     ArrayAttr,
     IntegerAttr,
@@ -16,7 +17,7 @@ from xdsl.ir.affine import AffineMap
 from hal_explore.abi.entry_point import MAX_TOTAL_WORKGROUPS
 from hal_explore.dialects import kernel
 from hal_explore.dialects.builder import Builder, Extent, Term, mixed
-from hal_explore.dialects.shapes import element_of
+from hal_explore.dialects.shapes import element_of, shape_of
 from hal_explore.dialects.slices import (
     dynamic_of,
     integer_array,
@@ -36,6 +37,13 @@ def empty(b: Builder, extents: Sequence[Extent], element: Attribute) -> SSAValue
         operands=dynamic_of(sizes), result_types=[TensorType(element, static_of(sizes))]
     )
     return b.insert(op).result
+
+
+def empty_of_type(b: Builder, type: Attribute, extents: Sequence[Extent]) -> SSAValue:
+    """Unlike `empty`, it keeps an extent dynamic even if its value is known."""
+    pairs = zip(shape_of(type), extents, strict=True)
+    sizes = [b.value(extent) for static, extent in pairs if static == DYNAMIC_INDEX]
+    return b.insert(tensor.EmptyOp.create(operands=sizes, result_types=[type])).result
 
 
 def empty_like(b: Builder, value: SSAValue) -> SSAValue:

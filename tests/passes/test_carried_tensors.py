@@ -313,6 +313,23 @@ def test_iterations_that_insert_at_the_same_place_race():
     assert any("race" in finding.kind for finding in findings)
 
 
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("%square into %out", "%square into %x", "must insert into one of the shared outputs"),
+        (
+            "in_parallel {",
+            "in_parallel {\n%k = arith.addi %i, %i : index",
+            "cannot hold arith.addi",
+        ),
+        ("step (4)", "step (4, 1)", "each counter needs a start, a stop and a step"),
+    ],
+)
+def test_a_malformed_forall_is_refused(old, new, message):
+    with pytest.raises(hx.Error, match=message):
+        kernel(SQUARES_IN_TILES.replace(old, new))
+
+
 def test_a_forall_on_memrefs_runs_once_whatever_the_count(device):
     body = f"""%m = SUBSPAN(0) : memref<6xi32>
     scf.forall (%i) in (6) {{
@@ -332,6 +349,18 @@ def test_a_carried_tensor_must_keep_its_shape():
     }"""
     with pytest.raises(hx.Error, match="must keep its shape, but dimension 0 goes from 5 to 2"):
         kernel(DYNAMIC.replace("BODY", body))(np.ones(5, np.float32), constants=[5])
+
+
+def test_each_stage_is_valid_when_a_carried_shape_is_constant_after_all():
+    body = """%three = tensor.extract_slice %x[0] [3] [1] : tensor<?xf32> to tensor<3xf32>
+    %start = tensor.cast %three : tensor<3xf32> to tensor<?xf32>
+    %y = scf.for %i = %c0 to %c2 step %c1 iter_args(%t = %start) -> tensor<?xf32> {
+      %twice = arith.addf %t, %t : tensor<?xf32>
+      scf.yield %twice : tensor<?xf32>
+    }"""
+    trace = kernel(DYNAMIC.replace("BODY", body)).lower()
+    result = trace["kernel-vectorize"].run(np.float32([1, 2, 3]), constants=[3])
+    np.testing.assert_array_equal(result, [4, 8, 12])
 
 
 def test_the_sides_of_a_branch_may_give_different_shapes(device):

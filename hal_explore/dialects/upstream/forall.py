@@ -1,7 +1,7 @@
 """`scf.forall`, a loop whose iterations are independent, and the ops that gather its results."""
 
 from collections.abc import Sequence
-from typing import Self, cast
+from typing import Self
 
 from xdsl.dialects.builtin import (
     DYNAMIC_INDEX,
@@ -12,7 +12,7 @@ from xdsl.dialects.builtin import (
     i64,
 )
 from xdsl.dialects.utils import DynamicIndexList
-from xdsl.ir import Attribute, Block, BlockArgument, Region
+from xdsl.ir import Attribute, Block, BlockArgument, Operation, Region
 from xdsl.irdl import (
     AttrSizedOperandSegments,
     IRDLOperation,
@@ -29,6 +29,7 @@ from xdsl.printer import Printer
 from xdsl.traits import IsTerminator, NoTerminator
 
 from hal_explore.dialects.definition import op_definition
+from hal_explore.dialects.opaque import is_opaque
 from hal_explore.dialects.origin import error_at
 from hal_explore.dialects.shapes import shape_of
 from hal_explore.dialects.signatures import parse_result_types, write_body
@@ -52,6 +53,12 @@ _WORKGROUP_MAPPINGS = (
 )
 
 
+def _verify_parent(op: Operation, name: str) -> None:
+    parent = op.parent_op()
+    if parent is None or not (parent.name == name or is_opaque(parent)):
+        raise error_at(op, f"{op.name} belongs in an {name}")
+
+
 @op_definition
 class ParallelInsertSliceOp(IRDLOperation):
     name = "tensor.parallel_insert_slice"
@@ -73,6 +80,7 @@ class ParallelInsertSliceOp(IRDLOperation):
     )
 
     def verify_(self) -> None:
+        _verify_parent(self, InParallelOp.name)
         Slice.of(self).kept(self, len(shape_of(self.dest.type)), shape_of(self.source.type))
 
 
@@ -92,6 +100,12 @@ class InParallelOp(IRDLOperation):
     def print(self, printer: Printer) -> None:
         write_body(printer, self.body)
         printer.print_op_attributes(self.attributes)
+
+    def verify_(self) -> None:
+        _verify_parent(self, ForallOp.name)
+        for inner in self.body.ops:
+            if not (isinstance(inner, ParallelInsertSliceOp) or is_opaque(inner)):
+                raise error_at(inner, f"{self.name} cannot hold {inner.name}")
 
 
 @op_definition
@@ -186,11 +200,6 @@ class ForallOp(IRDLOperation):
     def shared(self) -> Sequence[BlockArgument]:
         """The body's names for the outputs."""
         return self.body.block.args[len(self.static_stops) :]
-
-    @property
-    def insertions(self) -> list[ParallelInsertSliceOp]:
-        ending = cast(InParallelOp, self.body.block.last_op)
-        return cast(list[ParallelInsertSliceOp], list(ending.body.ops))
 
     @property
     def is_on_workgroups(self) -> bool:

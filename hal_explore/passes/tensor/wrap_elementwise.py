@@ -11,7 +11,7 @@ from hal_explore.dialects.shapes import element_of, is_tensor
 from hal_explore.passes.base import KernelPass
 from hal_explore.passes.editing import ops_in, replace
 from hal_explore.passes.extents import extents_of, map_of, rank_of
-from hal_explore.passes.structured import empty, generic
+from hal_explore.passes.structured import empty_of_type, generic
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ def _wrap(b: Builder, op: Operation) -> None:
         twin = op.create(operands=operands, result_types=types, properties=op.properties)
         return [b.term(result) for result in b.insert(twin).results]
 
-    outputs = [empty(b, extents_of(b, like), element_type) for element_type in types]
+    outputs = [empty_of_type(b, type, extents_of(b, like)) for type in op.result_types]
     maps = [
         AffineMap.identity(rank) if is_tensor(value.type) else map_of(rank, ())
         for value in (*op.operands, *outputs)
