@@ -65,7 +65,10 @@ def test_every_stage_opens_and_a_subspan_has_a_history(target, kinds, last, read
     trace = read(log(target))
     assert len(trace) == log(target).count("IR Dump After")
     for stage in {each.text: each for each in trace}.values():
-        exports = [export for export in stage.module.exports.values() if export.variant]
+        # Before IREE gives an export its layout, the subspans are ours and not in the text.
+        exports = [
+            export for export in stage.module.exports.values() if not export.facts.as_written
+        ]
         subspans = sum(len(export.subspans) for export in exports)
         assert subspans == stage.text.count("hal.interface.binding.subspan"), stage.index
     causes, found, forms = zip(*story(trace), strict=True)

@@ -32,6 +32,18 @@ util.func @f(%dev: !hal.device, %v: !hal.buffer_view, %f: !hal.fence, %x: index,
   %sv = stream.resource.subview %al[%x] : !stream.resource<external>{%x} -> !stream.resource<external>{%s}
   %fi = stream.file.constant %b[%x for %x] : !util.buffer{%x} -> !stream.file
   %t3 = stream.file.read await(%t0) => %fi[%l], %al[%x], %x : !stream.file -> !stream.resource<external>{%x} => !stream.timepoint
+  %pl, %tp5 = stream.cmd.parameter.load {
+    %b::%b[%l] : !stream.resource<constant>{%x}
+  } => !stream.timepoint
+  %tp6 = stream.cmd.parameter.read await(%tp5) => %b[%l] -> %al[%x for %x] : !stream.resource<external>{%x} => !stream.timepoint
+  %tp7 = stream.cmd.parameter.write %al[%x for %x] : !stream.resource<external>{%x} -> %b::%b[%l] => !stream.timepoint
+  %tp8 = stream.cmd.parameter.gather {
+    %b::%b[%l] -> %al[%x for %x] : !stream.resource<external>{%x},
+    %b::%b[%l] -> %al[%s for %x] : !stream.resource<external>{%x}
+  } => !stream.timepoint
+  %ts = stream.cmd.parameter.scatter await(%tp8) => {
+    %al[%x for %x] : !stream.resource<external>{%x} -> %b[%l]
+  } => !stream.timepoint
   %im = stream.tensor.import consume %v : !hal.buffer_view -> tensor<?xf32>{%x} in !stream.resource<external>{%x}
   %ex = stream.tensor.export %im : tensor<?xf32>{%x} in !stream.resource<external>{%x} -> !hal.buffer_view
   stream.tensor.trace "k" = [%st : tensor<?xf32>{%x} in !stream.resource<staging>{%x}, %st : tensor<4xf32> in !stream.resource<staging>{%x}]
