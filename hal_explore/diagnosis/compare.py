@@ -26,7 +26,7 @@ from hal_explore.execution.queue import RunningQueue
 from hal_explore.execution.recorder import Recorder
 from hal_explore.execution.recording import RecordedCall, run_recorded
 from hal_explore.execution.variants import Selectors
-from hal_explore.interpreter.commands import Command, Dispatch
+from hal_explore.interpreter.commands import Dispatch, QueuedCommand
 from hal_explore.interpreter.values import HostValue
 
 _MAY_FLUSH = ("bf16", "f32", "f64")
@@ -112,7 +112,7 @@ class _Lockstep(Recorder):
         self.flushed: MarkedElements | None = None
         self.nan: MarkedElements | None = None
 
-    def _take(self, command: Command, op: Operation, after: int) -> int:
+    def _take(self, command: QueuedCommand, op: Operation, after: int) -> int:
         if not isinstance(command, Dispatch):
             return self._record(command, op, after)
         facts, other = (self.selectors.export_for(command, backend) for backend in self._backends)
@@ -184,7 +184,7 @@ class _Lockstep(Recorder):
             self.commands[-1], result.binding, where, tuple(side.copy() for side in values)
         )
 
-    def _record(self, command: Command, op: Operation, after: int) -> int:
+    def _record(self, command: QueuedCommand, op: Operation, after: int) -> int:
         known = len(self.findings)
         done = super()._take(command, op, after)
         for finding in self.findings[known:]:

@@ -9,12 +9,16 @@ from hal_explore.backends.base import Backend
 from hal_explore.errors import Error, InternalError
 from hal_explore.execution.step_lists import ProgramStep, from_command
 from hal_explore.execution.variants import Selectors
-from hal_explore.interpreter.commands import Command, Copy, Dispatch, Fill
+from hal_explore.interpreter.commands import Copy, Dispatch, Fill, QueuedCommand
 from hal_explore.runtime.steps import CopyStep, FillStep, LaunchStep, Place
 
 
 def step_for(
-    command: Command, op: Operation, places: Sequence[Place], backend: Backend, selectors: Selectors
+    command: QueuedCommand,
+    op: Operation,
+    places: Sequence[Place],
+    backend: Backend,
+    selectors: Selectors,
 ) -> ProgramStep | None:
     """`places` has one for each of the command's spans. None if it must run on its own."""
     try:
@@ -26,7 +30,11 @@ def step_for(
 
 
 def _step_for(
-    command: Command, op: Operation, places: Sequence[Place], backend: Backend, selectors: Selectors
+    command: QueuedCommand,
+    op: Operation,
+    places: Sequence[Place],
+    backend: Backend,
+    selectors: Selectors,
 ) -> ProgramStep | None:
     match command:
         case Dispatch():
@@ -47,7 +55,7 @@ def _step_for(
             return ProgramStep(CopyStep(*places), op)
 
 
-def written_spans(command: Command, backend: Backend, selectors: Selectors) -> frozenset[int]:
+def written_spans(command: QueuedCommand, backend: Backend, selectors: Selectors) -> frozenset[int]:
     """The numbers of the spans that a command may write."""
     if isinstance(command, Dispatch):
         return selectors.export_for(command, backend).written

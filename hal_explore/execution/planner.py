@@ -37,7 +37,7 @@ from hal_explore.execution.transfers import memory_type_of
 from hal_explore.execution.value_semantics import call_by_value
 from hal_explore.execution.variants import Selectors
 from hal_explore.interpreter import Program
-from hal_explore.interpreter.commands import Command, Span
+from hal_explore.interpreter.commands import QueuedCommand, Span
 from hal_explore.interpreter.values import HostValue
 from hal_explore.runtime.buffer import Buffer, View
 from hal_explore.runtime.memory import Memory, Resident, address_of
@@ -99,7 +99,7 @@ class _Planner(Recorder):
         self._allocated.add(len(self.known))
         return super().allocate(size, lifetime)
 
-    def submit(self, command: Command, op: Operation, after: int) -> int:
+    def submit(self, command: QueuedCommand, op: Operation, after: int) -> int:
         super().submit(command, op, after=-1)  # Steps run in order, so there is no hazard to find.
         if self.findings or len(self.commands) > _MOST_COMMANDS:
             raise _CannotPlan

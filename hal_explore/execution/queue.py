@@ -16,7 +16,7 @@ from hal_explore.execution.step_lists import StepLists
 from hal_explore.execution.transfers import new_buffer, uploaded
 from hal_explore.execution.variants import Selectors
 from hal_explore.interpreter import Program
-from hal_explore.interpreter.commands import Command, Dispatch, ParameterLoad, Span
+from hal_explore.interpreter.commands import Dispatch, ParameterLoad, QueuedCommand, Span
 from hal_explore.runtime.buffer import Allocator, Buffer
 from hal_explore.runtime.launch import Bound
 from hal_explore.runtime.memory import address_of
@@ -54,7 +54,7 @@ class RunningQueue:
     def _writes(self) -> Writes:
         return Writes(self.selectors.exports)
 
-    def submit(self, command: Command, op: Operation, after: int) -> int:
+    def submit(self, command: QueuedCommand, op: Operation, after: int) -> int:
         bases, places = _as_bases(command.spans)
         step = step_for(command, op, places, self.backend, self.selectors)
         if step is None:

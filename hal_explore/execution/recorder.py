@@ -28,7 +28,14 @@ from hal_explore.execution.compiled_dispatches import claimed_facts
 from hal_explore.execution.queue import RunningQueue
 from hal_explore.execution.value_semantics import buffer_of
 from hal_explore.execution.variants import Selectors
-from hal_explore.interpreter.commands import Command, Copy, Dispatch, Fill, ParameterLoad, Span
+from hal_explore.interpreter.commands import (
+    Copy,
+    Dispatch,
+    Fill,
+    ParameterLoad,
+    QueuedCommand,
+    Span,
+)
 from hal_explore.interpreter.submissions import CompiledDispatch, Event, Observer
 from hal_explore.interpreter.values import HostValue
 from hal_explore.runtime.buffer import Buffer, View
@@ -144,7 +151,7 @@ class Recorder(Observer):
         buffer = self._add(resource, "constant")
         return ByteRange(buffer, resource.byte_offset + offset + start, end - start)
 
-    def submit(self, command: Command, op: Operation, after: int) -> int:
+    def submit(self, command: QueuedCommand, op: Operation, after: int) -> int:
         number = len(self.commands)
         try:
             return self._take(command, op, after)
@@ -152,7 +159,7 @@ class Recorder(Observer):
             self.stopped_at = number
             raise
 
-    def _take(self, command: Command, op: Operation, after: int) -> int:
+    def _take(self, command: QueuedCommand, op: Operation, after: int) -> int:
         number, findings = len(self.commands), list[Finding]()
         if isinstance(command, CompiledDispatch):
             facts = claimed_facts(command, op, [*map(self._range, command.spans)], number)

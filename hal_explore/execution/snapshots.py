@@ -16,7 +16,7 @@ from hal_explore.execution.copies import on_copies
 from hal_explore.execution.dispatches import CheckedDispatch
 from hal_explore.execution.queue import RunningQueue
 from hal_explore.execution.variants import Selectors
-from hal_explore.interpreter.commands import Command, Dispatch
+from hal_explore.interpreter.commands import Dispatch, QueuedCommand
 from hal_explore.interpreter.values import HostValue
 from hal_explore.runtime.buffer import Allocator, View
 from hal_explore.runtime.views import view_of_bytes
@@ -67,7 +67,7 @@ class _SnapshotQueue(RunningQueue):
         super().__init__(selectors, backend)
         self._wanted, self._count = number, 0
 
-    def submit(self, command: Command, op: Operation, after: int) -> int:
+    def submit(self, command: QueuedCommand, op: Operation, after: int) -> int:
         number = self._count
         self._count += 1
         if number < self._wanted:
@@ -89,7 +89,7 @@ class _SnapshotQueue(RunningQueue):
             outputs, error = [], failure
         raise _Taken(Snapshot(inputs, overwritten, outputs, error, self.backend.name, inspect))
 
-    def _values_of(self, command: Command) -> tuple[list[BindingValue], list[BindingValue]]:
+    def _values_of(self, command: QueuedCommand) -> tuple[list[BindingValue], list[BindingValue]]:
         """What it reads and what it writes, in the program's own memory."""
         buffers = [span.buffer for span in command.spans]
         if not isinstance(command, Dispatch):

@@ -10,7 +10,7 @@ from xdsl.ir import Operation
 from hal_explore.dialects.hal.executable import ExportOp
 from hal_explore.dialects.hal_folding import WHOLE_BUFFER
 from hal_explore.errors import Error, counted
-from hal_explore.interpreter.commands import Command, Span
+from hal_explore.interpreter.commands import QueuedCommand, Span
 from hal_explore.runtime.buffer import Buffer
 
 
@@ -49,7 +49,7 @@ class BufferRef(NamedTuple):
 
 class Entry(NamedTuple):
     op: Operation
-    command: Callable[[Sequence[Buffer]], Command] | None
+    command: Callable[[Sequence[Buffer]], QueuedCommand] | None
     """Makes the command from a binding table. None for a barrier."""
 
 

@@ -62,7 +62,7 @@ class Copy:
         return [self.source, self.target]
 
 
-Command = Dispatch | Fill | Copy
+QueuedCommand = Dispatch | Fill | Copy
 
 
 class Timepoint(NamedTuple):
@@ -102,7 +102,7 @@ class Queue(Protocol):
 
     def parameter(self, load: ParameterLoad) -> Buffer: ...
 
-    def submit(self, command: Command, op: Operation, after: int) -> int:
+    def submit(self, command: QueuedCommand, op: Operation, after: int) -> int:
         """`after` and the result are a timepoint's bits. A queue that keeps no record gives 0."""
         ...
 

@@ -21,7 +21,7 @@ from hal_explore.dialects.slices import merge
 from hal_explore.dialects.upstream import tensor
 from hal_explore.errors import Error
 from hal_explore.interpreter import imports, scalars
-from hal_explore.interpreter.commands import Command, Copy, Span
+from hal_explore.interpreter.commands import Copy, QueuedCommand, Span
 from hal_explore.interpreter.core import Frame
 from hal_explore.interpreter.values import Scalar
 from hal_explore.runtime.buffer import View
@@ -68,7 +68,7 @@ def whole(view: View) -> Span:
     return Span(view.buffer, 0, view.byte_length)
 
 
-def submit(frame: Frame, command: Command, op: Operation) -> None:
+def submit(frame: Frame, command: QueuedCommand, op: Operation) -> None:
     program = frame.program
     program.finished |= program.queue.submit(command, op, program.finished)
 

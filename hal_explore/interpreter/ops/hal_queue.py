@@ -15,7 +15,7 @@ from hal_explore.dialects.hal import allocator, buffer_view, queue
 from hal_explore.dialects.origin import placed_at
 from hal_explore.errors import Error
 from hal_explore.interpreter import scalars
-from hal_explore.interpreter.commands import Command, Copy, Fence, Fill, Span, Timepoint
+from hal_explore.interpreter.commands import Copy, Fence, Fill, QueuedCommand, Span, Timepoint
 from hal_explore.interpreter.core import Frame, Results, runs
 from hal_explore.interpreter.ops.hal import call_runtime
 from hal_explore.interpreter.ops.hal_command_buffer import buffer_ref, command_buffer_of
@@ -43,7 +43,7 @@ def _signal(frame: Frame, op: queue.QueueOp, finished: int) -> Results:
     return ()
 
 
-def _submit_together(frame: Frame, op: queue.QueueOp, commands: Sequence[Command]) -> Results:
+def _submit_together(frame: Frame, op: queue.QueueOp, commands: Sequence[QueuedCommand]) -> Results:
     after = finished = _start(frame, op)
     for command in commands:
         finished |= frame.program.queue.submit(command, op, after)

@@ -11,7 +11,7 @@ from hal_explore.dialects.stream import cmd
 from hal_explore.dialects.stream.dispatch import DispatchOp
 from hal_explore.errors import Error
 from hal_explore.interpreter import scalars
-from hal_explore.interpreter.commands import Command, Copy, Dispatch, Fill, Span, Timepoint
+from hal_explore.interpreter.commands import Copy, Dispatch, Fill, QueuedCommand, Span, Timepoint
 from hal_explore.interpreter.core import Exit, Frame, Results, runs
 
 
@@ -54,7 +54,7 @@ def _span(frame: Frame, resource: SSAValue, offset: SSAValue, length: SSAValue) 
     return Span(frame.buffer(resource), frame.integer(offset), frame.integer(length))
 
 
-def _submit(frame: Frame, command: Command, op: Operation) -> Results:
+def _submit(frame: Frame, command: QueuedCommand, op: Operation) -> Results:
     frame.after |= frame.program.queue.submit(command, op, frame.after)
     return ()
 

@@ -34,7 +34,7 @@ _C_TYPES: dict[str, Any] = {
     "void": None,
 }
 
-Command = Callable[..., int]
+EntryPoint = Callable[..., int]
 """A Vulkan function. It returns a `VkResult` or an address, unless it is void."""
 _Item = TypeVar("_Item")
 
@@ -122,7 +122,7 @@ def _loader() -> ctypes.CDLL:
     raise Error("there is no Vulkan loader on this machine", hint=INSTALL_HINT)
 
 
-def declare(name: str, source: int | tuple[str, ctypes.CDLL]) -> Command:
+def declare(name: str, source: int | tuple[str, ctypes.CDLL]) -> EntryPoint:
     """A command at an address or in a library. One that fails raises `DriverError`."""
     result, *parameters = _REGISTRY["commands"][name]
     function = ctypes.CFUNCTYPE(
@@ -165,14 +165,14 @@ class _Vulkan:
 vk: Any = _Vulkan()
 
 
-def output(command: Command, *arguments: object) -> int:
+def output(command: EntryPoint, *arguments: object) -> int:
     """The handle that a command writes through its last parameter."""
     handle = ctypes.c_uint64()
     command(*arguments, ctypes.byref(handle))
     return handle.value
 
 
-def enumerated(command: Command, make: Callable[[], _Item], *arguments: object) -> list[_Item]:
+def enumerated(command: EntryPoint, make: Callable[[], _Item], *arguments: object) -> list[_Item]:
     """Call a command twice, for its count and then its items. `make` gives an empty item."""
     count = ctypes.c_uint32()
     command(*arguments, ctypes.byref(count), None)

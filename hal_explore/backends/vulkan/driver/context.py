@@ -16,7 +16,7 @@ import numpy as np
 
 from hal_explore.abi.packing import Bytes
 from hal_explore.backends.vulkan.driver.adapter import Adapter
-from hal_explore.backends.vulkan.driver.api import Command, Struct, array, output, vk
+from hal_explore.backends.vulkan.driver.api import EntryPoint, Struct, array, output, vk
 from hal_explore.errors import Error
 from hal_explore.limits import require_memory
 from hal_explore.progress import working
@@ -60,7 +60,7 @@ class Owner:
             self.close()
             raise
 
-    def make(self, create: Command, destroy: Command, *arguments: object) -> int:
+    def make(self, create: EntryPoint, destroy: EntryPoint, *arguments: object) -> int:
         """Create an object on the device, to be destroyed by `close`."""
         handle = output(create, self.context.device, *arguments, None)
         self._stack.callback(destroy, self.context.device, handle, None)
