@@ -49,7 +49,7 @@ def one_or_many(given: _Item | Iterable[_Item]) -> list[_Item]:
 
 
 def constant_words(constants: Constants, wanted: int) -> tuple[int, ...]:
-    if type(constants) is tuple and not constants and not wanted:
+    if isinstance(constants, tuple) and not constants and not wanted:
         return ()
     kind = type(constants)
     if issubclass(kind, Mapping | Set | bytes | bytearray):
