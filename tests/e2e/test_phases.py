@@ -215,3 +215,14 @@ def test_a_model_as_imported():
     values = np.load(folder / "values.npz")
     for number, result in enumerate(module["main"](*(values[f"in{i}"] for i in range(4)))):
         np.testing.assert_allclose(result, values[f"want{number}"], rtol=1e-3, atol=1e-4)
+
+
+def test_the_host_splits_and_joins_indices():
+    main = hx.parse("""func.func @main(%i: index) -> (index, index, index) {
+      %at:2 = affine.delinearize_index %i into (3, 4) : index, index
+      %transposed = affine.linearize_index [%at#1, %at#0] by (4, 3) : index
+      return %at#0, %at#1, %transposed : index, index, index
+    }""")["main"]
+    for i in range(12):
+        row, column = np.unravel_index(i, (3, 4))
+        assert main(i) == (row, column, np.ravel_multi_index((column, row), (4, 3)))
