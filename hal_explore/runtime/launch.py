@@ -38,10 +38,12 @@ def overlapping_groups(bound: Sequence[Bound]) -> list[list[int]]:
     end = 0
     for number in sorted(range(len(bound)), key=lambda number: address_of(bound[number].data)):
         data = bound[number].data
-        if not groups or address_of(data) >= end:
+        start = address_of(data)
+        if not groups or start >= end:
             groups.append([])
+            end = start  # A device's addresses are below zero.
         groups[-1].append(number)
-        end = max(end, address_of(data) + data.size)
+        end = max(end, start + data.size)
     return groups
 
 

@@ -9,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import hal_explore as hx
+from hal_explore.runtime.launch import Bound, overlapping_groups
 
 REVERSE = (Path(__file__).parent.parent / "data/reverse_in_place.mlir").read_text()
 
@@ -152,3 +153,9 @@ def test_a_gap_is_followed_through_other_ops(reader, row):
     assert [finding.kind for finding in run.findings] == (
         ["uninitialized-read"] if row == 2 else []
     )
+
+
+def test_uploaded_buffers_overlap_only_themselves():
+    first, second = (hx.device("vulkan").upload("16xi32=0").buffer.memory for _ in range(2))
+    bound = [Bound(memory) for memory in (first[:32], second, first[16:48], first[48:])]
+    assert sorted(overlapping_groups(bound)) == [[0, 2], [1], [3]]
