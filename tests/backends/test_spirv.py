@@ -198,6 +198,40 @@ def test_irees_own_spirv_dispatches(rng):
         export.dispatch({0: a, 1: x, 2: y})
 
 
+CHAIN = """func.func @main(%x: tensor<4x4xf32>, %w: tensor<4x4xf32>) -> tensor<4x4xf32> {
+  %0 = stablehlo.dot %x, %w : (tensor<4x4xf32>, tensor<4x4xf32>) -> tensor<4x4xf32>
+  %1 = stablehlo.dot %0, %w : (tensor<4x4xf32>, tensor<4x4xf32>) -> tensor<4x4xf32>
+  %2 = stablehlo.dot %1, %0 : (tensor<4x4xf32>, tensor<4x4xf32>) -> tensor<4x4xf32>
+  return %2 : tensor<4x4xf32>
+}"""
+SQUARE = """func.func @main(%x: tensor<64xi32>) -> tensor<64xi32> {
+  %0 = arith.muli %x, %x : tensor<64xi32>
+  return %0 : tensor<64xi32>
+}"""
+
+
+def as_finished(text):
+    options = ["--iree-hal-target-device=vulkan", "--compile-to=executable-targets"]
+    return hx.parse(real_iree.tools.compile_str(text, extra_args=options))
+
+
+def test_irees_own_spirv_runs_on_tensors_that_share_a_transient_buffer(rng):
+    x, w = rng.integers(-3, 4, (2, 4, 4)).astype(np.float32)
+    assert np.array_equal(as_finished(CHAIN)["main"](x, w, device="vulkan"), x @ w @ w @ x @ w)
+
+
+def test_overlapping_bindings_keep_their_offsets_in_one_buffer():
+    (export,) = as_finished(SQUARE).exports.values()
+    for source, target in [(0, 0), (0, 64), (64, 0)]:
+        memory = np.arange(192, dtype=np.int32)
+        wanted = memory.copy()
+        wanted[target : target + 64] = memory[source : source + 64] ** 2
+        export.dispatch({0: memory[source:], 1: memory[target:]}, device="vulkan")
+        assert np.array_equal(memory, wanted)
+    with pytest.raises(hx.Error, match="binding 1 starts 260 bytes after set 0, binding 0"):
+        export.dispatch({0: memory, 1: memory[65:]}, device="vulkan")
+
+
 def test_finished_spirv_for_another_subgroup_size_is_refused():
     (export,) = hx.parse(
         finished("row_sum_2048x2048", "--iree-vulkan-target=rdna3")

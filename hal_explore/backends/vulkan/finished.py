@@ -1,7 +1,6 @@
 """Runs a `spirv.module` that IREE made, if it is within the device's limits."""
 
-from collections.abc import Mapping
-from itertools import combinations
+from collections.abc import Iterator, Mapping
 
 from xdsl.ir import Operation
 
@@ -12,13 +11,13 @@ from hal_explore.abi.shader_launch import own_slots
 from hal_explore.backends.kernels import RUN_FROM_SOURCE
 from hal_explore.backends.vulkan.compiler import shader_of
 from hal_explore.backends.vulkan.driver.adapter import Adapter
-from hal_explore.backends.vulkan.driver.foreign import run_apart
+from hal_explore.backends.vulkan.driver.foreign import BoundBuffer, run_apart
 from hal_explore.dialects.hal.executable import ExportOp
 from hal_explore.dialects.origin import error_at
 from hal_explore.dialects.spirv import memory, structure
 from hal_explore.dialects.spirv.environment import uses_addresses
-from hal_explore.runtime.launch import Triple, slot_name
-from hal_explore.runtime.memory import Memory, on_host, overlap
+from hal_explore.runtime.launch import Bound, Triple, overlapping_groups, places_in_group, slot_name
+from hal_explore.runtime.memory import Memory, on_host, zeroed
 
 
 class FinishedShader:
@@ -48,8 +47,36 @@ class FinishedShader:
     ) -> Mapping[Slot, Bytes]:
         self._check_count(count)
         self._check_bindings(bindings)
-        data = {slot: on_host(binding) for slot, binding in bindings.items()}
-        return run_apart(self._adapter, self._shader, constants, count, data)
+        buffers = list(self._buffers_for(bindings))
+        return run_apart(self._adapter, self._shader, constants, count, buffers)
+
+    def _buffers_for(self, bindings: Mapping[Slot, Memory]) -> Iterator[BoundBuffer]:
+        """Bindings that overlap share a buffer if one is written. Others need no alignment."""
+        alone = dict(bindings)
+        slots = [slot for slot, binding in bindings.items() if binding.size]
+        bound = [Bound(bindings[slot]) for slot in slots]
+        for group in overlapping_groups(bound):
+            sharing = [slots[number] for number in group]
+            if len(sharing) == 1 or self.written.isdisjoint(sharing):
+                continue
+            places = dict(zip(sharing, places_in_group(bound, group), strict=True))
+            self._check_alignment(sharing[0], places)
+            data = zeroed(max(place.stop for place in places.values()))
+            for slot, place in places.items():
+                data[place] = on_host(alone.pop(slot))
+            yield BoundBuffer(data, places)
+        for slot, binding in alone.items():
+            yield BoundBuffer(on_host(binding), {slot: slice(0, binding.size)})
+
+    def _check_alignment(self, first: Slot, places: Mapping[Slot, slice]) -> None:
+        alignment = self._limits["offset_alignment"]
+        for slot, place in places.items():
+            if place.start % alignment:
+                cause = (
+                    f"{slot_name(slot)} starts {place.start:,} bytes after {slot_name(first)} in "
+                    f"the same memory, and this device needs a multiple of {alignment}"
+                )
+                raise error_at(self._export, cause)
 
     def _check_count(self, count: Triple) -> None:
         limit = self._limits["workgroup_count"]
@@ -63,7 +90,3 @@ class FinishedShader:
             if binding.size > limit:
                 cause = f"{slot_name(slot)} is over this device's storage range of {limit:,} bytes"
                 raise error_at(self._export, cause)
-        for first, second in combinations(bindings, 2):
-            if {first, second} & self.written and overlap(bindings[first], bindings[second]):
-                cause = f"{slot_name(first)} and {slot_name(second)} share memory"
-                raise error_at(self._export, cause, "give finished SPIR-V a copy for each")

@@ -4,7 +4,8 @@ import os
 import pickle
 import subprocess
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 from hal_explore.abi.layout import Slot
 from hal_explore.abi.packing import Bytes
@@ -20,15 +21,22 @@ from hal_explore.runtime.launch import Triple
 SECONDS_ALLOWED = 30
 
 
+class BoundBuffer(NamedTuple):
+    """The contents of one Vulkan buffer, and the bytes that each binding has of it."""
+
+    data: Bytes
+    bindings: Mapping[Slot, slice]
+
+
 def run_apart(
     adapter: Adapter,
     shader: Shader,
     constants: tuple[int, ...],
     count: Triple,
-    data: Mapping[Slot, Bytes],
+    buffers: Sequence[BoundBuffer],
 ) -> dict[Slot, Bytes]:
     """The bytes of each binding afterwards."""
-    request = pickle.dumps((adapters().index(adapter), shader, constants, count, dict(data)))
+    request = pickle.dumps((adapters().index(adapter), shader, constants, count, buffers))
     try:
         child = subprocess.run(
             [sys.executable, "-P", "-m", __name__],
@@ -52,23 +60,28 @@ def _run_here(
     shader: Shader,
     constants: tuple[int, ...],
     count: Triple,
-    data: Mapping[Slot, Bytes],
+    buffers: Sequence[BoundBuffer],
 ) -> dict[Slot, Bytes]:
     device = VulkanDevice(adapters()[number], is_robust=True)
-    held = {slot: device.allocate(binding.size) for slot, binding in data.items()}
-    for slot, binding in held.items():
-        binding.upload(data[slot])
+    held = [device.allocate(buffer.data.size) for buffer in buffers]
+    for allocation, buffer in zip(held, buffers, strict=True):
+        allocation.upload(buffer.data)
     with device.exclusive() as context:
         ranges = {
-            slot: (memory_of(binding), 0, aligned(binding.size or 1, 4))
-            for slot, binding in held.items()
+            slot: (memory_of(allocation), place.start, aligned(place.stop - place.start or 1, 4))
+            for allocation, buffer in zip(held, buffers, strict=True)
+            for slot, place in buffer.bindings.items()
         }
         pipeline, commands = Pipeline(context, shader), CommandBuffer(context)
         with commands.recording() as handle:
             pipeline.bind(commands, handle, ranges, constants)
             vk.vkCmdDispatch(handle, *count)
         context.run(commands)
-    return {slot: binding.download() for slot, binding in held.items()}
+    after: dict[Slot, Bytes] = {}
+    for allocation, buffer in zip(held, buffers, strict=True):
+        data = allocation.download()
+        after |= {slot: data[place] for slot, place in buffer.bindings.items()}
+    return after
 
 
 if __name__ == "__main__":
