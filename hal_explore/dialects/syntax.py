@@ -4,7 +4,14 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, TypeAlias, TypeVar, cast
 
-from xdsl.dialects.builtin import IndexType, IntegerAttr, StringAttr, SymbolRefAttr, UnitAttr
+from xdsl.dialects.builtin import (
+    ArrayAttr,
+    IndexType,
+    IntegerAttr,
+    StringAttr,
+    SymbolRefAttr,
+    UnitAttr,
+)
 from xdsl.ir import Attribute, Data, Operation, SSAValue
 from xdsl.irdl import IRDLOperation
 from xdsl.parser import AttrParser, Parser
@@ -113,6 +120,21 @@ def parse_optional_indices(parser: Parser, delimiter: Parser.Delimiter) -> Seque
         parser.parse_optional_comma_separated_list(delimiter, lambda: parser.parse_operand(INDEX))
         or []
     )
+
+
+def parse_entry_points(parser: Parser) -> ArrayAttr[Attribute]:
+    """Read what a dispatch launches: `@a::@k`, or `{@a::@k, @b::@k}`."""
+    several = parser.parse_optional_comma_separated_list(
+        parser.Delimiter.BRACES, parser.parse_attribute
+    )
+    return ArrayAttr(several or [parser.parse_attribute()])
+
+
+def write_entry_points(printer: Printer, entry_points: ArrayAttr[SymbolRefAttr]) -> None:
+    if len(entry_points) == 1:
+        write(printer, " ", entry_points.data)
+    else:
+        write(printer, " {", entry_points.data, "}")
 
 
 def parse_typed_operands(parser: Parser) -> Sequence[SSAValue]:

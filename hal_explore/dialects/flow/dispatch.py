@@ -34,9 +34,11 @@ from hal_explore.dialects.signatures import UNTIED, Signature, write_body, write
 from hal_explore.dialects.syntax import (
     INDEX,
     index_attr,
+    parse_entry_points,
     parse_keyword_attributes,
     parse_optional_indices,
     write,
+    write_entry_points,
     write_keyword_attributes,
 )
 
@@ -150,9 +152,7 @@ class DispatchOp(CallLikeOp):
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
-        entry_points = parser.parse_optional_comma_separated_list(
-            parser.Delimiter.BRACES, parser.parse_attribute
-        ) or [parser.parse_attribute()]
+        entry_points = parse_entry_points(parser)
         workload = parse_optional_indices(parser, parser.Delimiter.SQUARE)
         names, attributes = _parse_names(parser), parser.parse_optional_attr_dict()
         parser.parse_punctuation(":")
@@ -160,7 +160,7 @@ class DispatchOp(CallLikeOp):
         return cls.build(
             operands=[workload, type.arguments, type.argument_dims, type.result_dims],
             properties={
-                "entry_points": ArrayAttr(entry_points),
+                "entry_points": entry_points,
                 "tied_operands": type.tied_operands,
             },
             attributes=attributes,
@@ -168,10 +168,7 @@ class DispatchOp(CallLikeOp):
         )
 
     def print(self, printer: Printer) -> None:
-        if len(self.entry_points) == 1:
-            write(printer, " ", self.entry_points.data)
-        else:
-            write(printer, " {", self.entry_points.data, "}")
+        write_entry_points(printer, self.entry_points)
         _write_workload(printer, self.workload)
         write(printer, "(", self.arguments, ")")
         printer.print_op_attributes(self.attributes)

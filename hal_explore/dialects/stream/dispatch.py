@@ -20,10 +20,12 @@ from hal_explore.dialects.stream.types import (
 )
 from hal_explore.dialects.syntax import (
     INDEX,
+    parse_entry_points,
     parse_keyword_attributes,
     parse_optional_indices,
     parse_typed_operands,
     write,
+    write_entry_points,
     write_keyword_attributes,
 )
 
@@ -87,9 +89,7 @@ class DispatchOp(IRDLOperation):
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
-        entry_points = parser.parse_optional_comma_separated_list(
-            parser.Delimiter.BRACES, parser.parse_attribute
-        ) or [parser.parse_attribute()]
+        entry_points = parse_entry_points(parser)
         workload = parse_optional_indices(parser, parser.Delimiter.SQUARE)
         constants: Sequence[SSAValue] = ()
         if parser.parse_optional_punctuation("("):
@@ -108,7 +108,7 @@ class DispatchOp(IRDLOperation):
                 [binding.length for binding in bindings],
             ],
             properties={
-                "entry_points": ArrayAttr(entry_points),
+                "entry_points": entry_points,
                 "resource_accesses": ArrayAttr(_ACCESS_ATTRS[row.access] for row in bindings),
             },
             attributes=parse_keyword_attributes(parser),
@@ -120,10 +120,7 @@ class DispatchOp(IRDLOperation):
             write(printer, "[", binding.offset, " for ", binding.length, "] : ")
             write_sized_type(printer, binding.resource, binding.size)
 
-        if len(self.entry_points) == 1:
-            write(printer, " ", self.entry_points.data)
-        else:
-            write(printer, " {", self.entry_points.data, "}")
+        write_entry_points(printer, self.entry_points)
         if self.workload:
             write(printer, "[", self.workload, "]")
         if self.constants:
