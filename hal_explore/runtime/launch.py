@@ -57,6 +57,15 @@ def places_in_group(bound: Sequence[Bound], group: Sequence[int]) -> list[slice]
     ]
 
 
+def copy_of_group(bound: Sequence[Bound], group: Sequence[int]) -> Bytes:
+    """The bytes that such a group covers, in one new array on the host."""
+    places = places_in_group(bound, group)
+    memory = zeroed(max(place.stop for place in places), "a copy of a binding")
+    for number, place in zip(group, places, strict=True):
+        memory[place] = on_host(bound[number].data)
+    return memory
+
+
 def host_copies(bound: Sequence[Bound], written: Collection[int]) -> list[Bound]:
     """Bindings on the host that overlap as these do, and whose writing leaves these alone."""
     copies = list(bound)
@@ -64,10 +73,8 @@ def host_copies(bound: Sequence[Bound], written: Collection[int]) -> list[Bound]
         if len(group) == 1 and group[0] not in written:
             copies[group[0]] = bound[group[0]]._replace(data=on_host(bound[group[0]].data))
             continue
-        places = places_in_group(bound, group)
-        memory = zeroed(max(place.stop for place in places), "a copy of a binding")
-        for number, place in zip(group, places, strict=True):
-            memory[place] = on_host(bound[number].data)
+        memory = copy_of_group(bound, group)
+        for number, place in zip(group, places_in_group(bound, group), strict=True):
             copies[number] = bound[number]._replace(data=memory[place])
     return copies
 

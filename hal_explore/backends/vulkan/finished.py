@@ -16,8 +16,15 @@ from hal_explore.dialects.hal.executable import ExportOp
 from hal_explore.dialects.origin import error_at
 from hal_explore.dialects.spirv import memory, structure
 from hal_explore.dialects.spirv.environment import uses_addresses
-from hal_explore.runtime.launch import Bound, Triple, overlapping_groups, places_in_group, slot_name
-from hal_explore.runtime.memory import Memory, on_host, zeroed
+from hal_explore.runtime.launch import (
+    Bound,
+    Triple,
+    copy_of_group,
+    overlapping_groups,
+    places_in_group,
+    slot_name,
+)
+from hal_explore.runtime.memory import Memory, on_host
 
 
 class FinishedShader:
@@ -52,7 +59,7 @@ class FinishedShader:
 
     def _buffers_for(self, bindings: Mapping[Slot, Memory]) -> Iterator[BoundBuffer]:
         """Bindings that overlap share a buffer if one is written. Others need no alignment."""
-        alone = dict(bindings)
+        shared: set[Slot] = set()
         slots = [slot for slot, binding in bindings.items() if binding.size]
         bound = [Bound(bindings[slot]) for slot in slots]
         for group in overlapping_groups(bound):
@@ -61,12 +68,11 @@ class FinishedShader:
                 continue
             places = dict(zip(sharing, places_in_group(bound, group), strict=True))
             self._check_alignment(sharing[0], places)
-            data = zeroed(max(place.stop for place in places.values()))
-            for slot, place in places.items():
-                data[place] = on_host(alone.pop(slot))
-            yield BoundBuffer(data, places)
-        for slot, binding in alone.items():
-            yield BoundBuffer(on_host(binding), {slot: slice(0, binding.size)})
+            shared.update(sharing)
+            yield BoundBuffer(copy_of_group(bound, group), places)
+        for slot, binding in bindings.items():
+            if slot not in shared:
+                yield BoundBuffer(on_host(binding), {slot: slice(0, binding.size)})
 
     def _check_alignment(self, first: Slot, places: Mapping[Slot, slice]) -> None:
         alignment = self._limits["offset_alignment"]
