@@ -71,7 +71,8 @@ def product(left: str, right: str, result: str, *flags: str) -> Program:
 def reduction(type: str, result: str, op: str, start: str, axes: tuple[int, ...], by) -> Program:
     scalar = f"tensor<{result.split('x')[-1]}>"
     body = f"""  %start = stablehlo.constant dense<{start}> : {scalar}
-  %r = stablehlo.reduce(%a init: %start) applies stablehlo.{op} across dimensions = {list(axes)} : ($a, {scalar}) -> $r"""
+  %r = stablehlo.reduce(%a init: %start) applies stablehlo.{op}
+      across dimensions = {list(axes)} : ($a, {scalar}) -> $r"""
     return Program((type,), result, body, lambda a: by(a, axis=axes))
 
 
@@ -139,7 +140,8 @@ _DENSE_LAYER = """  %product = stablehlo.dot_general %a, %b, contracting_dims = 
 _GATED = """  %gate = stablehlo.tanh %a : $a
   %r = stablehlo.multiply %gate, %b : $r"""
 _CENTERED = """  %zero = stablehlo.constant dense<0.0> : tensor<f32>
-  %sum = stablehlo.reduce(%a init: %zero) applies stablehlo.add across dimensions = [1] : ($a, tensor<f32>) -> tensor<6xf32>
+  %sum = stablehlo.reduce(%a init: %zero) applies stablehlo.add
+      across dimensions = [1] : ($a, tensor<f32>) -> tensor<6xf32>
   %sums = stablehlo.broadcast_in_dim %sum, dims = [0] : (tensor<6xf32>) -> $r
   %count = stablehlo.constant dense<96.0> : $r
   %mean = stablehlo.divide %sums, %count : $r
