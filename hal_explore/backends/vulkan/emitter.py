@@ -198,6 +198,8 @@ class _Writer(Binary):
 
     def _instruction(self, op: Instruction) -> None:
         name = op.name.removeprefix("spirv.")
+        if op.formats or name.startswith(("CL.", "EXT.", "KHR.")):
+            raise cannot_run(op, "in a SPIR-V binary")
         operands = [self.id(operand) for operand in op.operands]
         if op.ENUMS:
             values = (

@@ -122,6 +122,12 @@ class AccessChainOp(IRDLOperation):
     )
 
 
+InBoundsAccessChainOp = cast(
+    type[AccessChainOp],
+    type("InBoundsAccessChainOp", (AccessChainOp,), {"name": "spirv.InBoundsAccessChain"}),
+)
+
+
 class Access(IRDLOperation):
     """`"Class" %pointer ["Aligned", 4] : T`. A store has its value after the pointer."""
 
@@ -184,4 +190,13 @@ class StoreOp(Access):
     name = "spirv.Store"
 
 
-OPS = (ConstantOp, GlobalVariableOp, AddressOfOp, VariableOp, AccessChainOp, LoadOp, StoreOp)
+OPS = (
+    ConstantOp,
+    GlobalVariableOp,
+    AddressOfOp,
+    VariableOp,
+    AccessChainOp,
+    InBoundsAccessChainOp,
+    LoadOp,
+    StoreOp,
+)

@@ -35,6 +35,39 @@ class Struct(NamedTuple):
     decorations: tuple[str, ...] = ()
 
 
+class Matrix(NamedTuple):
+    rows: int
+    columns: int
+    element: Attribute
+    scope: str
+    use: str
+    """`MatrixA`, `MatrixB` or `MatrixAcc`."""
+
+
+@irdl_attr_definition
+class MatrixType(Data[Matrix], TypeAttribute):
+    """A cooperative matrix, which the threads of a subgroup hold together."""
+
+    name = "spirv.coopmatrix"
+
+    @classmethod
+    def parse_parameter(cls, parser: AttrParser) -> Matrix:
+        with parser.in_angle_brackets():
+            start = parser.pos
+            shape, element = parser.parse_ranked_shape()
+            parser.parse_punctuation(",")
+            names = parser.parse_comma_separated_list(
+                parser.Delimiter.NONE, parser.parse_identifier
+            )
+            if len(shape) != 2 or min(shape) < 1 or len(names) != 2:
+                parser.raise_error("write it like 16x16xf16, Subgroup, MatrixA", start)
+            return Matrix(shape[0], shape[1], element, names[0], names[1])
+
+    def print_parameter(self, printer: Printer) -> None:
+        rows, columns, element, scope, use = self.data
+        write(printer, f"<{rows}x{columns}x", element, f", {scope}, {use}>")
+
+
 @irdl_attr_definition
 class PointerType(Data[Pointer], TypeAttribute):
     name = "spirv.ptr"
@@ -140,4 +173,4 @@ def pointer_to(pointee: Attribute, storage: str) -> PointerType:
     return PointerType(Pointer(pointee, storage))
 
 
-TYPES = (PointerType, ArrayType, RuntimeArrayType, StructType)
+TYPES = (PointerType, ArrayType, RuntimeArrayType, StructType, MatrixType)
