@@ -13,6 +13,7 @@ _CLASSES = {
     "hal-convert-tensors": "hal.convert_tensors.ConvertTensors",
     "hal-to-vm": "hal.to_vm.ToVm",
     "kernel-inline-calls": "scalar.inline_calls.InlineCalls",
+    "kernel-lift-branches": "control.lift_branches.LiftBranches",
     "kernel-lower-affine": "scalar.lower_affine.LowerAffine",
     "kernel-unpack-booleans": "memory.unpack_booleans.UnpackBooleans",
     "kernel-drop-encodings": "tensor.drop_encodings.DropEncodings",

@@ -13,6 +13,7 @@ from hal_explore.passes.checks.guard import Guard
 from hal_explore.passes.checks.perturb_roundings import PerturbRoundings
 from hal_explore.passes.checks.perturb_sums import PerturbSums
 from hal_explore.passes.checks.report_faults import ReportFaults
+from hal_explore.passes.control.lift_branches import LiftBranches
 from hal_explore.passes.hal.attach_layouts import AttachLayouts
 from hal_explore.passes.hal.materialize_conditions import MaterializeConditions
 from hal_explore.passes.hal.to_vmvx import ToVmvx
@@ -58,6 +59,7 @@ def shared_front(
     passes: list[ModulePass] = [
         AttachLayouts(),
         InlineCalls(),
+        LiftBranches(),
         LowerAffine(),
         UnpackBooleans(),
         DropEncodings(),

@@ -38,8 +38,10 @@ MAX_RESULTS = 1 << 16
 
 _PARSERS: dict[str, Callable[[Parser], Operation]] = {
     "func.func": partial(parse_function, func.FuncOp),
+    "scf.execute_region": scf.parse_execute_region,
     "scf.for": scf.parse_for,
     "scf.if": scf.parse_if,
+    "scf.index_switch": scf.parse_index_switch,
     "scf.while": scf.parse_while,
 }
 _SHORT_NAMES = {

@@ -8,7 +8,7 @@ from collections import ChainMap
 from dataclasses import dataclass
 from io import StringIO
 
-from xdsl.dialects import func
+from xdsl.dialects import func, scf
 from xdsl.dialects.builtin import AffineMapAttr, AnyFloat
 from xdsl.ir import Attribute, Block, BlockArgument, Operation, OpResult, Region, SSAValue
 from xdsl.ir.affine import AffineBinaryOpExpr, AffineBinaryOpKind, AffineConstantExpr, AffineExpr
@@ -21,6 +21,7 @@ from hal_explore.dialects.hal.interface import WorkgroupOp
 from hal_explore.dialects.opaque import OpaqueAttr, OpaqueOp
 from hal_explore.dialects.origin import Source, position_in, position_of
 from hal_explore.dialects.signatures import print_function
+from hal_explore.dialects.upstream.scf import print_execute_region
 from hal_explore.reader.attributes import aliases_in
 
 _ALIASED = (LayoutAttr, TargetAttr, DeviceTargetAttr, AffineMapAttr, OpaqueAttr)
@@ -215,6 +216,10 @@ class _Printer(Printer):
         if isinstance(op, func.FuncOp) and not self.is_generic:
             self.print_string(op.name)
             print_function(op, self)
+        elif isinstance(op, scf.ExecuteRegionOp) and not self.is_generic:
+            self._print_results(op)
+            self.print_string(op.name)
+            print_execute_region(op, self)
         else:
             super().print_op(op)
         self._print_location(op.location)

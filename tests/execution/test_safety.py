@@ -185,7 +185,6 @@ def test_a_result_too_large_for_memory_is_refused():
             "builtin.unrealized_conversion_cast",
         ),
         ("%v = SUBSPAN(0) : memref<5xi24>", "hal.interface.binding.subspan"),
-        ("cf.br ^next\n^next:", "cf.br"),
     ],
 )
 def test_an_op_that_cannot_run_safely_is_refused_by_name(body, name, device):

@@ -1,12 +1,13 @@
 """Parsers for xDSL's own `scf` ops that take MLIR's optional parentheses and implied yields."""
 
 from xdsl.dialects import scf
-from xdsl.dialects.builtin import i1
+from xdsl.dialects.builtin import UnitAttr, i1
 from xdsl.ir import Block, Operation, Region
 from xdsl.parser import Parser, UnresolvedOperand
+from xdsl.printer import Printer
 
-from hal_explore.dialects.signatures import parse_result_types
-from hal_explore.dialects.syntax import INDEX, parse_keyword_attributes
+from hal_explore.dialects.signatures import parse_result_types, write_body, write_results
+from hal_explore.dialects.syntax import INDEX, parse_keyword_attributes, write
 
 
 def parse_assignments(
@@ -73,3 +74,31 @@ def parse_while(parser: Parser) -> Operation:
         regions=[before, parser.parse_region()],
         attributes=parse_keyword_attributes(parser),
     )
+
+
+def parse_execute_region(parser: Parser) -> Operation:
+    results = parse_result_types(parser)
+    # xDSL's op has no such property, and it only tells a pass to leave the op alone.
+    hints = {"no_inline": UnitAttr()} if parser.parse_optional_keyword("no_inline") else {}
+    body = parser.parse_region()
+    if len(body.blocks) < 2:
+        _with_yield(body)
+    return scf.ExecuteRegionOp.create(
+        result_types=results, regions=[body], attributes=hints | parser.parse_optional_attr_dict()
+    )
+
+
+def print_execute_region(op: scf.ExecuteRegionOp, printer: Printer) -> None:
+    """xDSL leaves out every block's terminator if there are no results."""
+    write_results(printer, op.result_types)
+    if "no_inline" in op.attributes:
+        write(printer, " no_inline")
+    write_body(printer, op.region)
+    printer.print_op_attributes(op.attributes, reserved_attr_names=("no_inline",))
+
+
+def parse_index_switch(parser: Parser) -> Operation:
+    op = scf.IndexSwitchOp.parse(parser)
+    for region in op.regions:
+        _with_yield(region)
+    return op

@@ -51,6 +51,12 @@ def run_if(frame: Frame, op: scf.IfOp) -> Results:
     return frame.run_region(op.true_region if frame.integer(op.cond) else op.false_region)
 
 
+@runs(scf.IndexSwitchOp, shapes_only=True)
+def run_index_switch(frame: Frame, op: scf.IndexSwitchOp) -> Results:
+    regions = dict(zip(op.cases.get_values(), op.case_regions, strict=True))
+    return frame.run_region(regions.get(frame.integer(op.arg), op.default_region))
+
+
 @runs(scf.ForOp, shapes_only=True)
 def run_for(frame: Frame, op: scf.ForOp) -> Results:
     start, stop, step = frame.integers(op.operands[:3])

@@ -9,6 +9,7 @@ from hal_explore.dialects.hal.interface import LayoutUser, WorkgroupOp, called_b
 from hal_explore.dialects.opaque import cannot_run
 from hal_explore.dialects.origin import error_at
 from hal_explore.passes.base import KernelPass
+from hal_explore.passes.control.lift_branches import lift_branches
 from hal_explore.passes.editing import erase, ops_in, replace
 
 MAX_INLINED_OPS = 100_000
@@ -50,14 +51,16 @@ def _inline(function: Function, wanted: Callable[[Function], bool]) -> None:
         call, callers = pending.pop()
         if not wanted(callee := _callee(call, function)):
             continue
-        if callee in callers or len(callee.body.blocks) != 1:
-            raise cannot_run(call, "of a function that is recursive, or is not one block")
+        if callee in callers or not callee.body.blocks:
+            raise cannot_run(call, "of a function that is recursive, or has no body")
         if (call.operand_types, call.result_types) != (
             callee.function_type.inputs.data,
             callee.function_type.outputs.data,
         ):
             raise error_at(call, f"{call.callee} has the type {callee.function_type}")
         copy = callee.clone()
+        if len(copy.body.blocks) > 1:
+            lift_branches(copy, Builder(copy.body.blocks[0]))
         ops = ops_in(copy)
         if (size := size + len(ops)) > MAX_INLINED_OPS:
             raise error_at(call, f"inlining makes this kernel over {MAX_INLINED_OPS:,} ops long")
