@@ -12,7 +12,7 @@ from hal_explore.api.module import Module, load
 from hal_explore.api.trace import Trace
 from hal_explore.diagnosis.logs import LogSource
 from hal_explore.errors import Error, counted
-from hal_explore.execution.arguments import static_arguments
+from hal_explore.execution.declared_arguments import declared_arguments
 from hal_explore.paths import has_suffix, write_text
 from hal_explore.progress import working
 from hal_explore.reader.log import read_log_at
@@ -41,8 +41,11 @@ def _of_module(module: Module) -> Iterator[Child]:
     yield _picture(module)
     for function in module.functions.values():
         try:
-            shapes = static_arguments(parts_of(function)[0].function)
-            if shapes is not None and (recording := function.record(*shapes)).commands:
+            shapes = declared_arguments(parts_of(function)[0].function)
+            if (
+                all(shape and "?" not in shape for shape in shapes)
+                and (recording := function.record(*shapes)).commands
+            ):
                 yield _picture(recording)
         except Error as error:
             yield section(f"@{function.name} cannot be recorded", str(error), is_open=False)

@@ -7,23 +7,19 @@ from typing import cast
 
 import numpy as np
 from xdsl.dialects.builtin import DYNAMIC_INDEX, IntegerType, Signedness
-from xdsl.ir import Attribute, SSAValue
+from xdsl.ir import Attribute
 
 from hal_explore.abi.element_type import ElementType
-from hal_explore.abi.encoding import ViewType, shaped_name
+from hal_explore.abi.encoding import ViewType
 from hal_explore.abi.packing import is_array, unpack
 from hal_explore.analysis.program.argument_uses import RAW_BUFFERS
 from hal_explore.dialects import vm
-from hal_explore.dialects.hal import tensor as hal_tensor
 from hal_explore.dialects.hal.attributes import DeviceType
-from hal_explore.dialects.hal.buffer_view import AssertOp, ElementTypeOp
 from hal_explore.dialects.hal.executable import Function
 from hal_explore.dialects.hal.fence import FenceType
 from hal_explore.dialects.hal.host_op import AllocatorType, BufferViewType
 from hal_explore.dialects.origin import error_at
-from hal_explore.dialects.ranges import Ranges
 from hal_explore.dialects.shapes import integer_bits, is_tensor, shape_of, stored_type
-from hal_explore.dialects.stream.tensor import ImportOp
 from hal_explore.errors import Error, counted
 from hal_explore.execution.value_semantics import buffer_of
 from hal_explore.interpreter import scalars
@@ -155,44 +151,8 @@ def _shown(value: object) -> str:
     return f"a view of {value.type}" if isinstance(value, View) else f"{value!r:.40}"
 
 
-def static_arguments(function: Function) -> list[str] | None:
-    """The shape of each argument, as `record` takes them, if the IR fixes them all."""
-    shapes: list[str] = []
-    for argument in function.body.blocks[0].args:
-        if type(argument.type) in _SUPPLIED:
-            continue
-        if (shape := _imported_shape(argument) or _asserted_shape(argument)) is None:
-            return None
-        shapes.append(shape)
-    return shapes
-
-
-def _imported_shape(argument: SSAValue) -> str | None:
-    tensor = _tensor_type(argument)
-    element = tensor and is_tensor(tensor) and stored_type(tensor)
-    if not tensor or not element or DYNAMIC_INDEX in shape_of(tensor):
-        return None
-    return shaped_name(shape_of(tensor), element)
-
-
-def _asserted_shape(argument: SSAValue) -> str | None:
-    """At the `hal` phase, only an assertion still says what an argument is."""
-    for op in (use.operation for use in argument.uses):
-        if isinstance(op, AssertOp) and isinstance(element := op.element_type.owner, ElementTypeOp):
-            extents = [extent for extent in map(Ranges().exact, op.shape) if extent is not None]
-            if len(extents) == len(op.shape):
-                return shaped_name(extents, ElementType.from_code(element.code))
-    return None
-
-
-def _tensor_type(argument: SSAValue) -> Attribute | None:
-    """What the function takes an argument for."""
-    for op in (use.operation for use in argument.uses):
-        if isinstance(op, ImportOp):
-            return op.result_encoding
-        if isinstance(op, hal_tensor.ImportOp):
-            return op.encoding
-    return argument.type if is_tensor(argument.type) else None
+def may_be_left_out(argument_type: Attribute) -> bool:
+    return type(argument_type) in _SUPPLIED
 
 
 def as_passed(value: HostValue) -> object:

@@ -13,9 +13,11 @@ from hal_explore.analysis.kernel.footprint import Touch, footprint
 from hal_explore.analysis.kernel.outline import ExportFacts
 from hal_explore.analysis.program.access_log import AccessLog
 from hal_explore.analysis.program.commands import (
+    Access,
     ByteRange,
     CommandFacts,
     RecordedBuffer,
+    Touched,
     merged,
 )
 from hal_explore.analysis.program.events import RecordedEvent, runs_of_bits
@@ -231,18 +233,21 @@ class Recorder(Observer):
         export, words = self.selectors.export_for(command, self.backend), command.words
         # A loop dispatches the same kernels with the same constants again and again.
         touches = self._footprints.get_or_make((export, words), lambda: [*footprint(export, words)])
-        reads, writes, unknown = list[ByteRange](), list[ByteRange](), list[ByteRange]()
+        touched: list[Touched] = []
+        ranges: dict[Access, list[ByteRange]] = {"read": [], "write": [], "unknown": []}
         findings: list[Finding] = []
         for touch in touches:
             binding = int(export.layout.flat_index(*touch.subspan.slot))
-            ranges = unknown if touch.is_unknown else writes if touch.writes else reads
-            ranges += (self._range(command.spans[binding], *run) for run in touch.runs)
+            access = "unknown" if touch.is_unknown else "write" if touch.writes else "read"
+            own = [self._range(command.spans[binding], *run) for run in touch.runs]
+            ranges[access] += own
+            touched.append(Touched(access, own, binding, touch.subspan))
             findings += _faults_of(touch, export, command, binding, op)
         facts = CommandFacts(
             name=command.export,
             constants=words,
-            reads=merged(reads),
-            writes=merged(writes),
+            reads=merged(ranges["read"]),
+            writes=merged(ranges["write"]),
             is_exact=all(touch.is_exact for touch in touches),
             line=line_of(op),
             number=len(self.commands),
@@ -250,7 +255,8 @@ class Recorder(Observer):
             op=op,
             workload=tuple(command.workload),
             bindings=tuple(map(self._range, command.spans)),
-            unknown=merged(unknown),
+            unknown=merged(ranges["unknown"]),
+            touched=tuple(touched),
         )
         return facts, findings
 

@@ -69,8 +69,8 @@ def record_run(caller: Caller, kept: Sequence[HostValue], backend: Backend) -> R
     return run_recorded(caller, kept, own, Recorder(caller.selectors, backend, own, runs=True))
 
 
-def record(caller: Caller, arguments: Sequence[object]) -> RecordedCall:
-    """Kernels run, on the CPU, only if the program's course depends on what they compute."""
+def record(caller: Caller, arguments: Sequence[object], *, may_run: bool = True) -> RecordedCall:
+    """Kernels run, on the CPU, only if they may and the program's course depends on what they compute."""
     phantoms: list[Buffer] = []
 
     def with_shape_as_view(argument: object) -> object:
@@ -87,7 +87,7 @@ def record(caller: Caller, arguments: Sequence[object]) -> RecordedCall:
     try:
         return run_recorded(caller, kept, own, Recorder(caller.selectors, CPU, own))
     except NeedsValues:
-        if phantoms:
+        if phantoms or not may_run:
             raise
     return record_run(caller, kept, CPU)
 

@@ -5,12 +5,12 @@ writer and its readers since, which are all that a new command can conflict with
 work and the findings grow with the commands, not with their pairs.
 """
 
-from bisect import bisect_left
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from hal_explore.analysis.kernel.findings import Finding
 from hal_explore.analysis.program.commands import ByteRange, CommandFacts, RecordedBuffer
+from hal_explore.analysis.program.pieces import Pieces
 
 _STARTS_UNWRITTEN = ("transient", "external", "variable", "buffer")
 """The lifetimes of the memory that a program allocates and only commands write."""
@@ -30,26 +30,9 @@ class _Piece(NamedTuple):
     readers: _Readers | None = None
 
 
-class _Pieces:
-    """Piece `i` of a buffer has the bytes from `edges[i]` to the next edge."""
-
-    def __init__(self) -> None:
-        self.edges, self.pieces = [-(1 << 128)], [_Piece()]
-
-    def covering(self, bytes: ByteRange) -> range:
-        return range(self._cut(bytes.offset), self._cut(bytes.end))
-
-    def _cut(self, edge: int) -> int:
-        index = bisect_left(self.edges, edge)
-        if index == len(self.edges) or self.edges[index] != edge:
-            self.edges.insert(index, edge)
-            self.pieces.insert(index, self.pieces[index - 1])
-        return index
-
-
 class AccessLog:
     def __init__(self) -> None:
-        self._buffers: dict[RecordedBuffer, _Pieces] = {}
+        self._buffers: dict[RecordedBuffer, Pieces[_Piece]] = {}
 
     def add(self, command: CommandFacts, finished: int) -> list[Finding]:
         """Record a command, and return at most one finding of each kind.
@@ -73,16 +56,13 @@ class AccessLog:
             return 0
         return sum(part.length for part, piece in self._split(bytes) if not piece.is_written)
 
-    def _pieces_of(self, buffer: RecordedBuffer) -> _Pieces:
+    def _pieces_of(self, buffer: RecordedBuffer) -> Pieces[_Piece]:
         if buffer not in self._buffers:
-            self._buffers[buffer] = _Pieces()
+            self._buffers[buffer] = Pieces(_Piece())
         return self._buffers[buffer]
 
     def _split(self, bytes: ByteRange) -> Iterator[tuple[ByteRange, _Piece]]:
-        known = self._pieces_of(bytes.buffer)
-        for index in known.covering(bytes):
-            start, end = known.edges[index : index + 2]
-            yield ByteRange(bytes.buffer, start, end - start), known.pieces[index]
+        return self._pieces_of(bytes.buffer).split(bytes)
 
     def _unwritten_read(self, command: CommandFacts) -> Finding | None:
         for read in command.reads:
@@ -120,9 +100,6 @@ class AccessLog:
                 known.pieces[index] = piece._replace(readers=_Readers(command, piece.readers))
         for bytes in (*command.writes, *command.unknown):
             if command.is_exact:
-                known = self._pieces_of(bytes.buffer)
-                covered = known.covering(bytes)
-                known.pieces[covered.start : covered.stop] = [_Piece(True, command)]
-                del known.edges[covered.start + 1 : covered.stop]
+                self._pieces_of(bytes.buffer).replace(bytes, _Piece(True, command))
             else:
                 self.mark_written(bytes)

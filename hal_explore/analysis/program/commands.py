@@ -2,11 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from xdsl.ir import Operation
 
 from hal_explore.analysis.kernel.outline import ExportFacts
+from hal_explore.analysis.kernel.subspans import Subspan
+
+Access = Literal["read", "write", "unknown"]
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,15 @@ class ByteRange(NamedTuple):
         return f"{self.buffer.name}[{self.offset}:{self.end}]"
 
 
+class Touched(NamedTuple):
+    """The bytes that one op of a kernel touches, through a subspan of the binding with this flat index."""
+
+    access: Access
+    ranges: Sequence[ByteRange]
+    binding: int
+    subspan: Subspan
+
+
 @dataclass(frozen=True)
 class CommandFacts:
     """One command. `name` is the export's name for a dispatch, or else "fill" or "copy"."""
@@ -58,6 +70,8 @@ class CommandFacts:
     """The counts that a dispatch of a compiled kernel gives."""
     variant: str = ""
     """The variant that holds its kernel, if that is compiled."""
+    touched: tuple[Touched, ...] = field(default=(), repr=False, compare=False)
+    """What `reads`, `writes` and `unknown` are made of, before neighbouring tensors are joined."""
 
 
 def merged(ranges: Sequence[ByteRange]) -> tuple[ByteRange, ...]:

@@ -9,6 +9,7 @@ from hal_explore.analysis.kernel.findings import Finding
 from hal_explore.analysis.program.commands import CommandFacts, RecordedBuffer
 from hal_explore.analysis.program.events import RecordedEvent
 from hal_explore.analysis.program.lifetimes import Lifetime, lifetimes_in, live_bytes
+from hal_explore.analysis.program.tensors import TensorFlow, tensor_flow
 from hal_explore.errors import Error, counted
 
 
@@ -38,6 +39,10 @@ class RecordingFacts:
     @cached_property
     def lifetimes(self) -> Sequence[Lifetime]:
         return tuple(lifetimes_in(self.commands))
+
+    @cached_property
+    def flow(self) -> TensorFlow:
+        return tensor_flow(self.commands)
 
     @cached_property
     def live_bytes(self) -> Sequence[int]:
