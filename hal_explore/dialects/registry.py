@@ -4,7 +4,7 @@ from xdsl.dialects import arith, builtin, cf, func, math, memref, scf, tensor, v
 from xdsl.dialects.linalg.attrs import IteratorTypeAttr
 from xdsl.ir import Attribute, Operation
 
-from hal_explore.dialects import upstream
+from hal_explore.dialects import matrix, upstream
 from hal_explore.dialects.check import Check
 from hal_explore.dialects.codegen import Codegen
 from hal_explore.dialects.encoding_ops import Encoding
@@ -80,6 +80,7 @@ OPS: dict[str, type[Operation]] = {
     for op in (
         *_STOCK,
         *upstream.OPS,
+        *matrix.OPS,
         *(op for dialect in OWN_DIALECTS for op in dialect.operations),
     )
 }
@@ -89,6 +90,7 @@ ATTRIBUTES: dict[str, type[Attribute]] = {
         *arith.Arith.attributes,
         IteratorTypeAttr,
         vector.CombiningKindAttr,
+        *matrix.ATTRIBUTES,
         *(attribute for dialect in OWN_DIALECTS for attribute in dialect.attributes),
     )
 }

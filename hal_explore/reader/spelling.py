@@ -7,6 +7,7 @@ from rapidfuzz import process
 from rapidfuzz.distance import OSA
 
 from hal_explore.abi import spirv_grammar
+from hal_explore.dialects import matrix
 from hal_explore.dialects.hal import command_buffer, device, queue
 from hal_explore.dialects.io_parameters import IoParameters
 from hal_explore.dialects.registry import OPS
@@ -14,7 +15,7 @@ from hal_explore.dialects.registry import OPS
 # Real ops, of today or of earlier releases, whose names are close to one that we define.
 _REAL_NEIGHBOURS = frozenset(
     """
-    flow.tensor.alloc
+    amdgpu.dot flow.tensor.alloc
     affine.if arith.maxf arith.minf linalg.conv memref.realloc pcf.yield stream.cmd.call
     util.cast util.list.set vector.gep
     vm.br vm.cond_br vm.const.f32 vm.const.f32.zero vm.const.f64 vm.const.f64.zero vm.fail
@@ -22,7 +23,8 @@ _REAL_NEIGHBOURS = frozenset(
 )
 
 _RESPELLED = frozenset(
-    op.name for op in (*device.OPS, *command_buffer.OPS, *queue.OPS, *IoParameters.operations)
+    op.name
+    for op in (*device.OPS, *command_buffer.OPS, *queue.OPS, *IoParameters.operations, *matrix.OPS)
 )
 
 _ROUNDING = r"[^:\n]*\s(?:to_nearest_even|downward|upward|toward_zero|to_nearest_away)\b"
@@ -77,7 +79,7 @@ def _is_spirv(name: str) -> bool:
 def has_changing_syntax(name: str) -> bool:
     """Some ops are respelled between releases. A spelling that we lack stays opaque.
 
-    They are SPIR-V's instructions, and the HAL's ops on queues and command buffers.
+    They are SPIR-V's instructions, the GPU vendors', and the HAL's ops on queues and command buffers.
     """
     is_instruction = name.startswith("spirv.") and name.rpartition(".")[2][0].isupper()
     return is_instruction or name in _RESPELLED
