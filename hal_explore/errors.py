@@ -100,6 +100,10 @@ class UnknownName(Error, KeyError):
     __str__ = Error.__str__
 
 
+class KernelFault(Error):
+    """A kernel did what it must not, such as reach out of bounds. Other errors only stop it from running."""
+
+
 class InternalError(Error):
     """A bug in hal_explore, whatever the input. Raise it `from` the exception that shows the bug."""
 

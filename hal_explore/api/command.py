@@ -13,7 +13,7 @@ from hal_explore.api.display import Shown
 from hal_explore.api.export import Export
 from hal_explore.errors import Error
 from hal_explore.execution.recording import RecordedCall
-from hal_explore.execution.snapshots import Snapshot
+from hal_explore.execution.snapshots import Recorded, Snapshot
 from hal_explore.paths import as_path
 from hal_explore.progress import working
 
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from hal_explore.views.live.panel import Explorer
 
 
-class Command(Shown):
+class Command(Shown, Recorded):
     """A dispatch, under its export's name, or a "fill" or a "copy".
 
     Attributes:

@@ -1,7 +1,6 @@
 """`Trace` and `Stage`: lowering, pass by pass, from our own pipelines or from IREE's logs."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, overload
 
@@ -13,16 +12,19 @@ from hal_explore.analysis.logs.diff import Diff, op_count
 from hal_explore.analysis.logs.history import Event, subspan_history
 from hal_explore.analysis.logs.text_history import text_history
 from hal_explore.api.buffer_view import as_public
+from hal_explore.api.check import Check
 from hal_explore.api.device import device_named
 from hal_explore.api.display import Shown
 from hal_explore.diagnosis.sources import TraceSource
-from hal_explore.errors import Error, UnknownName, counted, listed, suggest
+from hal_explore.errors import Error, UnknownName, counted, suggest
 from hal_explore.execution.loaded_module import LoadedModule
 from hal_explore.progress import working
 
 if TYPE_CHECKING:
+    from hal_explore.api.checked_run import CheckedRun
     from hal_explore.api.module import Module
-    from hal_explore.diagnosis.check import StageCall
+    from hal_explore.diagnosis.check import LoweringRunner, StageCall
+    from hal_explore.diagnosis.log_runner import LogRunner
     from hal_explore.views.live.panel import Explorer
 
 OpenModule = Callable[[ModuleOp], "Module"]
@@ -118,24 +120,25 @@ class Stage(Shown):
         return Trace(self._source.edited(self.index, text), self._open_module)
 
     def run(self, *inputs: object, name: str | None = None, **options: Any) -> Any:
-        """Lower it the rest of the way, and call it.
+        """Run it as it is written: lower it the rest of the way, and call it.
 
         Args:
-            *inputs: As the first stage takes them. The results are as the first stage's too.
-            name: The export or host function, if there are several.
+            *inputs: As the export's source, or the host function, takes them. The results are as
+                theirs too. A `Command` stands for the bytes, constants and export that it had.
+            name: The export, its executable or the host function, if there are several.
             **options: A call's, such as `constants=` and `device=`.
         """
-        from hal_explore.diagnosis.check import run_stage
-
-        if obstacle := self._source.obstacle(self.index):
-            raise obstacle
         call = _stage_call(self._source, name, inputs, options)
-        results = [*map(as_public, run_stage(self.trace[0]._loaded, self._loaded, call))]
+        results = [*map(as_public, self.trace._runner.run(self.index, call))]  # pyright: ignore[reportPrivateUsage]
         return results[0] if len(results) == 1 else tuple(results) or None
 
-    @cached_property
-    def _loaded(self) -> LoadedModule:
-        return self._open_module(self._source.module(self.index))._loaded  # pyright: ignore[reportPrivateUsage]
+    @working("Checking each access")
+    def inspect(self, *inputs: object, name: str | None = None, **options: Any) -> "CheckedRun":
+        """As `Export.inspect`, for a kernel at this stage. The arguments are as for `run`."""
+        from hal_explore.api.checked_run import CheckedRun
+
+        call = _stage_call(self._source, name, inputs, options)
+        return CheckedRun(self.trace._runner.inspect(self.index, call))  # pyright: ignore[reportPrivateUsage]
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Stage) and (self.trace, self.index) == (other.trace, other.index)
@@ -283,26 +286,39 @@ class Trace(Shown, Sequence[Stage]):
         return History(self, repr(text), text_history(self._stages, text))
 
     @working("Checking each stage")
-    def check(self, *inputs: object, name: str | None = None, **options: Any) -> "Check":
-        """Run each stage that can run, and find the first whose results differ from the input's.
+    def check(
+        self, *inputs: object, name: str | None = None, every: bool = False, **options: Any
+    ) -> Check:
+        """Find the first stage whose results differ from those of the first that can run.
+
+        In one of IREE's logs this bisects, and the stage before the one that it names has run and agreed.
 
         Args:
             *inputs, name: As for `Stage.run`.
+            every: Run all of a log's stages in turn, which also finds a fault that a later pass hides.
             **options: A call's, and `rtol=` and `atol=` as for `hx.compare`.
 
         Returns:
             The stages that ran, and `.first_difference`, which is a stage or None.
         """
-        from hal_explore.diagnosis.check import check
-
         tolerance = Tolerance(options.pop("rtol", None), options.pop("atol", None))
         call = _stage_call(self._source, name, inputs, options)
-        found = check(self._source, call, tolerance, lambda op: self._open_module(op)._loaded)  # pyright: ignore[reportPrivateUsage]
-        return Check(
-            [self[number] for number in found.checked],
-            None if found.first_difference is None else self[found.first_difference],
-            found.reason,
-            [self[number] for number in found.unchecked],
+        return Check(self, self._runner.check(call, tolerance, every=every))
+
+    @cached_property
+    def _runner(self) -> "LoweringRunner | LogRunner":
+        from hal_explore.diagnosis.check import LoweringRunner
+        from hal_explore.diagnosis.log_runner import LogRunner
+        from hal_explore.diagnosis.logs import LogSource
+
+        def load(op: ModuleOp) -> LoadedModule:
+            return open_module(op)._loaded  # pyright: ignore[reportPrivateUsage]
+
+        source, open_module = self._source, self._open_module
+        return (
+            LogRunner(source, load)
+            if isinstance(source, LogSource)
+            else LoweringRunner(source, load)
         )
 
     def __repr__(self) -> str:
@@ -322,37 +338,26 @@ class Trace(Shown, Sequence[Stage]):
         return explore_trace(self, self[stage].index)
 
 
-@dataclass(frozen=True, repr=False)
-class Check:
-    """`checked` has the stages that ran, and `reason` says how `first_difference` differs.
-
-    `unchecked` has the stages before it that cannot run. A pass that fails counts as a difference.
-    """
-
-    checked: Sequence[Stage]
-    first_difference: Stage | None
-    reason: str = ""
-    unchecked: Sequence[Stage] = ()
-
-    def __repr__(self) -> str:
-        if stage := self.first_difference:
-            text = f"Stage {stage.index}, {stage.name}, is the first to differ: {self.reason}"
-        else:
-            text = f"{counted(len(self.checked), 'stage')} can run, and all give the same results"
-        if self.unchecked:
-            names = listed(stage.name for stage in self.unchecked)
-            text += f"\nNot checked, since they cannot run: {names}"
-        return text
-
-
 def _stage_call(
     source: TraceSource, name: str | None, inputs: Sequence[object], options: dict[str, Any]
 ) -> "StageCall":
     from hal_explore.diagnosis.check import StageCall
+    from hal_explore.execution.snapshots import Recorded, snapshot_of
 
     device = options.pop("device", None)
     backend = source.backend if device is None else device_named(device).backend
-    return StageCall(name, inputs, options, backend or device_named("cpu").backend)
+    backend = backend or device_named("cpu").backend
+    if not any(isinstance(given, Recorded) for given in inputs):
+        return StageCall(name, inputs, options, backend)
+    command, *others = inputs
+    if others or options or not isinstance(command, Recorded):
+        raise Error("a command stands for all the inputs and constants, so give it alone")
+    snapshot = snapshot_of(command)
+    if (dispatch := snapshot.dispatch) is None:
+        raise Error("this command is a fill or a copy, which has no kernel")
+    options = {"constants": dispatch.words, "workload": dispatch.workload or None}
+    views = [value.view for value in snapshot.inputs]
+    return StageCall(name or dispatch.export, views, options, backend, dispatch)
 
 
 class NoSuchStage(Error, IndexError):

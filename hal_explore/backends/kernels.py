@@ -16,6 +16,7 @@ from hal_explore.dialects.hal.executable import (
     is_entry_point,
 )
 from hal_explore.dialects.hal.interface import called_by
+from hal_explore.dialects.launch_config import completed
 from hal_explore.dialects.opaque import is_opaque, name_of
 from hal_explore.dialects.origin import error_at
 from hal_explore.dialects.ranges import Ranges, most_trips
@@ -95,7 +96,7 @@ def isolate(export: ExportOp) -> ModuleOp:
         holder = variant.clone_without_regions()
     else:
         holder = SourceOp.create(properties={"sym_name": export.sym_name}, regions=[Region()])
-    holder.body.add_block(Block([export.clone(), inner]))
+    holder.body.add_block(Block([completed(export), inner]))
     module = ModuleOp([holder])
     module.location = export.location
     return module

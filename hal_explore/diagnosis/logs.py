@@ -1,14 +1,18 @@
 """The stages of one of IREE's logs."""
 
 from collections.abc import Sequence
+from functools import cached_property
 
 from xdsl.dialects.builtin import ModuleOp
 
-from hal_explore.analysis.logs.lone_kernels import with_exports
+from hal_explore.analysis.kernel.lone_kernels import in_executable
+from hal_explore.analysis.logs.kernels import LoggedKernel, kernels_in
 from hal_explore.analysis.logs.stages import Stages
 from hal_explore.backends.base import Backend
 from hal_explore.diagnosis.sources import TraceSource
 from hal_explore.dialects.hal.executable import exports_in
+from hal_explore.dialects.hal.interface import LayoutUser
+from hal_explore.dialects.spirv import structure as spirv
 from hal_explore.errors import Error
 from hal_explore.reader.log import Dump
 from hal_explore.reader.text import read_leniently
@@ -30,19 +34,29 @@ class LogSource:
                 f"{cause} in the middle of stage {number}", hint="its .text has what there is"
             )
         op = read_leniently(dump.read()[1:], f"<stage {number}: {dump.name}>")
-        return op if any(exports_in(op)) else with_exports(op, self.stages, number)
+        if any(exports_in(op)):
+            return op
+        # Only these may hold a kernel, and a long log takes a moment to search for its export.
+        if not any(isinstance(inner, LayoutUser | spirv.FuncOp) for inner in op.walk()):
+            return op
+        exports = [kernel.export(number, op) for kernel in self.kernels if number in kernel]
+        return in_executable(exports, op) if exports else op
+
+    @cached_property
+    def kernels(self) -> list[LoggedKernel]:
+        return kernels_in(self.stages)
 
     def explanation(self, number: int) -> str:
         return ""
 
     def edited(self, number: int, text: str) -> TraceSource:
-        raise self.obstacle(number)
-
-    def obstacle(self, number: int) -> Error:
-        return Error(
+        raise Error(
             "the passes of a log are IREE's, and cannot run here",
             hint='stage.module.lower("cpu") takes a stage on through ours',
         )
+
+    def obstacle(self, number: int) -> Error | None:
+        """Only an attempt shows whether one of IREE's stages can run."""
 
     def failure(self, number: int) -> Error | None:
         dump = self.stages.dumps[number]

@@ -39,7 +39,7 @@ from hal_explore.dialects.definition import op_definition
 from hal_explore.dialects.origin import Position, error_at, place_at
 from hal_explore.dialects.shapes import element_of, is_memref, shape_of
 from hal_explore.dialects.slices import Mixed, integers_in, merge
-from hal_explore.errors import Error
+from hal_explore.errors import Error, KernelFault
 
 SCHEDULED = "kernel.scheduled"
 """Marks a function that is one loop over tiles, which its workgroups take turns at."""
@@ -77,7 +77,7 @@ class Check:
         message = self.message
         for value in values:
             message = message.replace("{}", str(value), 1)
-        return Error(message, place_at(self.position))
+        return KernelFault(message, place_at(self.position))
 
 
 SUBSPAN_OUTSIDE = "the subspan needs {} bytes at offset {}, but its binding has {}"

@@ -4,7 +4,7 @@ from xdsl.dialects import arith, builtin, cf, func, math, memref, scf, tensor, v
 from xdsl.dialects.linalg.attrs import IteratorTypeAttr
 from xdsl.ir import Attribute, Operation
 
-from hal_explore.dialects import matrix, upstream
+from hal_explore.dialects import launch_config, matrix, upstream
 from hal_explore.dialects.check import Check
 from hal_explore.dialects.codegen import Codegen
 from hal_explore.dialects.encoding_ops import Encoding
@@ -81,6 +81,7 @@ OPS: dict[str, type[Operation]] = {
         *_STOCK,
         *upstream.OPS,
         *matrix.OPS,
+        *launch_config.OPS,
         *(op for dialect in OWN_DIALECTS for op in dialect.operations),
     )
 }

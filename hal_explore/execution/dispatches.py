@@ -51,6 +51,10 @@ class PreparedDispatch(Protocol):
         """A checked run on copies of whole bindings, which share bytes where those do."""
         ...
 
+    def inspect_in_place(self, bindings: WholeBindings, only: int | None) -> "AccessFacts":
+        """A checked `run_in_place`, on bindings in the host's memory."""
+        ...
+
 
 class Launcher(Protocol):
     """One export of one variant."""

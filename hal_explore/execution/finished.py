@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NoReturn
 
 from xdsl.ir import Operation
 
@@ -79,6 +80,9 @@ class _FinishedDispatch:
         raise self._cannot_inspect()
 
     def inspect_copies(self, bindings: WholeBindings, only: int | None) -> CheckedDispatch:
+        raise self._cannot_inspect()
+
+    def inspect_in_place(self, bindings: WholeBindings, only: int | None) -> NoReturn:
         raise self._cannot_inspect()
 
     def _cannot_inspect(self) -> Error:

@@ -40,6 +40,7 @@ from hal_explore.runtime.memory import address_of, on_host
 from hal_explore.runtime.steps import FillStep, LaunchStep
 
 if TYPE_CHECKING:
+    from hal_explore.analysis.kernel.checked_run import AccessFacts
     from hal_explore.backends.cpu.checked import CheckedKernel
 
 
@@ -189,16 +190,26 @@ class SourceDispatch:
         for binding in bound:
             if binding.is_blank:
                 on_host(binding.data)[:] = 0
-        return self._inspect(bound, only, overlapping=self._call_layout.overlapping, is_call=True)
+        overlapping = self._call_layout.overlapping
+        accesses = self._inspect(bound, only, overlapping=overlapping, is_call=True)
+        return CheckedDispatch(accesses, self._call_layout.results(bound))
 
     def inspect_copies(self, bindings: WholeBindings, only: int | None) -> CheckedDispatch:
         raw = RawBindings(self._layout, self._subspans, bindings)
         bound = host_copies(self._call_layout.trimmed(raw.bound), self._export.written)
+        accesses = self._inspect(bound, only, overlapping=raw.overlapping, is_call=False)
+        return CheckedDispatch(accesses, self._call_layout.results(bound))
+
+    def inspect_in_place(self, bindings: WholeBindings, only: int | None) -> "AccessFacts":
+        raw = RawBindings(self._layout, self._subspans, bindings)
+        bound = raw.bound
+        if all(subspan.end is not None and subspan.element_type for subspan in self._subspans):
+            bound = self._call_layout.trimmed(bound)  # Shadows are as large as what they cover.
         return self._inspect(bound, only, overlapping=raw.overlapping, is_call=False)
 
     def _inspect(
         self, bound: Sequence[Bound], only: int | None, *, overlapping: bool, is_call: bool
-    ) -> CheckedDispatch:
+    ) -> "AccessFacts":
         from hal_explore.analysis.kernel.checked_run import (  # Loads LLVM.
             AccessFacts,
             shadow_shapes,
@@ -209,7 +220,6 @@ class SourceDispatch:
         if id(checked) not in self._checked_launches:
             self._checked_launches[id(checked)] = self._plan(checked.kernel)
         count, reports, shadows = checked.run(self._checked_launches[id(checked)], bound, only)
-        accesses = AccessFacts(
+        return AccessFacts(
             self._export, self._subspans, count, reports, shadows, only, results_start_blank=is_call
         )
-        return CheckedDispatch(accesses, self._call_layout.results(bound))

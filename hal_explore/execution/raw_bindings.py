@@ -10,8 +10,8 @@ from xdsl.ir import Operation
 from hal_explore.abi.encoding import integers
 from hal_explore.abi.layout import PipelineLayout, Slot
 from hal_explore.analysis.kernel.subspans import Subspan
-from hal_explore.dialects.origin import error_at
-from hal_explore.errors import Error, counted
+from hal_explore.dialects.origin import error_at, place_at, position_of
+from hal_explore.errors import Error, KernelFault, counted
 from hal_explore.execution.bindings import UNBOUND, Extent, any_overlap, require_dispatchable
 from hal_explore.runtime.buffer import Allocator, Buffer, View
 from hal_explore.runtime.launch import Bound, slot_name
@@ -78,10 +78,10 @@ class RawBindings:
         data = self.given(subspan.slot, subspan.op)
         name, size, end = slot_name(subspan.slot), data.size, subspan.end
         if end is not None and end > size:
-            raise error_at(
-                subspan.op,
+            raise KernelFault(
                 f"the subspan is out of bounds: {subspan.type_name} at offset {subspan.offset} "
                 f"needs {counted(end, 'byte')} of {name}, which has {size:,}",
+                place_at(position_of(subspan.op)),
             )
         base = address_of(data)
         return Extent(

@@ -1,8 +1,9 @@
 """The values around one command, from running the program again as far as that command."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import NamedTuple
 
 from xdsl.ir import Operation
@@ -41,6 +42,20 @@ class Snapshot:
     """The name of the device that it ran on."""
     inspect: Callable[[int | None], CheckedDispatch] | None
     """Of a dispatch: a checked run on the bytes that it had, of every workgroup or of one."""
+    dispatch: Dispatch | None
+    """It, on copies of the bytes that it had."""
+
+
+class Recorded(ABC):
+    """A command that users hold, whose values may stand for a call's inputs."""
+
+    @cached_property
+    @abstractmethod
+    def _snapshot(self) -> Snapshot: ...
+
+
+def snapshot_of(command: Recorded) -> Snapshot:
+    return command._snapshot  # pyright: ignore[reportPrivateUsage]
 
 
 def take_snapshot(
@@ -76,10 +91,11 @@ class _SnapshotQueue(RunningQueue):
             except Error as error:
                 cause = f"command {self._wanted} has no values, since command {number} did not run"
                 raise type(error)(f"{cause}: {error.message}", error.place, error.hint) from None
-        inspect = None
+        inspect = before = None
         if isinstance(command, Dispatch):
             written = self.selectors.export_for(command, self.backend).written
-            inspect = partial(self.selectors.inspect, on_copies(command, written), self.backend)
+            before = on_copies(command, written)
+            inspect = partial(self.selectors.inspect, before, self.backend)
         read, written = self._values_of(command)
         inputs, overwritten = _copies(read), _copies(written)
         try:
@@ -87,7 +103,9 @@ class _SnapshotQueue(RunningQueue):
             outputs, error = _copies(written), None
         except Error as failure:
             outputs, error = [], failure
-        raise _Taken(Snapshot(inputs, overwritten, outputs, error, self.backend.name, inspect))
+        raise _Taken(
+            Snapshot(inputs, overwritten, outputs, error, self.backend.name, inspect, before)
+        )
 
     def _values_of(self, command: QueuedCommand) -> tuple[list[BindingValue], list[BindingValue]]:
         """What it reads and what it writes, in the program's own memory."""

@@ -127,6 +127,36 @@ def find_parts(text: str, outer: Part) -> Part:
     return outer
 
 
+def op_naming(text: str, outer: Part, op: str, symbol: str) -> Part | None:
+    """The first op of a kind inside `outer` whose first symbol is this one, with all its regions."""
+    pattern = re.compile(rf'\n( *+)"?({re.escape(op)})(?![.\w])')
+    for match in pattern.finditer(text, outer.start, outer.end):
+        part = _part_at(text, match, outer.end)
+        if part.name == symbol:
+            while text[part.end - 1] == "{":  # Its next region opens where one closes.
+                closer = text.find(f"\n{match[1]}}}", part.end, outer.end)
+                if closer < 0:
+                    break
+                part.end = text.index("\n", closer + 1)
+            return part
+    return None
+
+
+def excerpt(text: str, root: Part, part: Part, around: Part | None = None) -> str:
+    """A dump with only one part of its op, on the same lines, and at most the op `around` that."""
+    if part is root:
+        return text
+    kept = [(part.start, part.end)]
+    if around:
+        kept.insert(0, (around.start, text.index("\n", around.start)))
+        kept.append((text.rindex("\n", 0, around.end), around.end))
+    pieces, position = [text[: root.start]], root.start
+    for start, end in (*kept, (root.end, len(text))):
+        pieces += ["\n" * text.count("\n", position, start), text[start:end]]
+        position = end
+    return "".join(pieces)
+
+
 def _shortened(match: re.Match[str]) -> str:
     return f'{match[0][:35]}…{zlib.crc32(match[0].encode()):08X}"'
 
@@ -153,10 +183,13 @@ class Printout:
         text = _NAMED_IN_PARENS.sub("(<", text).replace("builtin.module", "module")
         return _dedented(text, indent)
 
+    def expanded(self, start: int, end: int) -> str:
+        """With no aliases or locations."""
+        return self._expanded(_LOCATION.sub("", self.text[start:end]))
+
     def standalone(self, part: Part) -> str:
         """Text that can be parsed without the rest of the dump."""
-        text = self._expanded(_LOCATION.sub("", self.text[part.start : part.end]))
-        return _dedented(text, part.indent)
+        return _dedented(self.expanded(part.start, part.end), part.indent)
 
 
 def _dedented(text: str, indent: int) -> str:

@@ -9,6 +9,7 @@ from xdsl.ir import Operation
 
 from hal_explore.abi.layout import PipelineLayout
 from hal_explore.analysis.kernel.constants import Constant, constants_of
+from hal_explore.analysis.kernel.lone_kernels import exports_for, in_executable, layout_used_by
 from hal_explore.analysis.kernel.lowered import lowered_function, symbol_of
 from hal_explore.analysis.kernel.subspans import Subspan, subspans_of
 from hal_explore.dialects import early_executables, vm
@@ -109,10 +110,20 @@ def _early_exports(module: ModuleOp) -> list[ExportFacts]:
     return [ExportFacts(*pair) for holder in holders for pair in converted_exports(holder)]
 
 
+def _lone_exports(module: ModuleOp) -> list[ExportFacts]:
+    """Those that we make for kernels outside any executable, in a copy of their module."""
+    found: list[ExportFacts] = []
+    for table in host_tables(module):
+        if exports := exports_for(table):
+            in_executable(exports, table.clone())
+            found += map(ExportFacts, exports)
+    return found
+
+
 def exports_of(module: ModuleOp) -> dict[str, ExportFacts]:
     """The exports, keyed by name or, where names clash, by `executable::variant::export`."""
     exports = [ExportFacts(op) for op in exports_in(module)]
-    exports += _early_exports(module)
+    exports += _early_exports(module) or ([] if exports else _lone_exports(module))
     uses = Counter(export.name for export in exports)
     return {
         export.name if uses[export.name] == 1 else export.full_name: export for export in exports
@@ -131,7 +142,9 @@ def host_functions(module: ModuleOp | vm.ModuleOp) -> dict[str, Function]:
             name = op.function.root_reference
             if function := function_named(module.body.block, name.data):
                 found[(op.alias or name).data] = function
-        elif isinstance(op, Function) and op.body.blocks and is_public(op):
+        elif (
+            isinstance(op, Function) and op.body.blocks and is_public(op) and not layout_used_by(op)
+        ):
             found[op.sym_name.data] = op
     return found
 

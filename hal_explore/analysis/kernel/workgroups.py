@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from xdsl.ir import SSAValue
 
 from hal_explore.analysis.kernel.subspans import interface_ops
-from hal_explore.dialects.dispatch import CountFromSliceOp, WorkloadOrdinalOp
+from hal_explore.dialects.dispatch import WorkloadOrdinalOp
 from hal_explore.dialects.hal.executable import ExportOp, Function, ReturnOp
 from hal_explore.dialects.hal.interface import WorkgroupCountOp, WorkgroupIdOp
+from hal_explore.dialects.launch_config import CountHintOp, is_left_open
 from hal_explore.dialects.origin import error_at
 from hal_explore.dialects.ranges import Ranges
 from hal_explore.dialects.syntax import INDEX
@@ -32,12 +33,8 @@ def workgroup_count(
         sizes = zip([*(workload or ()), 1, 1, 1], export.size, strict=False)
         return [-(-work // size) for work, size in sizes]
     ending = block.last_op
-    if (
-        function
-        and isinstance(ending, ReturnOp)
-        and any(isinstance(operand.owner, CountFromSliceOp) for operand in ending.operands)
-    ):
-        return _count_left_open(export, function)
+    if function and is_left_open(export.count):
+        return _count_left_open(export, function, ranges)
     arguments = [argument for argument in block.args if argument.type == INDEX]
     if workload is not None and len(workload) != len(arguments):
         raise error_at(
@@ -68,13 +65,15 @@ def workgroup_count(
     raise error_at(export, "the workgroup count cannot be worked out from the workload", _OVERRIDE)
 
 
-def _count_left_open(export: ExportOp, function: Function) -> Sequence[int]:
+def _count_left_open(export: ExportOp, function: Function, ranges: Ranges) -> Sequence[int]:
     """Choose a count where the export leaves it to the compiler.
 
-    One workgroup covers all the work, provided that the kernel reads the workgroup count on each
-    axis on which it reads its id, as a grid-stride loop does.
+    The kernel may hint at one. If not, one workgroup covers all the work, provided that the
+    kernel reads the workgroup count on each axis on which it reads its id, as a grid-stride loop does.
     """
     ops = list(interface_ops(function))
+    if hints := [_hinted_count(op, ranges) for op in ops if isinstance(op, CountHintOp)]:
+        return [max(counts) for counts in zip(*hints, strict=True)]
     ids, counts = (
         {op.axis for op in ops if isinstance(op, kind)}
         for kind in (WorkgroupIdOp, WorkgroupCountOp)
@@ -86,3 +85,10 @@ def _count_left_open(export: ExportOp, function: Function) -> Sequence[int]:
             _OVERRIDE,
         )
     return 1, 1, 1
+
+
+def _hinted_count(hint: CountHintOp, ranges: Ranges) -> list[int]:
+    counts = [count if isinstance(count, int) else ranges.exact(count) for count in hint.counts]
+    if None in counts:
+        raise error_at(hint, "the constants do not settle this workgroup count", _OVERRIDE)
+    return [*(count or 0 for count in counts), 1, 1, 1][:3]

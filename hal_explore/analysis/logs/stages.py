@@ -137,7 +137,7 @@ class Stages:
                 return found + later[:_TWINS_TRIED]
         return later[:_TWINS_TRIED]
 
-    def _dumps_of(
+    def dumps_of(
         self, part: Part, start: int, stop: int, variant: str | None = None
     ) -> Iterator[Version]:
         """The dumps of this part alone, between dumps `start` and `stop`, the latest first."""
@@ -155,7 +155,7 @@ class Stages:
         Names do not always tell: initializers have none, and variants have functions of the same
         name.
         """
-        later = self._dumps_of(namesakes[0].part, namesakes[0].dump, stop)
+        later = self.dumps_of(namesakes[0].part, namesakes[0].dump, stop)
         different = {
             self.dumps[version.dump].content: version
             for version in reversed([*islice(later, _DUMPS_TRIED)])
@@ -182,7 +182,7 @@ class Stages:
             return self._most_like(self.text(number), held, number)
         start = held[0].dump if held else -1
         variant = self._variant(Version(number, root))
-        previous = next(self._dumps_of(root, start, number, variant), held[0] if held else None)
+        previous = next(self.dumps_of(root, start, number, variant), held[0] if held else None)
         if previous and (self._is_unplaced(previous) or self._is_unplaced(Version(number, root))):
             self._guessed.add(number)
         return previous
@@ -197,7 +197,7 @@ class Stages:
         while pending:
             part = pending.pop()
             variant = self._variant(Version(old.dump, part))
-            later = next(self._dumps_of(part, old.dump, number, variant), None)
+            later = next(self.dumps_of(part, old.dump, number, variant), None)
             has_twin = part.kind == "func" and keys.count(_key(part)) > 1
             if later and self._variant(later) is None and (has_twin or self._is_unplaced(later)):
                 twins = [other for other in old.part.walk() if other.is_same(part)]

@@ -5,10 +5,12 @@
 
 from hal_explore.dialects.builder import Builder, Extent
 from hal_explore.dialects.codegen import LoadFromBufferOp, StoreToBufferOp
+from hal_explore.dialects.launch_config import CountHintOp
 from hal_explore.dialects.opaque import cannot_run
 from hal_explore.dialects.upstream.amdgpu import BufferCastOp
 from hal_explore.passes.bounds import GUARDS, check_same_shape, guard_same_shape
 from hal_explore.passes.buffers import BUFFERIZATIONS, Buffers
+from hal_explore.passes.editing import replace
 from hal_explore.passes.extents import SHAPES, extents_of
 from hal_explore.passes.structured import copy
 
@@ -43,3 +45,9 @@ def _guard_buffer_cast(b: Builder, op: BufferCastOp) -> None:
     if op.valid_bytes is not None:
         raise cannot_run(op, "with validBytes")
     guard_same_shape(b, op)
+
+
+@GUARDS.register(CountHintOp)
+def _drop_count_hint(b: Builder, op: CountHintOp) -> None:
+    """The launch has taken its count from the kernel as it was written."""
+    replace(op, [])
