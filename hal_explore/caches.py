@@ -14,18 +14,26 @@ _Key = TypeVar("_Key", bound=Hashable)
 _Value = TypeVar("_Value")
 
 Kind = Literal[
-    "texts", "kernels", "dispatches", "runners", "plans", "footprints", "command buffers"
+    "texts",
+    "kernels",
+    "dispatches",
+    "runners",
+    "plans",
+    "footprints",
+    "command buffers",
+    "binaries",
 ]
 LIMITS: dict[Kind, int] = {
     "texts": 4,  # For the process: the executables and functions that it parsed lately.
     "kernels": 256,  # For the process: compiled kernels, by the text that they came from.
+    "binaries": 8,  # For the process: what real IREE compiled, by its text and flags.
     "dispatches": 256,  # For each export: its subspans and launches, by its constants.
     "runners": 256,  # For each export and each queue: prepared steps, by the sizes of their memory.
     "plans": 128,  # For each host function: its planned calls, by its arguments' shapes.
     "footprints": 1024,  # For each recording: the bytes that a kernel touches, by its constants.
     "command buffers": 128,  # For each Vulkan device, by the steps and the memory that they use.
 }
-_FOR_THE_PROCESS: tuple[Kind, ...] = ("texts", "kernels")
+_FOR_THE_PROCESS: tuple[Kind, ...] = ("texts", "kernels", "binaries")
 _clearers: list[Callable[[], None]] = []
 
 

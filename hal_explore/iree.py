@@ -1,12 +1,16 @@
-"""Drives real IREE, which the package `iree-base-compiler` installs."""
+"""Drives real IREE, which the packages `iree-base-compiler` and `iree-base-runtime` install."""
 
+import math
 import os
 from collections.abc import Sequence
 from functools import partial
+from numbers import Real
 from typing import TYPE_CHECKING
 
-from hal_explore.api.module import Module, parse
+from hal_explore.api.device import Device, iree_device
+from hal_explore.api.module import Module, parse_sources
 from hal_explore.backends.iree import compiler
+from hal_explore.backends.iree.failures import Crash, Failure, Timeout
 from hal_explore.backends.iree.programs import program_text
 from hal_explore.errors import Error
 from hal_explore.formats.parameters import GivenParameters, open_parameters
@@ -17,9 +21,33 @@ from hal_explore.runtime.parameters import Parameters
 if TYPE_CHECKING:
     from hal_explore.api.trace import Trace
 
-__all__ = ["sources", "trace"]
+__all__ = ["Crash", "Failure", "Timeout", "device", "sources", "trace"]
 
 Program = str | bytes | os.PathLike[str] | Module
+
+
+def device(
+    driver: str | None = None, flags: Sequence[str] = (), *, timeout: float | None = None
+) -> Device:
+    """Real IREE as a device: its compiler's code, on its runtime, in a process of its own.
+
+    Args:
+        driver: One of IREE's, such as "local-task", "vulkan" or "cuda://1". "vulkan" and "vulkan:1" are
+            the devices that we call so. By default, the one that the target needs.
+        flags: For `iree-compile`. By default, those that `hx.iree.sources` made the module with.
+            A module that names its target keeps it.
+        timeout: Seconds for each compile and each call, after which it raises a `Timeout`. The default is 300.
+
+    Example:
+        >>> text = "func.func @twice(%x: i32) -> i32 { %0 = arith.addi %x, %x : i32  return %0 : i32 }"
+        >>> hx.parse(text)["twice"](4, device=hx.iree.device("local-sync"))
+        8
+    """
+    if not isinstance(driver, str | None) or (driver or "").startswith("-"):  # pyright: ignore[reportUnnecessaryIsInstance]
+        raise Error(f"expected the name of a driver, not {driver!r:.60}", hint="flags go in flags=")
+    if timeout is not None and not (isinstance(timeout, Real) and 0 < timeout < math.inf):
+        raise Error(f"timeout= takes a number of seconds above 0, not {timeout!r:.40}")
+    return iree_device(driver, tuple(compiler.flag_list(flags)), timeout)
 
 
 @working("IREE is compiling")
@@ -51,7 +79,7 @@ def sources(
             hint="hx.load opens it as it is",
         )
     ir = text if phase == SOURCES else compiler.compile_to(SOURCES, text, flags, start=phase)
-    return parse(ir, name="<executable sources>", parameters=_parameters_of(program, parameters))
+    return parse_sources(ir, compiler.later_flags(flags), _parameters_of(program, parameters))
 
 
 @working("IREE is compiling")

@@ -8,8 +8,13 @@ from hal_explore.api.command import Command
 from hal_explore.api.device import Device, device_named
 from hal_explore.api.display import Shown
 from hal_explore.api.function import Function, parts_of
+from hal_explore.api.module import parse_sources
 from hal_explore.api.recording import Recording
-from hal_explore.diagnosis.compare import Differences, MarkedElements, compare_backends
+from hal_explore.backends.base import Backend
+from hal_explore.backends.iree.backend import IreeBackend
+from hal_explore.diagnosis.compare import MarkedElements, compare_backends
+from hal_explore.diagnosis.sides import ComparisonFacts, sides_of
+from hal_explore.diagnosis.whole_program import compare_whole
 from hal_explore.errors import Error
 from hal_explore.progress import working
 
@@ -22,19 +27,19 @@ class Comparison(Shown):
 
     Attributes:
         recording: The `Recording` of the call on the first device.
-        error: None or, if a command could not run on both devices, why. Only those before it were compared.
+        error: None or why the comparison is not complete: a command could not run on both devices,
+            and only those before it were compared; or IREE failed on the whole program.
     """
 
-    def __init__(self, recording: Recording, devices: Sequence[str], found: Differences) -> None:
-        marked = {"first difference": found.difference or found.flushed}
-        if found.difference and found.flushed:
-            marked = {
-                "first difference by flushing": found.flushed,
-                "first other difference": found.difference,
-            }
-        facts = recording.facts
-        self._shown = facts.name, devices, marked | {"first NaN": found.nan}, facts.stop
-        self.recording, self.error, self._found = recording, recording.error, found
+    def __init__(self, recording: Recording, facts: ComparisonFacts) -> None:
+        self.recording, self.facts, self._found = recording, facts, facts.differences
+        self.error = recording.error or (facts.whole and facts.whole.failure)
+
+    @property
+    def ok(self) -> bool:
+        """Whether everything ran, and no dispatch or result differs but by rounding or flushed subnormals."""
+        whole = self.facts.whole
+        return not (self.error or self._found.difference or (whole and whole.difference))
 
     @property
     def first_difference(self) -> Command | None:
@@ -58,18 +63,18 @@ class Comparison(Shown):
     def __repr__(self) -> str:
         from hal_explore.views.comparison import comparison_picture
 
-        return comparison_picture(*self._shown).text
+        return comparison_picture(self.facts).text
 
     def _html(self) -> str:
         from hal_explore.views.comparison import comparison_picture
 
-        return comparison_picture(*self._shown).html
+        return comparison_picture(self.facts).html
 
     def explore(self) -> "Explorer":
         """A widget with the same picture, above the kernel at fault."""
         from hal_explore.views.live.comparison import explore_comparison
 
-        return explore_comparison(*self._shown)
+        return explore_comparison(self.facts)
 
 
 @working("Comparing")
@@ -83,11 +88,12 @@ def compare(
     """Run a program on the first device, and each of its dispatches on the second too.
 
     Results may differ by what rounding explains, given the length and size of each dispatch's sums.
+    If a device is real IREE and every dispatch agrees, the whole program's results are compared too.
 
     Args:
         function: A host function, such as `module["main"]`.
         *arguments: As for a call of it.
-        devices: The two to compare.
+        devices: The two to compare. IREE runs only if one is "iree" or from `hx.iree.device`.
         rtol, atol: Either allows that much more. With both, they are all that is allowed.
 
     Returns:
@@ -108,6 +114,31 @@ def compare(
         raise Error("devices= takes two devices", hint='such as ("cpu", "vulkan")')
     tolerance = Tolerance(rtol, atol)
     first, second = (device_named(device).backend for device in devices)
-    caller, exports = parts_of(function)
-    recorded, found = compare_backends(caller, arguments, (first, second), tolerance)
-    return Comparison(Recording(recorded, exports), [first.name, second.name], found)
+    backends = first, second
+    caller, exports = parts_of(_with_common_dispatches(function, backends))
+    sides = sides_of(caller, backends)
+    recorded, found = compare_backends(caller, arguments, backends, tolerance)
+    whole = None
+    if any(side.is_iree for side in sides) and not (recorded.facts.stop or found.difference):
+        whole = compare_whole(parts_of(function)[0], recorded, backends, tolerance, found)
+        if whole.difference and found.stray:
+            found = found._replace(difference=found.stray)
+    facts = ComparisonFacts(recorded.facts.name, sides, found, recorded.facts.stop, whole)
+    return Comparison(Recording(recorded, exports), facts)
+
+
+def _with_common_dispatches(function: Function, backends: Sequence[Backend]) -> Function:
+    """Before `executable-sources`, our dispatches are not IREE's. Then both sides run those that IREE makes."""
+    iree = parts_of(function)[0].selectors.iree
+    compiles = [iree.on(backend) for backend in backends if isinstance(backend, IreeBackend)]
+    if not compiles or compiles[0].has_sources:
+        return function
+    if len(compiles) > 1:
+        raise Error(
+            "at this phase, each IREE device would make other dispatches of the program",
+            hint='compare each with "cpu", or compare them on hx.iree.sources(module)',
+        )
+    compiled = compiles[0]
+    with working("IREE is compiling"):
+        text = compiled.sources()
+    return parse_sources(text, compiled.flags, compiled.parameters).functions[function.name]

@@ -4,16 +4,22 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache
+from typing import TYPE_CHECKING
 
 from hal_explore.abi.device_info import DeviceInfo
 from hal_explore.abi.element_type import ElementType
 from hal_explore.api.buffer_view import BufferView
 from hal_explore.api.profile import DeviceDescription, Profile
 from hal_explore.backends.base import Backend
-from hal_explore.backends.registry import KINDS, backend_named, backends_of_kind
+from hal_explore.backends.iree.backend import IreeBackend
+from hal_explore.backends.registry import IREE, KINDS, backend_named, backends_of_kind
 from hal_explore.errors import Error, listed
 from hal_explore.execution.transfers import uploaded
 from hal_explore.runtime.views import as_view
+
+if TYPE_CHECKING:
+    from hal_explore.views.html import Picture
+    from hal_explore.views.live.panel import Explorer
 
 
 class Device(DeviceDescription):
@@ -78,7 +84,53 @@ class Device(DeviceDescription):
         return BufferView.of(uploaded(self.backend, data), view.type)
 
 
-_device_of = cache(Device)
+class IreeDevice(Device):
+    """Real IREE. `hx.device("iree")` and `hx.iree.device(...)` give one."""
+
+    def __init__(self, backend: IreeBackend) -> None:
+        self.backend, self.name, self._iree = backend, backend.name, backend
+
+    @property
+    def device_info(self) -> DeviceInfo:  # pyright: ignore[reportIncompatibleVariableOverride]
+        raise Error(
+            "real IREE's features are those of its target and driver",
+            hint='hx.device("vulkan") has those of the Vulkan device that it uses',
+        )
+
+    def _picture(self) -> "Picture":
+        from hal_explore.views.iree_device import iree_device_picture
+
+        return iree_device_picture(self._iree)
+
+    def __repr__(self) -> str:
+        return self._picture().text
+
+    def _html(self) -> str:
+        return self._picture().html
+
+    def explore(self) -> "Explorer":
+        """The same picture, as a widget."""
+        from hal_explore.views.live.panel import Explorer, Panel
+
+        panel = Panel()
+        panel.html = self._html()
+        return Explorer(self._picture, [], panel)
+
+
+@cache
+def _device_of(backend: Backend) -> Device:
+    return IreeDevice(backend) if isinstance(backend, IreeBackend) else Device(backend)
+
+
+@cache
+def iree_device(driver: str | None, flags: tuple[str, ...], seconds: float | None) -> Device:
+    """The same arguments give the same device, which keeps a module's compiled program and globals."""
+    if not (driver or flags or seconds):
+        return device(IREE)
+    driver = "local-task" if driver in ("cpu", "local") else driver
+    return IreeDevice(IreeBackend(driver, flags, seconds))
+
+
 _BY_NAME: dict[str, Device] = {}
 
 
@@ -100,7 +152,7 @@ def device(name: str | Device = "cpu") -> Device:
     """Find a device by its name.
 
     Args:
-        name: "cpu", "vulkan" (the best GPU), or "vulkan:1" and so on.
+        name: "cpu", "vulkan" (the best GPU), "vulkan:1" and so on, or "iree" for real IREE.
 
     Raises:
         Error: If there is no such device, with the reason.

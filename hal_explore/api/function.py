@@ -53,7 +53,7 @@ class Function(Shown):
                 buffer is a `Buffer` or an array, and a scalar is a number. Allocators, devices and
                 fences may be left out. An argument is left unchanged and shares no memory with a
                 result, unless the program declares it as an output.
-            device: "cpu", "vulkan" or a `Device`.
+            device: "cpu", "vulkan", "iree" or a `Device`.
 
         Returns:
             Its result, a tuple of several, or None. A tensor is a `BufferView`.

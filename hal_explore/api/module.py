@@ -1,7 +1,7 @@
 """`Module`: a file of IR, and the ways to get one."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -111,6 +111,14 @@ def parse(
     return _remembered(
         read_text(text if isinstance(text, str) else _text_of(text, name), name, part), parameters
     )
+
+
+def parse_sources(text: str | bytes, flags: Sequence[str], parameters: GivenParameters) -> "Module":
+    """Read what IREE compiled with some flags, which `device="iree"` then goes on with."""
+    module = parse(text, name="<executable sources>", parameters=parameters)
+    if position := position_of(module._op):  # pyright: ignore[reportPrivateUsage]
+        position.source.compile_flags = tuple(flags)
+    return module
 
 
 def _remembered(op: ModuleOp, parameters: GivenParameters) -> "Module":

@@ -5,7 +5,7 @@ workgroups. Launches, fills and copies are the steps of `runtime/steps.py`, whic
 prepares once as a `Runner` and then runs on any memory of the same sizes.
 """
 
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from hal_explore.abi.device_info import DeviceInfo
@@ -23,7 +23,7 @@ if TYPE_CHECKING:  # Listing the devices needs no xDSL.
     from xdsl.ir import Operation
     from xdsl.passes import ModulePass
 
-    from hal_explore.dialects.hal.executable import ExportOp, Function
+    from hal_explore.dialects.hal.executable import ExportOp
     from hal_explore.passes.tracing import PassResult
 
 
@@ -87,10 +87,6 @@ class Binary(Protocol):
         ...
 
 
-WholeFunction = Callable[[Sequence[object]], Sequence[object]]
-"""Takes and gives views, buffers and numbers, as the interpreter holds them."""
-
-
 class Backend(Protocol):
     """One device. Subclass this to inherit the defaults."""
 
@@ -131,6 +127,6 @@ class Backend(Protocol):
     def load_binary(self, export: "ExportOp", code: "Operation") -> Binary:
         raise Error(f"the device {self.name} runs no finished code")
 
-    def load_function(self, function: "Function") -> WholeFunction | None:
-        """For a back end that runs host functions itself. Otherwise ours interprets them."""
-        return None
+    def whereabouts(self) -> tuple[str, Mapping[str, str]]:
+        """For real IREE to find the same Vulkan device: its UUID, and what its environment needs."""
+        raise Error(f"the device {self.name} is not a Vulkan device")

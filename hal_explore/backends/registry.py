@@ -9,6 +9,8 @@ from hal_explore.errors import Error, suggest
 
 KINDS = ("cpu", "vulkan")
 """Each is a folder here, whose `backend.py` has a function `find_backends`."""
+IREE = "iree"
+"""Likewise, but no device of ours, and so not listed with them."""
 
 
 @cache
@@ -18,8 +20,8 @@ def backends_of_kind(kind: str) -> Sequence[Backend]:
 
 
 def backend_named(name: object) -> Backend:
-    known: dict[str, Backend | None] = dict.fromkeys(KINDS)
-    for kind in filter(str(name).startswith, KINDS):
+    known: dict[str, Backend | None] = dict.fromkeys((*KINDS, IREE))
+    for kind in filter(str(name).startswith, list(known)):
         known |= {backend.name: backend for backend in backends_of_kind(kind)}
     if found := known.get(str(name).removesuffix(":0")):
         return found

@@ -10,9 +10,11 @@ from xdsl.ir import Attribute
 
 from hal_explore.abi.view_text import format_view
 from hal_explore.api.buffer_view import BufferView
+from hal_explore.api.device import iree_device
 from hal_explore.api.function import parts_of
 from hal_explore.api.module import load
-from hal_explore.backends.registry import backend_named
+from hal_explore.backends.base import Backend
+from hal_explore.backends.registry import IREE, backend_named
 from hal_explore.diagnosis.expected import Thresholds, difference
 from hal_explore.dialects.shapes import integer_bits
 from hal_explore.errors import Error, counted
@@ -29,7 +31,18 @@ def add_arguments(parser: ArgumentParser) -> None:
         "--module", type=Path, required=True, help="IR at --compile-to=executable-sources"
     )
     parser.add_argument("--function", help="needed if there are several")
-    parser.add_argument("--device", default="cpu", help="cpu (or local-task), vulkan, vulkan://1")
+    parser.add_argument(
+        "--device",
+        default="cpu",
+        help="cpu (or local-task), vulkan, vulkan://1; or real IREE: iree, iree:DRIVER",
+    )
+    parser.add_argument(
+        "--iree_flag",
+        action="append",
+        default=[],
+        metavar="FLAG",
+        help="for iree-compile, with --device=iree",
+    )
     for flag, meaning in (
         (
             "--input",
@@ -73,7 +86,7 @@ def run(options: Namespace) -> int:
     inputs, expected = read_values(options.input), read_values(options.expected_output)
     print(f"EXEC @{function.name}")
     caller, _ = parts_of(function)
-    results = caller.call(inputs, backend_named(_device_name(options.device)), BufferView)
+    results = caller.call(inputs, _backend(options.device, options.iree_flag), BufferView)
     for flag, given, values in (
         ("--output", options.output, options.output),
         ("--expected_output", options.expected_output, expected),
@@ -99,12 +112,17 @@ def run(options: Namespace) -> int:
     return 1 if failures else 0
 
 
-def _device_name(uri: str) -> str:
-    """Our name for one of IREE's, such as `vulkan://1`. Our own names are unchanged."""
+def _backend(uri: str, iree_flags: Sequence[str]) -> Backend:
+    """By our name for it, or by IREE's, such as `vulkan://1`."""
+    kind, _, driver = uri.partition(":")
+    if kind == IREE:
+        return iree_device(driver or None, tuple(iree_flags), None).backend
+    if iree_flags:
+        raise Error(f"IREE does not run on --device={uri}", hint="--iree_flag needs --device=iree")
     driver, _, path = uri.partition("://")
     if driver in _CPU_DRIVERS:
-        return "cpu"
-    return f"{driver}:{path}" if path else driver
+        return backend_named("cpu")
+    return backend_named(f"{driver}:{path}" if path else driver)
 
 
 def _thresholds(options: Namespace) -> Thresholds:

@@ -17,7 +17,9 @@ from hal_explore.analysis.kernel.subspans import Subspan, launch_ranges, placed
 from hal_explore.analysis.program.commands import CommandFacts
 from hal_explore.backends.base import Backend
 from hal_explore.backends.cpu.backend import perturbed_cpu
+from hal_explore.backends.iree.backend import IreeBackend
 from hal_explore.diagnosis.rounding import Rounding
+from hal_explore.dialects.origin import placed_at
 from hal_explore.errors import Error, listed
 from hal_explore.execution.arguments import to_host
 from hal_explore.execution.caller import Caller
@@ -28,8 +30,10 @@ from hal_explore.execution.recording import RecordedCall, run_recorded
 from hal_explore.execution.variants import Selectors
 from hal_explore.interpreter.commands import Dispatch, QueuedCommand
 from hal_explore.interpreter.values import HostValue
+from hal_explore.runtime.buffer import Buffer
+from hal_explore.runtime.memory import on_host
 
-_MAY_FLUSH = ("bf16", "f32", "f64")
+MAY_FLUSH = ("bf16", "f32", "f64")
 
 
 @dataclass(frozen=True)
@@ -56,6 +60,10 @@ class Differences(NamedTuple):
     flushed: MarkedElements | None
     """One that comes of a device taking subnormal values for zero."""
     nan: MarkedElements | None
+    stray: MarkedElements | None = None
+    """Bytes that differ outside a dispatch's results. That does no harm if nothing reads them."""
+    saw_every_byte: bool = True
+    """Whether all that each dispatch changed was in the elements that were compared."""
 
 
 def compare_backends(
@@ -67,7 +75,10 @@ def compare_backends(
     given = copied_arguments(kept := copied_arguments(to_host(caller.function, arguments)))
     queue = _Lockstep(caller.selectors, backends, tolerance, given)
     recorded = run_recorded(caller, kept, given, queue)
-    return recorded, Differences(queue.difference, queue.flushed, queue.nan)
+    saw_every_byte = not (queue.stray or queue.has_padding)
+    return recorded, Differences(
+        queue.difference, queue.flushed, queue.nan, queue.stray, saw_every_byte
+    )
 
 
 class _Result(NamedTuple):
@@ -77,10 +88,12 @@ class _Result(NamedTuple):
     subspan: Subspan | None
     type: ViewType
 
-    def values(self, command: Dispatch) -> Values:
+    def bytes(self, command: Dispatch) -> Buffer:
         offset = self.subspan.offset or 0 if self.subspan else 0
-        data = command.spans[self.binding].buffer.subspan(offset, self.type.byte_length).data
-        return unpack(data, self.type)
+        return command.spans[self.binding].buffer.subspan(offset, self.type.byte_length)
+
+    def values(self, command: Dispatch) -> Values:
+        return unpack(self.bytes(command).data, self.type)
 
 
 def _results_of(export: ExportFacts, command: Dispatch) -> list[_Result]:
@@ -111,6 +124,8 @@ class _Lockstep(Recorder):
         self.difference: MarkedElements | None = None
         self.flushed: MarkedElements | None = None
         self.nan: MarkedElements | None = None
+        self.stray: MarkedElements | None = None
+        self.has_padding = False
 
     def _take(self, command: QueuedCommand, op: Operation, after: int) -> int:
         if not isinstance(command, Dispatch):
@@ -119,7 +134,10 @@ class _Lockstep(Recorder):
         written = facts.written | other.written
         before, twin = on_copies(command, written), on_copies(command, written)
         done = self._record(command, op, after)
-        self._other.submit(twin, op, after)
+        try:
+            self._other.submit(twin, op, after)
+        except Error as error:
+            raise placed_at(op, error) from None
         results = _results_of(facts, command)
 
         def rerun(perturbation: Perturbation) -> list[Values]:
@@ -134,7 +152,31 @@ class _Lockstep(Recorder):
                 self._look_for_difference(result, values, rounding, number)
             if not self.nan:
                 self._look_for_nan(result, values, before)
+            self.has_padding |= result.type.layout is not None
+        if not self.stray:
+            self._look_for_stray_writes(results, command, twin)
         return done
+
+    def _look_for_stray_writes(
+        self, results: Sequence[_Result], command: Dispatch, twin: Dispatch
+    ) -> None:
+        """Our kernels stay inside their subspans, but nothing makes IREE's."""
+        if not any(isinstance(backend, IreeBackend) for backend in self._backends):
+            return
+        for result in results:
+            memory, other = (
+                side.spans[result.binding].resource.allocation for side in (command, twin)
+            )
+            values = on_host(memory), on_host(other)
+            where = np.asarray(values[0] != values[1])
+            for written in results:
+                if (bound := written.bytes(command)).allocation is memory:
+                    where[bound.byte_offset :][: bound.byte_length] = False
+            if where.any():
+                name = self.commands[-1].bindings[result.binding].buffer.name
+                remark = f"these are the bytes of {name}, and it wrote outside its results"
+                self.stray = replace(self._marked(result, where, values), remark=remark)
+                return
 
     def _look_for_difference(
         self, result: _Result, values: tuple[Values, Values], rounding: Rounding, number: int
@@ -146,7 +188,7 @@ class _Lockstep(Recorder):
         if not (where := beyond(0.0)).any():
             return
         marked = self._marked(result, where, values)
-        flushed = tuple(name for name in _MAY_FLUSH if self._flushing(name))
+        flushed = tuple(name for name in MAY_FLUSH if self._flushing(name))
         moves = rounding.moves(Perturbation(flushed=flushed)) if flushed else []
         if moves and not beyond(moves[number]).any():
             names = {name: None for type in flushed for name in self._flushing(type)}

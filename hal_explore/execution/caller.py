@@ -2,12 +2,12 @@
 
 from collections.abc import Hashable, Sequence
 from functools import cached_property
-from typing import cast
 
 from xdsl.ir import Block
 
 from hal_explore.analysis.program.argument_uses import ArgumentUses, argument_uses
 from hal_explore.backends.base import Backend
+from hal_explore.backends.iree.backend import IreeBackend
 from hal_explore.caches import Cache
 from hal_explore.dialects.hal.executable import Function
 from hal_explore.execution.arguments import (
@@ -58,8 +58,13 @@ class Caller:
     ) -> list[object]:
         """Run a call that has no cached plan. Make and cache one if only shapes decide its commands."""
         given = to_host(self.function, arguments)
-        if run_whole := backend.load_function(self.function):
-            return self._as_results(cast(Sequence[HostValue], run_whole(given)), view_class)
+        if isinstance(backend, IreeBackend):
+            from hal_explore.execution.in_iree import call_in_iree
+
+            compiled = self.selectors.iree.on(backend).program
+            with outputs_filled(self.function, self._outputs, arguments, given):
+                values = call_in_iree(compiled, self.function, given, self._outputs)
+            return self._as_results(values, view_class)
         program = self._programs.on(backend, self._symbols)
         passed = [value for value in map(as_passed, given) if value is not None]
         if planned := self._plan_for(given, passed, backend, program):

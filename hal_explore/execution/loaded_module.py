@@ -72,7 +72,7 @@ class LoadedModule:
 
     def _make_runnable(self) -> _Runnable:
         from hal_explore.execution.queue import Programs
-        from hal_explore.execution.variants import Selectors
+        from hal_explore.execution.variants import IreeCompiles, Selectors
 
         kernels, twins = self.exports, dict[Function, Function]()
         if works_on_tensors(self.op):
@@ -81,4 +81,5 @@ class LoadedModule:
             program = outline_program(self.op)
             outlined = {facts.full_name: facts for facts in starmap(ExportFacts, program.kernels)}
             kernels, twins = export_names(self.outline.exports | outlined), program.functions
-        return _Runnable(Programs(Selectors(kernels), self.parameters), kernels, twins)
+        selectors = Selectors(kernels, IreeCompiles(self.op, self.parameters))
+        return _Runnable(Programs(selectors, self.parameters), kernels, twins)

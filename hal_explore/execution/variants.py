@@ -3,8 +3,9 @@
 from collections.abc import Hashable, Sequence
 from contextlib import suppress
 from functools import cached_property
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
+from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 
 from hal_explore.abi.device_info import DeviceInfo
@@ -13,6 +14,7 @@ from hal_explore.analysis.kernel.subspans import launch_ranges
 from hal_explore.analysis.kernel.workgroups import workload_of
 from hal_explore.analysis.program.fit import Code, chosen_of, judge
 from hal_explore.backends.base import Backend
+from hal_explore.backends.iree.backend import IreeBackend
 from hal_explore.dialects.hal.executable import ExportOp, VariantOp
 from hal_explore.dialects.origin import error_at
 from hal_explore.dialects.spirv.environment import spirv_modules
@@ -30,6 +32,10 @@ from hal_explore.execution.names import NamedExport, Names
 from hal_explore.interpreter import holds
 from hal_explore.interpreter.commands import Dispatch
 from hal_explore.interpreter.submissions import CompiledDispatch
+from hal_explore.runtime.parameters import Parameters
+
+if TYPE_CHECKING:
+    from hal_explore.backends.iree.compiled import CompiledModule
 
 
 class Target(Protocol):
@@ -46,16 +52,38 @@ def _export_named(holder: Operation | None, name: str) -> ExportOp | None:
     return next((op for op in ops if isinstance(op, ExportOp) and op.sym_name.data == name), None)
 
 
-class Selector:
-    """Finds what a call of one export runs on verdict device: it, its twin in another variant, or a fallback."""
+class IreeCompiles:
+    """What real IREE makes of one module, on each device that is IREE."""
 
-    def __init__(self, named: NamedExport) -> None:
+    def __init__(self, module: ModuleOp, parameters: Parameters) -> None:
+        self._module, self._parameters = module, parameters
+        self._compiles: dict[IreeBackend, CompiledModule] = {}
+
+    def on(self, backend: IreeBackend) -> "CompiledModule":
+        from hal_explore.backends.iree.compiled import CompiledModule
+
+        new = CompiledModule(self._module, self._parameters, backend)
+        return self._compiles.setdefault(backend, new)
+
+
+class Selector:
+    """Finds what a call of one export runs on a device: it, its twin in another variant, or a fallback."""
+
+    def __init__(self, named: NamedExport, iree: IreeCompiles) -> None:
+        self._iree = iree
         self._export, self._in_any_variant = named
         self._variants: dict[Hashable, ExportOp] = {}
         self._facts = {self._export.op: self._export}
         self._launchers: dict[ExportOp, Launcher] = {}
 
-    def prepare(self, options: LaunchOptions, backend: Backend) -> PreparedDispatch:
+    def prepare(
+        self, options: LaunchOptions, backend: Backend, *, is_alone: bool = True
+    ) -> PreparedDispatch:
+        """`is_alone` is false for one of a host program's dispatches."""
+        if isinstance(backend, IreeBackend):
+            from hal_explore.execution.in_iree import IreeDispatch
+
+            return IreeDispatch(self._iree.on(backend), self._export, options, is_alone)
         op = _past_fallbacks(self._twin(backend), backend, options)
         return self.launcher_of(op).prepare(options)
 
@@ -112,8 +140,8 @@ class Selector:
 class Selectors:
     """The selector of each of a module's exports, which keeps that export's kernels."""
 
-    def __init__(self, names: Names[NamedExport]) -> None:
-        self._names = names
+    def __init__(self, names: Names[NamedExport], iree: IreeCompiles) -> None:
+        self._names, self.iree = names, iree
         self._selectors: dict[tuple[ExportOp, bool], Selector] = {}
 
     @property
@@ -122,7 +150,9 @@ class Selectors:
 
     def of(self, named: NamedExport) -> Selector:
         key = named.facts.op, named.in_any_variant
-        return self._selectors.get(key) or self._selectors.setdefault(key, Selector(named))
+        return self._selectors.get(key) or self._selectors.setdefault(
+            key, Selector(named, self.iree)
+        )
 
     def export_for(self, command: Dispatch, backend: Backend) -> ExportFacts:
         """What a host program's dispatch runs on a back end."""
@@ -133,7 +163,8 @@ class Selectors:
     ) -> tuple[PreparedDispatch, WholeBindings]:
         named = self._named(command)
         options = launch_options(named.facts, command.constants, command.workload)
-        return self.of(named).prepare(options, backend), _bindings_of(command, named.facts)
+        dispatch = self.of(named).prepare(options, backend, is_alone=False)
+        return dispatch, _bindings_of(command, named.facts)
 
     def inspect(self, command: Dispatch, backend: Backend, only: int | None) -> CheckedDispatch:
         """A checked run, on copies of its bytes, of what a dispatch runs on a back end."""

@@ -1,25 +1,21 @@
 """One dispatch of a program as a program of its own."""
 
-import re
 from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
-from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Block
 
 from hal_explore.abi.element_type import ElementType, Kind
 from hal_explore.abi.encoding import ViewType, shaped_name
 from hal_explore.analysis.kernel.outline import ExportFacts
 from hal_explore.analysis.program.commands import ByteRange, CommandFacts
-from hal_explore.dialects.hal.attributes import DeviceType
+from hal_explore.backends.iree.dispatch_functions import module_of_executable, text_with
+from hal_explore.backends.iree.targets import driver_of
 from hal_explore.dialects.semantics import signed
 from hal_explore.dialects.stream.dispatch import DispatchOp
-from hal_explore.dialects.util import GlobalOp
 from hal_explore.errors import Error
 from hal_explore.execution.snapshots import BindingValue, Snapshot
 from hal_explore.paths import Writer, text_writer, write_files
-from hal_explore.reader.printer import print_ir
 from hal_explore.runtime import files
 from hal_explore.runtime.buffer import View
 from hal_explore.runtime.views import view_of_bytes
@@ -33,8 +29,6 @@ _NAN_NOTE = (
     "// The result has a NaN in a type that is compared as bytes, where two NaNs may differ.\n"
 )
 _PADDING_NOTE = "// The result is compared with its padding, which IREE need not fill as we do.\n"
-_DRIVERS = {"llvm-cpu": "local-task", "vmvx": "local-task", "rocm": "hip"}
-"""The drivers that are not named by the first word of their target, as `vulkan-spirv`'s is."""
 
 
 def save_reproducer(
@@ -62,7 +56,7 @@ def save_reproducer(
     header = _HEADER.format(
         name=" ".join(command.name.split()),
         device=snapshot.device,
-        driver=_driver(export.target),
+        driver=driver_of(export.target),
         flags=" ".join(flags),
     )
     if any(_has_nan_as_bytes(value) for value in snapshot.outputs):
@@ -74,14 +68,9 @@ def save_reproducer(
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise Error(f"cannot write {path}: {error.strerror}") from None
-    write_files(writers | {path: text_writer(header + _module(export, main))})
+    text = header + text_with(module_of_executable(export.op), main)
+    write_files(writers | {path: text_writer(text)})
     return path
-
-
-def _driver(target: str) -> str:
-    """The target is the user's text, and goes into a command."""
-    first_word = re.split(r"\W", target)[0]
-    return _DRIVERS.get(target) or first_word or "local-task"
 
 
 def _place(command: CommandFacts, value: BindingValue) -> ByteRange:
@@ -134,23 +123,6 @@ def _has_nan_as_bytes(value: BindingValue) -> bool:
         and not _as_result(value).view.type.element_type.is_float
     )
     return is_as_bytes and bool(np.isnan(np.asarray(value.view)).any())
-
-
-def _module(export: ExportFacts, main: str) -> str:
-    """The executable and the devices of the export's module, and then `main`."""
-    executable = export.op
-    while not isinstance(outer := executable.parent_op(), ModuleOp):
-        assert outer is not None
-        executable = outer
-    module = outer.clone_without_regions()
-    devices = [
-        op for op in outer.ops if isinstance(op, GlobalOp) and isinstance(op.type, DeviceType)
-    ]
-    module.body.add_block(Block(op.clone() for op in (*devices, executable)))
-    printed = print_ir(module)
-    body, _, ending = printed.body.rpartition("\n}")
-    trailer = printed.trailer if "dense_resource" in body else ""
-    return f"{printed.preamble}{body}\n{main}\n}}{ending}\n{trailer}"
 
 
 def _main(

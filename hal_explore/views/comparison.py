@@ -1,40 +1,87 @@
 """Where two devices disagree: a map of the result, with the elements at fault marked."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 from markupsafe import Markup
 
-from hal_explore.analysis.program.recording import Stop
+from hal_explore.abi.tolerance import Mask
 from hal_explore.diagnosis.compare import MarkedElements
+from hal_explore.diagnosis.sides import ComparisonFacts, Side
+from hal_explore.diagnosis.whole_program import MarkedResult, WholeProgram
 from hal_explore.errors import counted
 from hal_explore.views.grid import Grid
-from hal_explore.views.html import MONO, WARNING, Picture, div, error_box, frame, tint
+from hal_explore.views.html import MONO, MUTED, WARNING, Picture, div, error_box, frame, tint
 
 
-def _sentences(
-    title: str, marked: MarkedElements | None, devices: Sequence[str], stop: Stop | None
-) -> list[str]:
-    if marked is None and stop:
-        return [f"{title}: unknown; none in the {counted(stop.finished, 'command')} that ran"]
-    if marked is None:
-        return [f"{title}: none"]
-    share = f"{int(marked.where.sum()):,} of {marked.where.size:,}"
+class _Part(NamedTuple):
+    lines: Sequence[str]
+    where: Mask | None = None
+
+
+def titled_findings(facts: ComparisonFacts) -> dict[str, MarkedElements | None]:
+    found = facts.differences
+    if found.difference and found.flushed:
+        return {
+            "first difference by flushing": found.flushed,
+            "first other difference": found.difference,
+            "first NaN": found.nan,
+        }
+    return {"first difference": found.difference or found.flushed, "first NaN": found.nan}
+
+
+def _whose_code(sides: Sequence[Side]) -> list[str]:
+    if not any(side.is_iree for side in sides):
+        return ['both sides are hal_explore\'s code, and IREE did not run; device "iree" runs it']
+    return [f"{side.name}: {side.code}" for side in sides]
+
+
+def _elements(marked: MarkedElements | MarkedResult, sides: Sequence[Side]) -> str:
     values = ", ".join(
-        f"{side[marked.first]!s} on {name}"
-        for name, side in zip(devices, marked.values, strict=True)
+        f"{values[marked.first]!s} on {side.name}"
+        for side, values in zip(sides, marked.values, strict=True)
     )
+    share = f"{int(marked.where.sum()):,} of {marked.where.size:,}"
+    return f"{share} elements; {list(marked.first)} is {values}"
+
+
+def _finding(title: str, marked: MarkedElements | None, facts: ComparisonFacts) -> _Part:
+    if marked is None and facts.stop:
+        ran = counted(facts.stop.finished, "command")
+        return _Part([f"{title}: unknown; none in the {ran} that ran"])
+    if marked is None:
+        return _Part([f"{title}: none{' in any dispatch' if facts.whole else ''}"])
     lines = [
         f"{title}: command {marked.command.number}, {marked.command.name}, line {marked.command.line}",
-        f"  binding {marked.binding}, {share} elements; {list(marked.first)} is {values}",
+        f"  binding {marked.binding}, {_elements(marked, facts.sides)}",
     ]
-    return [*lines, f"  {marked.remark}"] if marked.remark else lines
+    return _Part([*lines, f"  {marked.remark}"] if marked.remark else lines, marked.where)
 
 
-def _map(marked: MarkedElements) -> Markup:
-    grid = Grid.of(marked.where.shape)
+def _whole(whole: WholeProgram, sides: Sequence[Side]) -> _Part:
+    remark = [f"  {whole.remark}"] if whole.remark else []
+    if whole.failure:
+        return _Part(["whole program: IREE did not finish"])
+    if (marked := whole.difference) is None:
+        return _Part(["whole program: the results agree", *remark])
+    lines = [f"whole program: result {marked.number} differs", f"  {_elements(marked, sides)}"]
+    return _Part([*lines, *remark], marked.where)
+
+
+def _parts(facts: ComparisonFacts) -> Iterator[_Part]:
+    is_worst = facts.whole and (facts.whole.difference or facts.whole.failure)
+    if facts.whole and is_worst:
+        yield _whole(facts.whole, facts.sides)
+    yield from (_finding(title, found, facts) for title, found in titled_findings(facts).items())
+    if facts.whole and not is_worst:
+        yield _whole(facts.whole, facts.sides)
+
+
+def map_of(where: Mask) -> Markup:
+    grid = Grid.of(where.shape)
     squares = np.where(grid.sampled().max(2) < 0, 0, 1)
-    squares[grid.square_of(np.flatnonzero(marked.where))] = 2
+    squares[grid.square_of(np.flatnonzero(where))] = 2
     looks = (
         ("", ""),
         (f"background-color:{tint('#808690')};", ""),
@@ -43,24 +90,28 @@ def _map(marked: MarkedElements) -> Markup:
     return div("margin-top:4px;", grid.html(squares, looks.__getitem__))
 
 
-def comparison_picture(
-    name: str,
-    devices: Sequence[str],
-    findings: Mapping[str, MarkedElements | None],
-    stop: Stop | None,
-) -> Picture:
-    parts = [(_sentences(title, found, devices, stop), found) for title, found in findings.items()]
+def comparison_picture(facts: ComparisonFacts) -> Picture:
+    parts, whose, stop = list(_parts(facts)), _whose_code(facts.sides), facts.stop
+    devices = " and ".join(side.name for side in facts.sides)
     stopped = f"stopped at command {stop.finished}: {stop.error}" if stop else ""
+    if facts.whole and facts.whole.failure:
+        stopped = str(facts.whole.failure)
     text = "\n  ".join(
         (
-            f"Comparison of @{name} on {' and '.join(devices)}",
-            *(line for lines, _ in parts for line in lines),
+            f"Comparison of @{facts.name} on {devices}",
+            *whose,
+            *(line for part in parts for line in part.lines),
             *stopped.splitlines(),
         )
     )
     body = (
-        div("margin-bottom:8px;", (div(MONO, line) for line in lines), marked and _map(marked))
-        for lines, marked in parts
+        div(
+            "margin-bottom:8px;",
+            (div(f"{MONO}white-space:pre-wrap;", line) for line in lines),
+            None if where is None else map_of(where),
+        )
+        for lines, where in parts
     )
-    reason = error_box(stopped) if stop else None
-    return Picture(text, frame("comparison", f"@{name}", [" and ".join(devices)], body, reason))
+    heading = div(f"{MUTED}margin-bottom:8px;", (div("", line) for line in whose))
+    reason = error_box(stopped) if stopped else None
+    return Picture(text, frame("comparison", f"@{facts.name}", [devices], heading, body, reason))

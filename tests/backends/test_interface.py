@@ -10,7 +10,6 @@ import hal_explore as hx
 from hal_explore.abi.device_info import DeviceInfo
 from hal_explore.backends.base import Backend
 from hal_explore.backends.cpu.backend import CPU
-from hal_explore.runtime.views import as_view
 
 INPUTS = "8x32xf32=1", "32x24xf32=0.5", "24xf32=1", "24x10xf32=0.25"
 
@@ -50,22 +49,6 @@ def test_a_new_back_end_runs_compares_and_traces():
     assert backend.steps == ["LaunchStep"] * 3
     assert hx.compare(classify, *INPUTS, devices=("cpu", device)).first_difference is None
     assert hx.example("mlp").lower(device)[-1].name == "vmvx-use-scratch"
-
-
-def test_a_back_end_may_take_a_whole_function():
-    program = real_iree.program("add_80")
-
-    class RealIree(Counting):
-        def load_function(self, function):
-            name = function.sym_name.data
-            return lambda views: [as_view(real_iree.run(program, name, *map(np.asarray, views)))]
-
-    main, backend = hx.parse(real_iree.sources(program))["main"], RealIree()
-    inputs = [f"{type}=2" for type in real_iree.argument_types("add_80")]
-    result = main(*inputs, device=hx.Device(backend))
-    assert isinstance(result, hx.BufferView)
-    assert np.all(np.asarray(result) == 4)
-    assert backend.steps == []
 
 
 def test_a_step_that_a_device_refuses_names_its_op():

@@ -1,13 +1,17 @@
 """Runs `iree-compile`."""
 
+import hashlib
 import os
 import shlex
 import subprocess
 import sys
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from importlib import import_module
+from pathlib import Path
 
+from hal_explore.backends.iree import failures
+from hal_explore.caches import Cache
 from hal_explore.errors import Error
 from hal_explore.reader.log import Dump, read_dumps
 
@@ -17,6 +21,7 @@ _GENERIC_CPU = (
     "--iree-hal-local-target-device-backends=llvm-cpu",
     "--iree-llvmcpu-target-cpu=generic",
 )
+_binaries: Cache[tuple[object, ...], bytes] = Cache("binaries")
 
 
 def compile_to(phase: str, program: str, flags: Sequence[str], *, start: str | None) -> bytes:
@@ -26,9 +31,53 @@ def compile_to(phase: str, program: str, flags: Sequence[str], *, start: str | N
     return run_tool(command, program.encode(), _REFUSED)
 
 
-def run_tool(command: Sequence[str], given: bytes, failure: str) -> bytes:
-    """Its output. If it fails, the error is `failure` and then its diagnostics."""
-    done = subprocess.run(command, input=given, capture_output=True, check=False)
+def compile_vmfb(
+    program: str,
+    flags: Sequence[str],
+    *,
+    start: str | None,
+    seconds: float = failures.SECONDS_ALLOWED,
+) -> bytes:
+    """The program as a `.vmfb`, for `runtime.py`. `start` is the phase that it is at.
+
+    The same text and flags are not compiled twice. It raises as `run_tool` does.
+    """
+    command = [*_command(flags, start), "--mlir-print-op-on-diagnostic=false"]
+    source = program.encode()
+    return _binaries.get_or_make(
+        (hashlib.sha256(source).digest(), *command),
+        lambda: run_tool(command, source, _REFUSED, seconds=seconds),
+    )
+
+
+def run_tool(
+    command: Sequence[str],
+    given: bytes,
+    failure: str,
+    *,
+    seconds: float | None = None,
+    environment: Mapping[str, str] = {},
+) -> bytes:
+    """Its output. If it fails, the error is `failure` and then its diagnostics.
+
+    Raises:
+        Crash: If a signal ends it.
+        Timeout: If it takes over `seconds`.
+    """
+    activity = f"running {Path(command[0]).name}"
+    try:
+        done = subprocess.run(
+            command,
+            input=given,
+            capture_output=True,
+            check=False,
+            timeout=seconds,
+            env={**os.environ, **environment},
+        )
+    except subprocess.TimeoutExpired:
+        raise failures.timeout(activity, seconds) from None
+    if done.returncode < 0:
+        raise failures.crash(activity, done.returncode, done.stderr.decode(errors="replace"))
     if done.returncode:
         raise _refusal(failure, done.stderr.decode(errors="replace"))
     return done.stdout
@@ -71,13 +120,23 @@ def tool_path(name: str) -> str:
     return binaries.find_tool(name)
 
 
-def _command(flags: Sequence[str], start: str | None) -> list[str]:
-    """`iree-compile` on its standard input, for a generic CPU unless the flags name a target."""
-    compiler = tool_path("iree-compile")
+def flag_list(flags: Sequence[str]) -> list[str]:
+    """Flags as a user may give them: a list, or one text."""
     try:
-        given = _words(flags) if isinstance(flags, str) else [*map(str, flags or ())]
+        return _words(flags) if isinstance(flags, str) else [*map(str, flags or ())]
     except (TypeError, ValueError) as error:
         raise Error(f"cannot read flags={flags!r:.60}: {error}") from None
+
+
+def later_flags(flags: Sequence[str]) -> tuple[str, ...]:
+    """Those that still apply when a compile that they began goes on."""
+    spent = ("compile-from=", "compile-to=")
+    return tuple(flag for flag in flag_list(flags) if not flag.lstrip("-").startswith(spent))
+
+
+def _command(flags: Sequence[str], start: str | None) -> list[str]:
+    """`iree-compile` on its standard input, for a generic CPU unless the flags name a target."""
+    compiler, given = tool_path("iree-compile"), flag_list(flags)
     has_target = any(flag.startswith("--iree-hal-target-") for flag in given)
     # Unless it is told, IREE takes IR of a later phase for a model, and silently drops its dispatches.
     if start and not any(flag.lstrip("-").startswith("compile-from") for flag in given):

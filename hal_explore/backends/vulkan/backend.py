@@ -1,6 +1,7 @@
 """A Vulkan device as a `Backend`. The compiler is loaded when the first kernel is."""
 
-from collections.abc import Sequence
+import os
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
@@ -10,6 +11,7 @@ from hal_explore.backends.base import Backend, Binary, Kernel, KernelOptions, Ru
 from hal_explore.backends.vulkan.driver.adapter import adapters
 from hal_explore.backends.vulkan.driver.device import VulkanDevice
 from hal_explore.backends.vulkan.driver.dispatch import VulkanRunner
+from hal_explore.backends.vulkan.driver.install import loader_candidates
 from hal_explore.runtime.memory import Memory, is_on
 from hal_explore.runtime.steps import Base, Step
 
@@ -54,6 +56,14 @@ class VulkanBackend(Backend):
     def keeps_subnormals(self, element_type: ElementType) -> bool:
         width = _width_that_may_flush(element_type)
         return width is None or width in self.driver.adapter.subnormal_widths
+
+    def whereabouts(self) -> tuple[str, Mapping[str, str]]:
+        # Loading the Vulkan loader set these, perhaps after the other process was started.
+        inherited = ("VK_ADD_DRIVER_FILES", "LP_NUM_THREADS")
+        environment = {name: os.environ[name] for name in inherited if name in os.environ}
+        for path in filter(os.path.isfile, reversed(loader_candidates())):
+            environment["IREE_HAL_VULKAN_LIBVULKAN_PATH"] = os.path.dirname(path)
+        return bytes(self.driver.adapter.reported["deviceUUID"]).hex(), environment
 
     def load_binary(self, export: "ExportOp", code: "Operation") -> Binary:
         from hal_explore.backends.vulkan.finished import FinishedShader
