@@ -22,6 +22,7 @@ from hal_explore.dialects.origin import error_at
 from hal_explore.dialects.ranges import Ranges, most_trips
 from hal_explore.dialects.shapes import shape_of, stored_bits
 from hal_explore.dialects.slices import merge
+from hal_explore.dialects.threads import ThreadsOp
 from hal_explore.dialects.upstream import memref
 from hal_explore.passes.bounds import MAX_ELEMENTS
 
@@ -32,7 +33,9 @@ RUN_FROM_SOURCE = (
 
 def tile_count(function: Function, ranges: Ranges) -> int:
     """Of a kernel that we scheduled, whose outermost loops go over its tiles."""
-    loops = (op for op in function.body.ops if isinstance(op, scf.ForOp))
+    forks = (op for op in function.body.ops if isinstance(op, ThreadsOp))
+    outermost = (op for owner in (function, *forks) for op in owner.body.ops)
+    loops = (op for op in outermost if isinstance(op, scf.ForOp))
     return max((1, *(ranges[loop.ub].high for loop in loops)))
 
 

@@ -15,7 +15,7 @@ from xdsl.ir import BlockArgument, Operation, OpResult, SSAValue
 from xdsl.ir.affine import AffineDimExpr
 
 from hal_explore.abi.entry_point import MAX_WORKGROUPS
-from hal_explore.dialects import util
+from hal_explore.dialects import threads, util
 from hal_explore.dialects.dispatch import WorkloadOrdinalOp
 from hal_explore.dialects.hal.interface import ConstantLoadOp, WorkgroupOp
 from hal_explore.dialects.semantics import (
@@ -233,6 +233,8 @@ def _derive(value: SSAValue, inputs: list[Interval], bits: int) -> Interval | in
         return op.value.value.data if isinstance(op.value, IntegerAttr) else None
     if isinstance(op, WorkgroupOp):
         return Interval(0 if op.QUANTITY == "id" else 1, MAX_WORKGROUPS)
+    if isinstance(op, threads.ThreadIdOp):
+        return Interval(0, op.count.value.data - 1)
     if isinstance(op, linalg.IndexOp):
         return Interval(0, max(_loop_bound(op) - 1, 0))
     if isinstance(op, affine.MapOp):

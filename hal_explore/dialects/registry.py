@@ -4,17 +4,19 @@ from xdsl.dialects import arith, builtin, cf, func, math, memref, scf, tensor, v
 from xdsl.dialects.linalg.attrs import IteratorTypeAttr
 from xdsl.ir import Attribute, Operation
 
-from hal_explore.dialects import launch_config, matrix, upstream
+from hal_explore.dialects import launch_config, matrix, threads, upstream
 from hal_explore.dialects.check import Check
 from hal_explore.dialects.codegen import Codegen
 from hal_explore.dialects.encoding_ops import Encoding
 from hal_explore.dialects.flow import Flow, TensorExt
 from hal_explore.dialects.hal import Hal
 from hal_explore.dialects.io_parameters import IoParameters
+from hal_explore.dialects.iree_gpu import IreeGpu
 from hal_explore.dialects.kernel import Kernel
 from hal_explore.dialects.linalg_ext import LinalgExt
 from hal_explore.dialects.spirv import Spirv
 from hal_explore.dialects.stream import Stream
+from hal_explore.dialects.upstream import gpu
 from hal_explore.dialects.util import Util
 from hal_explore.dialects.vm import Vm
 
@@ -29,6 +31,7 @@ OWN_DIALECTS = (
     Encoding,
     LinalgExt,
     Codegen,
+    IreeGpu,
     Vm,
     Kernel,
     Spirv,
@@ -82,6 +85,8 @@ OPS: dict[str, type[Operation]] = {
         *upstream.OPS,
         *matrix.OPS,
         *launch_config.OPS,
+        *gpu.OPS,
+        *threads.OPS,
         *(op for dialect in OWN_DIALECTS for op in dialect.operations),
     )
 }
@@ -92,6 +97,7 @@ ATTRIBUTES: dict[str, type[Attribute]] = {
         IteratorTypeAttr,
         vector.CombiningKindAttr,
         *matrix.ATTRIBUTES,
+        *gpu.ATTRIBUTES,
         *(attribute for dialect in OWN_DIALECTS for attribute in dialect.attributes),
     )
 }

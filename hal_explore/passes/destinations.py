@@ -6,7 +6,7 @@ from xdsl.dialects import scf
 from xdsl.dialects import tensor as stock_tensor
 from xdsl.ir import BlockArgument, Operation, OpResult, Region, SSAValue
 
-from hal_explore.dialects import kernel
+from hal_explore.dialects import iree_gpu, kernel
 from hal_explore.dialects.shapes import is_tensor
 from hal_explore.dialects.upstream import linalg
 from hal_explore.dialects.upstream.forall import ForallOp
@@ -14,7 +14,7 @@ from hal_explore.dialects.upstream.forall import ForallOp
 ControlFlow = scf.ForOp | scf.WhileOp | scf.IfOp
 Insertion = stock_tensor.InsertOp | stock_tensor.InsertSliceOp
 WithOutputs = linalg.GenericOp | kernel.UpdateOp | ForallOp
-Writer = WithOutputs | Insertion | ControlFlow
+Writer = WithOutputs | Insertion | ControlFlow | iree_gpu.ValueBarrierOp
 """An op whose results bufferization gives memory that nothing else uses."""
 
 
@@ -38,6 +38,8 @@ def starts_of(op: Operation) -> Sequence[SSAValue]:
         return op.outputs
     if isinstance(op, Insertion):
         return [op.dest]
+    if isinstance(op, iree_gpu.ValueBarrierOp):
+        return op.inputs
     if isinstance(op, scf.ForOp):
         return op.iter_args
     if isinstance(op, scf.WhileOp):
@@ -100,6 +102,8 @@ def shaped_like(argument: BlockArgument) -> SSAValue | None:
             return op.arguments[argument.index]
         case scf.WhileOp():
             return op.results[argument.index]
+        case iree_gpu.BarrierRegionOp():
+            return op.inputs[argument.index]
         case ForallOp() | kernel.UpdateOp():
             return op.outputs[argument.index - len(op.counters)]
         case _:

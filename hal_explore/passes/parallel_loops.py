@@ -12,6 +12,7 @@ from hal_explore.dialects.builder import Builder, Extent, Term
 from hal_explore.dialects.upstream.forall import ForallOp
 from hal_explore.passes.extents import unravelled
 from hal_explore.passes.structured import flat_workgroup
+from hal_explore.passes.threads.foralls import MAPPED, map_to_threads
 
 ParallelLoop = ForallOp | kernel.UpdateOp
 
@@ -39,6 +40,13 @@ def iterate(b: Builder, op: ParallelLoop, body: Callable[[Sequence[Extent]], Non
         body(at)
         return ()
 
+    def at_trips(trips: Sequence[Extent]) -> Sequence[Term]:
+        pairs = zip(trips, bounds, strict=True)
+        return nest([start + trip * step for trip, (start, _, step) in pairs])
+
+    if isinstance(op, ForallOp) and MAPPED in op.attributes:
+        map_to_threads(b, op, trip_counts(b, op), at_trips)
+        return
     spread = op.attributes.get(kernel.SPREAD)
     if spread is None and isinstance(op, ForallOp):
         nest([])
@@ -47,8 +55,7 @@ def iterate(b: Builder, op: ParallelLoop, body: Callable[[Sequence[Extent]], Non
     total = math.prod(counts)
 
     def iteration(position: Extent) -> Sequence[Term]:
-        trips = zip(unravelled(b, position, counts), bounds, strict=True)
-        return nest([start + trip * step for trip, (start, _, step) in trips])
+        return at_trips(unravelled(b, position, counts))
 
     def independent(position: Extent, _: Sequence[Term]) -> Sequence[Term]:
         if isinstance(position, Term) and isinstance(block := position.value.owner, Block):

@@ -41,6 +41,7 @@ from hal_explore.passes.spirv.to_spirv import convert_exports
 from hal_explore.passes.tensor.drop_encodings import DropEncodings
 from hal_explore.passes.tensor.generalize import Generalize
 from hal_explore.passes.tensor.wrap_elementwise import WrapElementwise
+from hal_explore.passes.threads.fork_threads import ForkThreads
 from hal_explore.passes.vector.lower_transfers import LowerTransfers
 from hal_explore.passes.vector.unroll_vectors import UnrollVectors
 from hal_explore.passes.vector.vectorize import Vectorize
@@ -79,6 +80,7 @@ def shared_front(
         SplitReductions(has_phases),
         Distribute(**asdict(machine), overlapping=overlapping),
         StreamReductions(**asdict(machine)),
+        ForkThreads(machine.is_gpu),
         # In a checked run each store stays an op of its own, so that findings name its line.
         Bufferize(overlapping or checked),
     ]

@@ -175,7 +175,7 @@ def test_a_result_too_large_for_memory_is_refused():
 @pytest.mark.parametrize(
     ("body", "name"),
     [
-        ("%t = gpu.thread_id x", "gpu.thread_id"),
+        ("%t = gpu.cluster_id x", "gpu.cluster_id"),
         (
             "%v = memref.reinterpret_cast %data to offset: [9], sizes: [4], strides: [1] : memref<4xi32> to memref<4xi32, strided<[1], offset: 9>>",
             "memref.reinterpret_cast",

@@ -59,7 +59,8 @@ class CpuKernel:
             if may_run(x, ranges)
         )
         steps = steps + 16 * math.prod(count) if all(count) else 0
-        return CpuLaunch(self.code, SYMBOL, constants, count, size, max(ends, default=0), steps)
+        scratch_bytes = self.emitted.frame_bytes + max(ends, default=0)
+        return CpuLaunch(self.code, SYMBOL, constants, count, size, scratch_bytes, steps)
 
     def error(self, fault: Fault) -> Error:
         return self.emitted.checks[fault.check].error(fault.values)

@@ -19,6 +19,7 @@ from hal_explore.dialects.encoding_attributes import layout_of
 from hal_explore.dialects.hal.executable import Function
 from hal_explore.dialects.hal.interface import SubspanOp
 from hal_explore.dialects.shapes import shape_of, stored_bits
+from hal_explore.dialects.threads import SHARED_BY
 from hal_explore.dialects.upstream import memref
 from hal_explore.passes.base import KernelPass
 from hal_explore.passes.checks.unwritten import report_unwritten
@@ -51,7 +52,7 @@ class ReportFaults(KernelPass):
                 report_unwritten(b.before(op), op)
                 _report_bounds(b, op, checks)
                 checks = []
-            if isinstance(op, memref.AllocOp) and self.is_first:
+            if isinstance(op, memref.AllocOp) and self.is_first and SHARED_BY not in op.attributes:
                 op.attributes[kernel.WATCHED] = UnitAttr()
 
 

@@ -1,12 +1,15 @@
 import math
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from xdsl.dialects import memref as stock_memref
-from xdsl.dialects.builtin import MemRefType
-from xdsl.ir import Block, SSAValue
+from xdsl.dialects.builtin import IntegerAttr, MemRefType
+from xdsl.ir import Block, Operation, SSAValue
+from xdsl.utils.hints import isa
 
-from hal_explore.abi.encoding import bytes_for
+from hal_explore.abi.encoding import bytes_for, round_up
 from hal_explore.abi.entry_point import ARGUMENTS, SCRATCH_ALIGNMENT
+from hal_explore.dialects import threads
 from hal_explore.dialects.builder import Builder, Extent
 from hal_explore.dialects.hal.executable import Function, is_entry_point
 from hal_explore.dialects.opaque import cannot_run
@@ -16,10 +19,15 @@ from hal_explore.passes.base import KernelPass
 from hal_explore.passes.editing import replace
 from hal_explore.passes.extents import extents_of
 
+_MOST_PRIVATE_ELEMENTS = 1 << 20
+
 
 @dataclass(frozen=True)
 class UseScratch(KernelPass):
-    """Each allocation is a view of the entry point's local memory, and lasts as long as its block."""
+    """Each allocation is a view of the entry point's local memory, and lasts as long as its block.
+
+    Threads that are set aside while they hold an allocation each have a copy of their own.
+    """
 
     name = "vmvx-use-scratch"
 
@@ -29,21 +37,44 @@ class UseScratch(KernelPass):
             _place(b, entry, entry.args[ARGUMENTS.index("local_memory")], 0)
 
 
-def _place(b: Builder, block: Block, scratch: SSAValue, offset: Extent) -> None:
+def _place(
+    b: Builder, block: Block, scratch: SSAValue, offset: Extent, in_step: Collection[Operation] = ()
+) -> None:
+    """`in_step` has the ops inside which threads are set aside."""
     for op in list(block.ops):
         if isinstance(op, memref.AllocOp):
             if not (bits := stored_bits(op.memref.type)):
                 raise cannot_run(op, f"on elements of {element_of(op.memref.type)}")
             type = MemRefType(element_of(op.memref.type), shape_of(op.memref.type))
-            size = bytes_for(math.prod(extents_of(b.before(op), op.memref)), bits)
+            extents = extents_of(b.before(op), op.memref)
+            size, start = bytes_for(math.prod(extents), bits), offset
+            if block.parent_op() in in_step:
+                own, size = _own_copy(b, op, extents, bits)
+                start = offset + own
             view = stock_memref.ViewOp.create(
-                operands=[scratch, b.value(offset), *op.dynamic_sizes], result_types=[type]
+                operands=[scratch, b.value(start), *op.dynamic_sizes], result_types=[type]
             )
             b.insert(view)
             offset = (
                 offset + (size + (SCRATCH_ALIGNMENT - 1)) // SCRATCH_ALIGNMENT * SCRATCH_ALIGNMENT
             )
             replace(op, view.results)
+        inside = threads.ops_in_step(op) if isinstance(op, threads.ThreadsOp) else in_step
         for region in op.regions:
             for inner in region.blocks:
-                _place(b, inner, scratch, offset)
+                _place(b, inner, scratch, offset, inside)
+
+
+def _own_copy(
+    b: Builder, op: memref.AllocOp, extents: Sequence[Extent], bits: int
+) -> tuple[Extent, int]:
+    """Where this thread's copy starts among those of all the threads, and their size in bytes."""
+    most = math.prod(max(b.range(extent).high, 0) for extent in extents)
+    if most > _MOST_PRIVATE_ELEMENTS:
+        raise cannot_run(op, "in each thread, with a size that nothing shows to be small")
+    size = round_up(bytes_for(most, bits), 16)
+    fork, sharing = threads.threads_around(op), op.attributes.get(threads.SHARED_BY)
+    assert fork is not None
+    sharers = max(sharing.value.data, 1) if isa(sharing, IntegerAttr) else 1
+    id = b.term(b.insert(threads.ThreadIdOp.among(fork.last_id + 1)).result)
+    return id // sharers * size, (fork.last_id // sharers + 1) * size

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from xdsl.dialects import memref as stock_memref
 from xdsl.ir import SSAValue
 
+from hal_explore.dialects import threads
 from hal_explore.dialects.builder import Builder, Extent
 from hal_explore.dialects.shapes import shape_of
 from hal_explore.dialects.slices import merge
@@ -55,7 +56,7 @@ def _alloc_shape(b: Builder, op: memref.AllocOp) -> list[Extent]:
 @BUFFERIZATIONS.register(memref.AllocOp)
 def _zero_alloc(buffers: Buffers, op: memref.AllocOp) -> bool:
     """Memory that is read before it is written must read as zero."""
-    if not buffers.is_bufferized:
+    if not buffers.is_bufferized and threads.SHARED_BY not in op.attributes:
         assert op.next_op is not None
         buffers.b.before(op.next_op).location = op.location
         fill(buffers.b, op.memref, 0)

@@ -1,7 +1,8 @@
 """Writes a kernel's entry point as LLVM IR: its control flow, checks and memrefs.
 
 The emitter walks the function once, and maps each SSA value to LLVM values: one for a scalar, and
-one for each row of a vector. `arithmetic.py` and `memory.py` write the ops without regions.
+one for each row of a vector. `arithmetic.py` and `memory.py` write the ops without regions, and
+`threads.py` the code that a workgroup's threads run.
 
 A failed `kernel.check` stores its number and values in the launch record, and returns. A loop that
 may run long polls the record's stop word, so that an interrupt or another workgroup's failure ends it.
@@ -31,7 +32,8 @@ from hal_explore.backends.cpu.emitter.text import (
     row_count,
     row_type,
 )
-from hal_explore.dialects import kernel, util
+from hal_explore.backends.cpu.emitter.threads import FRAMES, Threads
+from hal_explore.dialects import kernel, threads, util
 from hal_explore.dialects.hal.executable import Function
 from hal_explore.dialects.kernel import Check
 from hal_explore.dialects.opaque import cannot_run
@@ -49,6 +51,7 @@ _STEPS_BETWEEN_POLLS = 1 << 23
 """In instructions: a few milliseconds. One block of a long sum is shorter, so it has no poll,
 which would cost its loop a register."""
 _LAUNCH = Value(POINTER, "%bindings")
+_SCRATCH = "%past_frames"
 _FAIL = f"""define internal void @fail(ptr %launch, i64 %check, <{FAULT_VALUES} x i64> %values) cold noinline {{
   %swap = cmpxchg ptr %launch, i64 0, i64 %check monotonic monotonic
   %is_first = extractvalue {{ i64, i1 }} %swap, 1
@@ -69,6 +72,8 @@ class Emitted:
     """A failed check reports its place in this list, from 1."""
     sizes: Mapping[Block, int]
     """The instructions of each block, without those of the blocks inside it."""
+    frame_bytes: int
+    """The scratch memory that threads need for their frames, before that of the allocations."""
 
     def steps(self, block: Block, ranges: Ranges) -> float:
         return _steps(block, self.sizes, ranges)
@@ -83,6 +88,8 @@ def _steps(block: Block, sizes: Mapping[Block, int], ranges: Ranges) -> float:
             + 2
         )
         trips = most_trips(op, ranges) if isinstance(op, scf.ForOp) else 1
+        if isinstance(op, threads.ThreadsOp):
+            trips = op.count.value.data
         total += math.inf if isinstance(op, scf.WhileOp) else inner * max(trips, 1)
     return total
 
@@ -92,12 +99,10 @@ def emit_llvm(function: Function) -> Emitted:
     emitter = _Emitter(function)
     emitter.block(function.body.block)
     w = emitter.w
-    parameters = ", ".join(
-        str(parameter)
-        for argument in function.body.block.args
-        for parameter in emitter.values[argument]
-    )
+    parameters = ", ".join(map(str, emitter.parameters))
     head = [*w.globals, f"define void @{SYMBOL}({parameters}) nounwind #0 {{", "start:"]
+    if threads.FORKED in function.attributes:
+        head.append(f"  {_SCRATCH} = getelementptr i8, {FRAMES}, i64 {emitter.frame_bytes}")
     tail = [
         "  ret void",
         "stop:",
@@ -106,7 +111,8 @@ def emit_llvm(function: Function) -> Emitted:
         'attributes #0 = { "min-legal-vector-width"="512" }',
         "",
     ]
-    return Emitted("\n".join((*head, *w.lines, *tail)), tuple(emitter.checks), emitter.sizes)
+    text = "\n".join((*head, *w.lines, *tail))
+    return Emitted(text, tuple(emitter.checks), emitter.sizes, emitter.frame_bytes)
 
 
 class _Emitter:
@@ -116,6 +122,8 @@ class _Emitter:
         self.ranges = Ranges()
         self.checks: list[Check] = []
         self.sizes: dict[Block, int] = {}
+        self.frame_bytes = 0
+        self._threads: Threads | None = None
         # A memref is its address and, where the entry point's arguments give it, its length.
         self.values: dict[SSAValue, Rows] = {}
         for name, argument in zip(ARGUMENTS, function.body.block.args, strict=True):
@@ -126,6 +134,10 @@ class _Emitter:
                 self.values[argument] = [
                     pointer if isinstance(argument.type, util.ListType) else number
                 ]
+        self.parameters = self.rows(function.body.block.args)
+        if threads.FORKED in function.attributes:
+            scratch = function.body.block.args[ARGUMENTS.index("local_memory")]
+            self.values[scratch] = [Value(POINTER, _SCRATCH)]
 
     def scalar(self, value: SSAValue) -> Value:
         return self.values[value][0]
@@ -138,16 +150,18 @@ class _Emitter:
 
     def block(self, block: Block) -> None:
         """Emit all but the terminator."""
-        steps = 0
-        for op in block.ops:
-            self.w.forget()
-            if op.regions:
-                self._control_flow(op)
-            elif not isinstance(op, scf.YieldOp | scf.ConditionOp | func.ReturnOp | util.ReturnOp):
-                before = len(self.w.lines)
-                self.values |= zip(op.results, self._op(op), strict=True)
-                steps += len(self.w.lines) - before
-        self.sizes[block] = steps
+        self.sizes[block] = sum(self.op(op) for op in block.ops)
+
+    def op(self, op: Operation) -> int:
+        """Emit an op, and count its instructions but for those of its regions."""
+        self.w.forget()
+        before = len(self.w.lines)
+        if op.regions:
+            self._control_flow(op)
+            return 0
+        if not isinstance(op, scf.YieldOp | scf.ConditionOp | func.ReturnOp | util.ReturnOp):
+            self.values |= zip(op.results, self._op(op), strict=True)
+        return len(self.w.lines) - before
 
     def _op(self, op: Operation) -> Sequence[Rows]:
         w = self.w
@@ -163,8 +177,10 @@ class _Emitter:
         if op.name.startswith("vector."):
             return [llvm_arithmetic.vector_op(w, op, operands)]
         if isinstance(op, kernel.CheckOp):
-            self._check(op, operands[0][0], op.message.data, *self.rows(op.values))
+            self.check(op, operands[0][0], op.message.data, *self.rows(op.values))
             return ()
+        if self._threads and isinstance(op, threads.Query):
+            return [[self._threads.answer(op, operands)]]
         return [self._memref(op, operands)]
 
     def _access(self, op: memref.LoadOp | memref.StoreOp | kernel.TileAccess) -> Sequence[Rows]:
@@ -211,7 +227,7 @@ class _Emitter:
                     w.compare("icmp ule", offset, length),
                     w.compare("icmp ule", size, w.binary("sub", length, offset)),
                 )
-                self._check(op, fits, outside, size, offset, length)
+                self.check(op, fits, outside, size, offset, length)
                 return [w.address(base, I8, offset)]
             case UnrealizedConversionCastOp() if is_memref(op.result_types[0]):
                 base, *length = operands[0]
@@ -221,7 +237,7 @@ class _Emitter:
                     size = I64.constant(
                         bytes_for(math.prod(shape_of(type)), stored_bits(type) or 0)
                     )
-                    self._check(
+                    self.check(
                         op,
                         w.compare("icmp ule", size, length[0]),
                         outside,
@@ -248,7 +264,7 @@ class _Emitter:
         )
         return Value(POINTER, name)
 
-    def _check(self, op: Operation, condition: Value, message: str, *values: Value) -> None:
+    def check(self, op: Operation, condition: Value, message: str, *values: Value) -> None:
         w = self.w
         passed, failed = w.fresh("passed"), w.fresh("failed")
         if kernel.QUIET in op.attributes:
@@ -275,8 +291,16 @@ class _Emitter:
                 return self._if(op)
             case scf.WhileOp():
                 return self._while(op)
+            case threads.ThreadsOp() if threads.FORKED in self.function.attributes:
+                return self._fork(op)
             case _:
                 raise cannot_run(op)
+
+    def _fork(self, op: threads.ThreadsOp) -> None:
+        outer = self._threads
+        self._threads = Threads(self, op, outer)
+        self._threads.write()
+        self._threads = outer
 
     def _merge(self, op: Operation, values: Sequence[SSAValue]) -> "_Phis":
         """Name `values` as the phis of a new block, which has several predecessors."""
@@ -291,7 +315,7 @@ class _Emitter:
         assert block.last_op is not None
         return self.rows(block.last_op.operands)
 
-    def _poll(self) -> None:
+    def poll(self) -> None:
         """Leave if the launch was interrupted or another workgroup failed."""
         w = self.w
         stop = w.instruction(I64, f"load atomic i64, {_LAUNCH} monotonic, align 8")
@@ -315,7 +339,7 @@ class _Emitter:
             most_trips(op, self.ranges) * (_steps(body, self.sizes, self.ranges) + 2)
             > _STEPS_BETWEEN_POLLS
         ):
-            self._poll()
+            self.poll()
         counter = self.scalar(body.args[0])
         following = w.binary("add", counter, step)
         if (self.ranges[op.ub] + self.ranges[op.step]).high < 1 << step.type.bits - 1:
@@ -357,7 +381,7 @@ class _Emitter:
         w.statement(f"br {self.scalar(condition)}, label %{body}, label %{done}")
         w.label(body)
         self.block(after)
-        self._poll()
+        self.poll()
         loop.arrive(self._yielded(after))
         w.statement(f"br label %{loop.name}")
         loop.close()
