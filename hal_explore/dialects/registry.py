@@ -4,7 +4,14 @@ from xdsl.dialects import arith, builtin, cf, func, math, memref, scf, tensor, v
 from xdsl.dialects.linalg.attrs import IteratorTypeAttr
 from xdsl.ir import Attribute, Operation
 
-from hal_explore.dialects import launch_config, matrix, threads, upstream
+from hal_explore.dialects import (
+    codegen_hints,
+    launch_config,
+    matrix,
+    microkernel,
+    threads,
+    upstream,
+)
 from hal_explore.dialects.check import Check
 from hal_explore.dialects.codegen import Codegen
 from hal_explore.dialects.encoding_ops import Encoding
@@ -85,6 +92,8 @@ OPS: dict[str, type[Operation]] = {
         *upstream.OPS,
         *matrix.OPS,
         *launch_config.OPS,
+        *codegen_hints.OPS,
+        *microkernel.OPS,
         *gpu.OPS,
         *threads.OPS,
         *(op for dialect in OWN_DIALECTS for op in dialect.operations),

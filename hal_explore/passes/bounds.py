@@ -154,6 +154,21 @@ def check_index(
     )
 
 
+def reach_of(
+    b: Builder, first: Extent, steps: Sequence[Extent], counts: Sequence[Extent]
+) -> list[Extent]:
+    """The first, lowest and highest of the indices that a tile has along one axis."""
+    low = high = first
+    for step, count in zip(steps, counts, strict=True):
+        b.check(
+            b.compare("ule", step + MAX_ELEMENTS, 2 * MAX_ELEMENTS), "a step cannot be {}", step
+        )
+        reach = step * (count - 1)
+        low = low + b.minimum(reach, 0)
+        high = high + b.maximum(reach, 0)
+    return list(dict.fromkeys((first, low, high)))
+
+
 def check_range(
     b: Builder,
     axis: int,
@@ -166,7 +181,11 @@ def check_range(
     """A slice stays inside one dimension. It divides, since size × stride could overflow."""
     room = extent - offset
     if stride == 1:
-        inside = b.all([b.compare("ule", offset, extent), b.compare("ule", size, room)])
+        # A thread that has no part of a tile takes an empty slice, which may start past the end.
+        starts_inside = b.compare("ule", offset, extent)
+        if starts_inside is not True:
+            starts_inside = b.any([starts_inside, b.compare("eq", size, 0)])
+        inside = b.all([starts_inside, b.compare("ule", size, room)])
     else:
         is_backward = b.compare("slt", stride, 0)
         length = b.integer("maxui", b.select(is_backward, 0 - stride, stride), 1)

@@ -70,6 +70,30 @@ def erase(op: Operation) -> None:
     op.drop_all_references()
 
 
+def drop_carried(b: Builder, op: Operation, is_dropped: Callable[[Attribute], bool]) -> None:
+    """Rebuild a loop or branch without its operands, arguments and results of some types."""
+
+    def kept(values: Sequence[SSAValue]) -> list[SSAValue]:
+        return [value for value in values if not is_dropped(value.type)]
+
+    for region in op.regions:
+        block = region.block
+        assert block.last_op is not None
+        block.last_op.operands = kept(block.last_op.operands)
+        for argument in reversed(block.args):
+            if is_dropped(argument.type):
+                block.erase_arg(argument, safe_erase=False)
+    rebuilt = op.create(
+        operands=kept(op.operands),
+        result_types=[result.type for result in kept(op.results)],
+        attributes=op.attributes,
+        regions=[op.detach_region(region) for region in op.regions],
+    )
+    for old, new in zip(kept(op.results), b.before(op).insert(rebuilt).results, strict=True):
+        old.replace_all_uses_with(new)
+    erase(op)
+
+
 def sweep(function: Operation) -> None:
     """Erase the ops whose results nothing uses."""
     for op in reversed(ops_in(function)):

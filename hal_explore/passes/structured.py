@@ -8,9 +8,11 @@ from xdsl.dialects.builtin import (
     ArrayAttr,
     IntegerAttr,
     MemRefType,
+    StridedLayoutAttr,
     TensorType,
     i64,
 )
+from xdsl.dialects.memref import ReinterpretCastOp
 from xdsl.ir import Attribute, Block, Region, SSAValue
 from xdsl.ir.affine import AffineMap
 
@@ -19,6 +21,7 @@ from hal_explore.dialects import kernel
 from hal_explore.dialects.builder import Builder, Extent, Term, mixed
 from hal_explore.dialects.shapes import element_of, shape_of
 from hal_explore.dialects.slices import (
+    Slice,
     dynamic_of,
     integer_array,
     segmented,
@@ -56,6 +59,21 @@ def alloc(b: Builder, extents: Sequence[Extent], element: Attribute) -> SSAValue
     return b.insert(
         memref.HeapAllocOp.build(operands=[dynamic_of(sizes), []], result_types=[type])
     ).memref
+
+
+def reinterpreted(
+    b: Builder, base: SSAValue, offset: Extent, sizes: Sequence[Extent], strides: Sequence[Extent]
+) -> SSAValue:
+    """A memref whose offset counts from the base of another."""
+    slice = Slice(mixed([offset]), mixed(sizes), mixed(strides))
+    layout = StridedLayoutAttr([None] * len(strides), None)
+    op = segmented(
+        ReinterpretCastOp,
+        operands=[base, *slice.operands],
+        properties=slice.properties,
+        result_types=[MemRefType(element_of(base.type), static_of(slice.sizes), layout)],
+    )
+    return b.insert(op).result
 
 
 def store(b: Builder, value: Term, target: SSAValue, indices: Sequence[Extent]) -> None:

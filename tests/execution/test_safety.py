@@ -177,10 +177,6 @@ def test_a_result_too_large_for_memory_is_refused():
     [
         ("%t = gpu.cluster_id x", "gpu.cluster_id"),
         (
-            "%v = memref.reinterpret_cast %data to offset: [9], sizes: [4], strides: [1] : memref<4xi32> to memref<4xi32, strided<[1], offset: 9>>",
-            "memref.reinterpret_cast",
-        ),
-        (
             "%v = builtin.unrealized_conversion_cast %data : memref<4xi32> to memref<999xi32>",
             "builtin.unrealized_conversion_cast",
         ),

@@ -13,7 +13,7 @@ from hal_explore.analysis.kernel.findings import Finding, in_order, misalignment
 from hal_explore.analysis.kernel.outline import ExportFacts
 from hal_explore.analysis.kernel.subspans import Subspan
 from hal_explore.backends.cpu.checked import Shadow
-from hal_explore.dialects.shapes import element_of, part_of, stored_bits
+from hal_explore.dialects.shapes import element_of, is_vector, part_of, stored_bits
 from hal_explore.passes.checks.watch_accesses import Site
 from hal_explore.runtime.launch import Bound, Triple, overlapping_groups, places_in_group
 
@@ -31,9 +31,10 @@ def shadow_shapes(
 
     def bits(subspan: Subspan) -> int:
         type = subspan.op.shaped or subspan.op.result.type
-        return math.gcd(
-            stored_bits(part_of(element_of(type)) or type) or 8, 8 * (subspan.offset or 0)
-        )
+        # A kernel's memory is flattened to the parts of complex numbers, and the lanes of vectors.
+        element = element_of(type)
+        scalar = part_of(element) or (element_of(element) if is_vector(element) else type)
+        return math.gcd(stored_bits(scalar) or 8, 8 * (subspan.offset or 0))
 
     shapes: dict[int, shadow.Shape] = {}
     for group in overlapping_groups(bound):

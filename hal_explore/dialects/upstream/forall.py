@@ -49,6 +49,7 @@ from hal_explore.dialects.upstream.scf import parse_assignments
 _BOUNDS = ("staticLowerBound", "staticUpperBound", "staticStep")
 _WORKGROUP_MAPPINGS = (
     "#iree_codegen.workgroup_mapping<",
+    "#iree_linalg_ext.split_reduction_mapping<",
     "#gpu.block<",
 )
 

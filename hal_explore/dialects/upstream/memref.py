@@ -1,5 +1,6 @@
 """Memref ops in today's syntax and in older ones, which put their settings in `{...}`."""
 
+from collections.abc import Sequence
 from typing import Self, cast
 
 from xdsl.dialects.builtin import (
@@ -17,7 +18,7 @@ from xdsl.dialects.builtin import (
     i64,
 )
 from xdsl.dialects.memref import GetGlobalOp
-from xdsl.ir import Attribute, Operation
+from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.irdl import (
     AttrSizedOperandSegments,
     IRDLOperation,
@@ -28,6 +29,7 @@ from xdsl.irdl import (
     result_def,
     traits_def,
     var_operand_def,
+    var_result_def,
 )
 from xdsl.parser import Parser
 from xdsl.printer import Printer
@@ -45,8 +47,9 @@ from hal_explore.dialects.dense import dense_array, dense_text
 from hal_explore.dialects.dispatch import verify_dynamic_dims
 from hal_explore.dialects.opaque import cannot_run
 from hal_explore.dialects.origin import error_at
-from hal_explore.dialects.shapes import stored_type
+from hal_explore.dialects.shapes import element_of, shape_of, stored_type
 from hal_explore.dialects.syntax import (
+    INDEX,
     define,
     int_of,
     optional_setting,
@@ -328,6 +331,39 @@ class AssumeAlignmentOp(IRDLOperation):
         write(printer, " : ", self.source.type)
 
 
+class MetadataOp(IRDLOperation):
+    """A memref's base, as one of rank 0, and its offset from that, its sizes and its strides."""
+
+    source = operand_def(MemRefType[Attribute])
+    base = result_def(MemRefType[Attribute])
+    offset = result_def(IndexType)
+    numbers = var_result_def(IndexType)
+    traits = traits_def(Pure())
+
+    @staticmethod
+    def of(source: SSAValue) -> "MetadataOp":
+        base = MemRefType(element_of(source.type), ())
+        numbers = [INDEX] * (1 + 2 * len(shape_of(source.type)))
+        return StridedMetadataOp.create(operands=[source], result_types=[base, *numbers])
+
+    @property
+    def sizes(self) -> Sequence[SSAValue]:
+        return self.numbers[: len(self.numbers) // 2]
+
+    @property
+    def strides(self) -> Sequence[SSAValue]:
+        return self.numbers[len(self.numbers) // 2 :]
+
+    def verify_(self) -> None:
+        type = self.source.type
+        is_base = not shape_of(self.base.type) and element_of(self.base.type) == element_of(type)
+        if not is_base or len(self.numbers) != 2 * len(shape_of(type)):
+            raise error_at(self, "this gives a base, an offset, and each size and stride")
+
+
+_METADATA = "$source `:` type($source) `->` type(results) attr-dict"
+
+
 def _follows_results(parser: Parser, name: str) -> bool:
     text = parser.lexer.input.content
     start = text.rfind(name, 0, parser.pos)
@@ -337,6 +373,7 @@ def _follows_results(parser: Parser, name: str) -> bool:
 ElementLoadOp = define(LoadOp, "memref.load")
 ElementStoreOp = define(StoreOp, "memref.store")
 HeapAllocOp = define(AllocOp, "memref.alloc")
+StridedMetadataOp = define(MetadataOp, "memref.extract_strided_metadata", assembly_format=_METADATA)
 
 OPS = (
     ElementLoadOp,
@@ -351,4 +388,6 @@ OPS = (
     define(CastOp, "memref.cast", assembly_format=_CAST),
     define(CastOp, "memref.memory_space_cast", assembly_format=_CAST),
     AssumeAlignmentOp,
+    StridedMetadataOp,
+    define(MetadataOp, "iree_codegen.extract_strided_metadata", assembly_format=_METADATA),
 )

@@ -1,7 +1,7 @@
 from dataclasses import dataclass
 from typing import cast
 
-from xdsl.dialects.builtin import VectorType
+from xdsl.dialects.builtin import VectorType, i1
 from xdsl.ir import Attribute, Operation
 
 from hal_explore.dialects import dispatch
@@ -10,7 +10,7 @@ from hal_explore.dialects.encoding_attributes import layout_of
 from hal_explore.dialects.hal.executable import Function
 from hal_explore.dialects.opaque import cannot_run, is_opaque
 from hal_explore.dialects.program_ops import is_program_op
-from hal_explore.dialects.shapes import element_of, is_vector, stored_bits
+from hal_explore.dialects.shapes import element_of, is_memref, is_vector, shape_of, stored_bits
 from hal_explore.errors import Error
 from hal_explore.passes.base import KernelPass
 from hal_explore.passes.bounds import GUARDS, is_memory, refuse_memory
@@ -55,5 +55,27 @@ def _require_plain_type(op: Operation, type: Attribute) -> None:
         layout_of(shaped)
     except Error as error:
         raise cannot_run(op, error.message) from None
-    if (stored_bits(shaped) or 0) not in _STORED_WIDTHS or is_vector(element_of(shaped)):
+    if is_vector(element_of(shaped)):
+        _require_plain_vectors(op, shaped)
+    elif (stored_bits(shaped) or 0) not in _STORED_WIDTHS:
         raise cannot_run(op, f"on elements of {element_of(shaped)}")
+
+
+def _require_plain_vectors(op: Operation, type: Attribute) -> None:
+    """A memref of vectors is only for loading and storing whole elements."""
+    vector = element_of(type)
+    is_plain = (
+        is_memref(op.results[0].type)
+        and len(shape_of(vector)) == 1
+        and shape_of(vector)[0].bit_count() == 1
+        and stored_bits(element_of(vector)) in (8, 16, 32, 64)
+        and element_of(vector) != i1
+    )
+    users = (use.operation for use in op.results[0].uses)
+    others = (
+        user
+        for user in users
+        if user.name.startswith(("linalg.", "vector.", "kernel.", "memref.copy"))
+    )
+    if (refused := next(others, None) if is_plain else op) is not None:
+        raise cannot_run(refused, f"on elements of {vector}")

@@ -18,7 +18,7 @@ from hal_explore.dialects.builder import Builder, ByteRange, Extent
 from hal_explore.dialects.encoding_attributes import layout_of
 from hal_explore.dialects.hal.executable import Function
 from hal_explore.dialects.hal.interface import SubspanOp
-from hal_explore.dialects.shapes import shape_of, stored_bits
+from hal_explore.dialects.shapes import element_of, shape_of, stored_bits
 from hal_explore.dialects.threads import SHARED_BY
 from hal_explore.dialects.upstream import memref
 from hal_explore.passes.base import KernelPass
@@ -94,7 +94,8 @@ def _bytes(b: Builder, op: Operation) -> ByteRange | None:
     if isinstance(op, _ELEMENT_ACCESSES):
         whole = op.tensor if isinstance(op, stock_tensor.ExtractOp) else op.memref
         first: list[Extent] = b.extents(op.indices)
-        shape = shape_of((op.results or op.operands)[0].type)
+        moved = (op.results or op.operands)[0].type
+        shape = () if moved == element_of(whole.type) else shape_of(moved)
         sizes = [*[1] * len(first), *shape][len(shape) :]
         strides = [1] * len(first)
     elif isinstance(op, _SLICES):

@@ -13,8 +13,11 @@
 
 from hal_explore.passes.rules import (
     arith,
+    atomics,
     attention,
+    bufferization,
     codegen,
+    codegen_hints,
     control_flow,
     dispatch,
     encoding,
@@ -27,7 +30,9 @@ from hal_explore.passes.rules import (
     linalg_ext_convolution,
     linalg_ext_indexing,
     linalg_named,
+    llvm,
     memref,
+    memref_views,
     pack,
     scan,
     scatter,
@@ -42,8 +47,11 @@ from hal_explore.passes.rules import (
 
 __all__ = [
     "arith",
+    "atomics",
     "attention",
+    "bufferization",
     "codegen",
+    "codegen_hints",
     "control_flow",
     "dispatch",
     "encoding",
@@ -56,7 +64,9 @@ __all__ = [
     "linalg_ext_convolution",
     "linalg_ext_indexing",
     "linalg_named",
+    "llvm",
     "memref",
+    "memref_views",
     "pack",
     "scan",
     "scatter",

@@ -4,7 +4,7 @@ from hal_explore.dialects import kernel
 from hal_explore.dialects.builder import Builder
 from hal_explore.dialects.origin import error_at
 from hal_explore.dialects.shapes import shape_of
-from hal_explore.passes.bounds import GUARDS, MAX_ELEMENTS, check_index
+from hal_explore.passes.bounds import GUARDS, check_index, reach_of
 from hal_explore.passes.extents import extents_of
 
 
@@ -27,14 +27,6 @@ def _guard_tile(b: Builder, op: kernel.TileAccess) -> None:
         )
     extents = extents_of(b, op.memref)
     for axis, (index, extent) in enumerate(zip(b.extents(op.indices), extents, strict=True)):
-        low = high = index
-        for steps, count in zip(op.mixed_steps, valid, strict=True):
-            step = b.extent(steps[axis])
-            b.check(
-                b.compare("ule", step + MAX_ELEMENTS, 2 * MAX_ELEMENTS), "a step cannot be {}", step
-            )
-            reach = step * (count - 1)
-            low = low + b.minimum(reach, 0)
-            high = high + b.maximum(reach, 0)
-        for reached in dict.fromkeys((index, low, high)):
+        steps = b.extents(row[axis] for row in op.mixed_steps)
+        for reached in reach_of(b, index, steps, valid):
             check_index(b, axis, reached, extent)

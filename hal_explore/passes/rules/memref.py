@@ -1,13 +1,14 @@
 """Rules for the `memref` dialect, and for `vector.load` and `vector.store`."""
 
+import math
 from collections.abc import Sequence
 
 from xdsl.dialects import memref as stock_memref
 from xdsl.ir import SSAValue
 
 from hal_explore.dialects import threads
-from hal_explore.dialects.builder import Builder, Extent
-from hal_explore.dialects.shapes import shape_of
+from hal_explore.dialects.builder import Builder, Extent, Term
+from hal_explore.dialects.shapes import element_of, is_vector, shape_of
 from hal_explore.dialects.slices import merge
 from hal_explore.dialects.upstream import memref
 from hal_explore.passes.bounds import (
@@ -31,9 +32,10 @@ from hal_explore.passes.extents import (
     expanded_shape,
     extents_of,
     slice_shape,
+    unravelled,
 )
 from hal_explore.passes.generalization import GENERALIZATIONS
-from hal_explore.passes.structured import copy, fill
+from hal_explore.passes.structured import copy, fill, store
 
 GUARDS.register(memref.AllocOp)(guard_new_memory)
 GUARDS.register(memref.CastOp)(guard_same_shape)
@@ -59,8 +61,21 @@ def _zero_alloc(buffers: Buffers, op: memref.AllocOp) -> bool:
     if not buffers.is_bufferized and threads.SHARED_BY not in op.attributes:
         assert op.next_op is not None
         buffers.b.before(op.next_op).location = op.location
-        fill(buffers.b, op.memref, 0)
+        if is_vector(element_of(op.memref.type)):
+            _zero_vectors(buffers.b, op.memref)
+        else:
+            fill(buffers.b, op.memref, 0)
     return True
+
+
+def _zero_vectors(b: Builder, memory: SSAValue) -> None:
+    extents = extents_of(b, memory)
+
+    def zero(position: Extent, _: Sequence[Term]) -> Sequence[Term]:
+        store(b, b.term(0, element_of(memory.type)), memory, unravelled(b, position, extents))
+        return ()
+
+    b.loop((0, math.prod(extents), 1), zero)
 
 
 @SHAPES.register(memref.CastOp)

@@ -1,0 +1,1 @@
+"""The functions that IREE links into kernels, written as `linalg` ops."""
