@@ -6,6 +6,7 @@ from .abi.memory import MemoryAccess as MemoryAccess
 from .abi.memory import MemoryType as MemoryType
 from .api.buffer_view import BufferView as BufferView
 from .api.call_trace import replay as replay
+from .api.check import Check as Check
 from .api.checked_run import CheckedRun as CheckedRun
 from .api.command import Command as Command
 from .api.comparison import Comparison as Comparison
@@ -31,6 +32,8 @@ from .api.subspans import Subspans as Subspans
 from .api.trace import History as History
 from .api.trace import Stage as Stage
 from .api.trace import Trace as Trace
+from .api.verdict import Verdict as Verdict
+from .api.verdict import diagnose as diagnose
 from .errors import Error as Error
 from .magics import load_ipython_extension as load_ipython_extension
 from .runtime.buffer import Allocator as Allocator

@@ -9,6 +9,8 @@ class Perturbation:
     """Seeds the errors that are added to each rounding. Trials 2n and 2n + 1 have opposite errors."""
     flushed: tuple[str, ...] = ()
     """The float types whose subnormal values are taken for zero."""
+    as_iree_may: bool = False
+    """Whether to allow for IREE's freedoms too, which our own back ends do not take."""
 
 
 UNDISTURBED = Perturbation()

@@ -16,6 +16,7 @@ _COMMANDS = {
     "lab": "open your copy of the course in JupyterLab",
     "devices": "list the devices, with their features and limits",
     "run": "call a function, as iree-run-module does",
+    "diagnose": "find the dispatch and the pass where IREE gets a model wrong",
     "opt": "run passes on a file, as xdsl-opt does",
     "report": "write one HTML page for a module or a log of passes",
 }

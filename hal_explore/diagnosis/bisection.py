@@ -4,10 +4,20 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from hal_explore.diagnosis.differences import Difference
-from hal_explore.errors import Error
+from hal_explore.errors import Error, KernelFault
 
 Outcome = Difference | Error | None
 """How a stage is wrong, why it cannot run, or None if it is right."""
+
+
+def outcome_of(attempt: Callable[[], Difference | None]) -> Outcome:
+    """A fault in a kernel is a difference. Any other error only says that we cannot run it."""
+    try:
+        return attempt()
+    except KernelFault as fault:
+        return Difference(f"it stops with an error: {fault}")
+    except Error as obstacle:
+        return obstacle
 
 
 @dataclass(frozen=True)

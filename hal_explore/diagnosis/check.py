@@ -77,13 +77,18 @@ class CallJudge:
     """Compares calls in other modules with that in the first. Errors in them are the caller's to judge."""
 
     def __init__(
-        self, first: Callable[[], LoadedModule], call: StageCall, tolerance: Tolerance
+        self,
+        first: Callable[[], LoadedModule],
+        call: StageCall,
+        tolerance: Tolerance,
+        *,
+        against_iree: bool = False,
     ) -> None:
         """`first` gives a module in which nothing has run."""
         self._first, self._call, self._tolerance = first, call, tolerance
         self._signatures = first()
         self.expected = self.results(first(), call.backend)
-        self._rounding = Rounding(self._rerun)
+        self._rounding = Rounding(self._rerun, against_iree=against_iree)
 
     def difference(self, stage: LoadedModule) -> Difference | None:
         return self.difference_of(self.results(stage, self._call.backend))

@@ -11,14 +11,14 @@ from hal_explore.abi.element_type import ElementType
 from hal_explore.abi.encoding import ViewType
 from hal_explore.abi.packing import unpack
 from hal_explore.abi.perturbation import Perturbation
-from hal_explore.abi.tolerance import Distances, Mask, Tolerance, Values, differing, first_of
+from hal_explore.abi.tolerance import Distances, Mask, Tolerance, Values, differing
 from hal_explore.analysis.kernel.outline import ExportFacts
 from hal_explore.analysis.kernel.subspans import Subspan, launch_ranges, placed
 from hal_explore.analysis.program.commands import CommandFacts
 from hal_explore.backends.base import Backend
 from hal_explore.backends.cpu.backend import perturbed_cpu
 from hal_explore.backends.iree.backend import IreeBackend
-from hal_explore.diagnosis.rounding import Rounding
+from hal_explore.diagnosis.rounding import MAY_FLUSH, Rounding
 from hal_explore.dialects.origin import placed_at
 from hal_explore.errors import Error, listed
 from hal_explore.execution.arguments import to_host
@@ -33,8 +33,6 @@ from hal_explore.interpreter.values import HostValue
 from hal_explore.runtime.buffer import Buffer
 from hal_explore.runtime.memory import on_host
 
-MAY_FLUSH = ("bf16", "f32", "f64")
-
 
 @dataclass(frozen=True)
 class MarkedElements:
@@ -45,12 +43,10 @@ class MarkedElements:
     where: Mask
     values: tuple[Values, ...]
     """On each of the two devices."""
+    before: Dispatch
+    """The command, on copies of the bytes that it had."""
     remark: str = ""
     """What is known of the cause."""
-
-    @property
-    def first(self) -> tuple[int, ...]:
-        return first_of(self.where)
 
 
 class Differences(NamedTuple):
@@ -71,9 +67,11 @@ def compare_backends(
     arguments: Sequence[object],
     backends: tuple[Backend, Backend],
     tolerance: Tolerance,
+    leftover: int = 0,
 ) -> tuple[RecordedCall, Differences]:
+    """`leftover` is the byte that new memory holds."""
     given = copied_arguments(kept := copied_arguments(to_host(caller.function, arguments)))
-    queue = _Lockstep(caller.selectors, backends, tolerance, given)
+    queue = _Lockstep(caller.selectors, backends, tolerance, given, leftover)
     recorded = run_recorded(caller, kept, given, queue)
     saw_every_byte = not (queue.stray or queue.has_padding)
     return recorded, Differences(
@@ -108,6 +106,11 @@ def _results_of(export: ExportFacts, command: Dispatch) -> list[_Result]:
     return results
 
 
+def _overwritable(command: CommandFacts) -> list[int]:
+    lasting = ("constant", "parameter")
+    return [i for i, bound in enumerate(command.bindings) if bound.buffer.lifetime not in lasting]
+
+
 class _Lockstep(Recorder):
     """Both devices run each dispatch on the same bytes, so rounding never adds up along the program."""
 
@@ -117,15 +120,23 @@ class _Lockstep(Recorder):
         backends: Sequence[Backend],
         tolerance: Tolerance,
         given: Sequence[HostValue],
+        leftover: int,
     ) -> None:
         super().__init__(selectors, backends[0], given, runs=True)
         self._backends, self._tolerance = backends, tolerance
-        self._other = RunningQueue(selectors, backends[1])
+        self._other, self._leftover = RunningQueue(selectors, backends[1]), leftover
+        self._has_iree = any(isinstance(backend, IreeBackend) for backend in backends)
         self.difference: MarkedElements | None = None
         self.flushed: MarkedElements | None = None
         self.nan: MarkedElements | None = None
         self.stray: MarkedElements | None = None
         self.has_padding = False
+
+    def allocate(self, size: int, lifetime: str) -> Buffer:
+        buffer = super().allocate(size, lifetime)
+        if self._leftover:
+            buffer.write(np.full(size, self._leftover, np.uint8))
+        return buffer
 
     def _take(self, command: QueuedCommand, op: Operation, after: int) -> int:
         if not isinstance(command, Dispatch):
@@ -145,24 +156,22 @@ class _Lockstep(Recorder):
             RunningQueue(self.selectors, cpu).submit(again, op, after)
             return [result.values(again) for result in results]
 
-        rounding = Rounding(rerun)
+        rounding = Rounding(rerun, against_iree=self._has_iree)
         for number, result in enumerate(results):
             values = result.values(command), result.values(twin)
             if not self.difference:
-                self._look_for_difference(result, values, rounding, number)
+                self._look_for_difference(result, values, before, rounding, number)
             if not self.nan:
                 self._look_for_nan(result, values, before)
             self.has_padding |= result.type.layout is not None
-        if not self.stray:
-            self._look_for_stray_writes(results, command, twin)
+        if self._has_iree and not self.stray:
+            self._look_for_stray_writes(results, before, command, twin)
         return done
 
     def _look_for_stray_writes(
-        self, results: Sequence[_Result], command: Dispatch, twin: Dispatch
+        self, results: Sequence[_Result], before: Dispatch, command: Dispatch, twin: Dispatch
     ) -> None:
         """Our kernels stay inside their subspans, but nothing makes IREE's."""
-        if not any(isinstance(backend, IreeBackend) for backend in self._backends):
-            return
         for result in results:
             memory, other = (
                 side.spans[result.binding].resource.allocation for side in (command, twin)
@@ -175,11 +184,16 @@ class _Lockstep(Recorder):
             if where.any():
                 name = self.commands[-1].bindings[result.binding].buffer.name
                 remark = f"these are the bytes of {name}, and it wrote outside its results"
-                self.stray = replace(self._marked(result, where, values), remark=remark)
+                self.stray = replace(self._marked(result, where, values, before), remark=remark)
                 return
 
     def _look_for_difference(
-        self, result: _Result, values: tuple[Values, Values], rounding: Rounding, number: int
+        self,
+        result: _Result,
+        values: tuple[Values, Values],
+        before: Dispatch,
+        rounding: Rounding,
+        number: int,
     ) -> None:
         def beyond(slack: Distances | float) -> Mask:
             element, spreads = result.type.element_type, rounding.spreads(number)
@@ -187,7 +201,7 @@ class _Lockstep(Recorder):
 
         if not (where := beyond(0.0)).any():
             return
-        marked = self._marked(result, where, values)
+        marked = self._marked(result, where, values, before)
         flushed = tuple(name for name in MAY_FLUSH if self._flushing(name))
         moves = rounding.moves(Perturbation(flushed=flushed)) if flushed else []
         if moves and not beyond(moves[number]).any():
@@ -219,12 +233,15 @@ class _Lockstep(Recorder):
             checked = self.selectors.inspect(before, self.backend, None).accesses
             where = np.asarray(where & (checked.written_elements(result.subspan) | (old == old)))
         if where.any():
-            self.nan = self._marked(result, where, values)
+            self.nan = self._marked(result, where, values, before)
 
-    def _marked(self, result: _Result, where: Mask, values: Sequence[Values]) -> MarkedElements:
-        return MarkedElements(
-            self.commands[-1], result.binding, where, tuple(side.copy() for side in values)
-        )
+    def _marked(
+        self, result: _Result, where: Mask, values: Sequence[Values], before: Dispatch
+    ) -> MarkedElements:
+        kept = tuple(side.copy() for side in values)
+        # The program goes on, and may overwrite what this command only read.
+        dispatch = on_copies(before, _overwritable(self.commands[-1]))
+        return MarkedElements(self.commands[-1], result.binding, where, kept, dispatch)
 
     def _record(self, command: QueuedCommand, op: Operation, after: int) -> int:
         known = len(self.findings)

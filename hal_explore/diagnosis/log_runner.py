@@ -7,9 +7,8 @@ from hal_explore.abi.tolerance import Tolerance
 from hal_explore.analysis.kernel.outline import ExportFacts, exports_of
 from hal_explore.analysis.logs.kernels import LoggedKernel, kernel_named
 from hal_explore.analysis.logs.programs import LoggedProgram, host_functions_in
-from hal_explore.diagnosis.bisection import Outcome, Search, bisect, scan
+from hal_explore.diagnosis.bisection import Outcome, Search, bisect, outcome_of, scan
 from hal_explore.diagnosis.check import CallJudge, Inspect, Load, StageCall, run_stage
-from hal_explore.diagnosis.differences import Difference
 from hal_explore.diagnosis.kernel_call import LEFTOVER, KernelJudge
 from hal_explore.diagnosis.logs import LogSource
 from hal_explore.errors import Error, KernelFault, UnknownName, listed, suggest
@@ -114,7 +113,7 @@ class LogRunner:
         obstacle = Error(f"no dump shows the whole module around @{program.function}")
         for place, first in enumerate(program.changes):
             try:
-                judge = CallJudge(partial(loaded, first), call, tolerance)
+                judge = CallJudge(partial(loaded, first), call, tolerance, against_iree=True)
             except KernelFault:
                 raise
             except Error as error:
@@ -122,17 +121,12 @@ class LogRunner:
                 if error.place is None:  # It is about the call, and no later stage will do better.
                     break
             else:
-                return program.changes[place:], partial(program_outcome, judge, loaded)
+                return program.changes[place:], partial(_program_outcome, judge, loaded)
         raise obstacle
 
 
-def program_outcome(
+def _program_outcome(
     judge: CallJudge, loaded: Callable[[int], LoadedModule], number: int
 ) -> Outcome:
     with working(f"Running stage {number}"):
-        try:
-            return judge.difference(loaded(number))
-        except KernelFault as fault:
-            return Difference(f"it stops with an error: {fault}")
-        except Error as obstacle:
-            return obstacle
+        return outcome_of(lambda: judge.difference(loaded(number)))

@@ -17,14 +17,18 @@ from hal_explore.abi.tolerance import Distances, Values, distances
 from hal_explore.errors import Error, InternalError
 
 _TRIALS = 16
+MAY_FLUSH = ("bf16", "f32", "f64")
+"""The types whose subnormal values a device may take for zero."""
 
 
 class Rounding:
     """How far rounding can move each element of a computation's results."""
 
-    def __init__(self, rerun: Callable[[Perturbation], Sequence[Values]]) -> None:
+    def __init__(
+        self, rerun: Callable[[Perturbation], Sequence[Values]], *, against_iree: bool = False
+    ) -> None:
         """`rerun` gives the results on the CPU, from the same inputs each time."""
-        self._rerun, self._trials = rerun, 0
+        self._rerun, self._trials, self._against_iree = rerun, 0, against_iree
         self._spreads: list[Distances] = []
 
     @cached_property
@@ -36,12 +40,17 @@ class Rounding:
         """False if the computation cannot run on the CPU."""
         return self._undisturbed is not None
 
+    @cached_property
+    def flushing_moves(self) -> list[Distances]:
+        """How far each element moves if all subnormal values are taken for zero."""
+        return self.moves(Perturbation(flushed=MAY_FLUSH))
+
     def spreads(self, result: int) -> Iterator[Distances]:
         """The most that each element has moved, after more and more trials."""
         if self._spreads:
             yield self._spreads[result]
         while self._trials < _TRIALS and self.is_known:
-            moves = self.moves(Perturbation(self._trials))
+            moves = self.moves(Perturbation(self._trials, as_iree_may=self._against_iree))
             self._trials += 1
             if moves:
                 self._spreads = [*map(np.maximum, moves, self._spreads or moves)]

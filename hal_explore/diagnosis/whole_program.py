@@ -8,14 +8,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hal_explore.abi.element_type import ElementType
 from hal_explore.abi.perturbation import Perturbation
-from hal_explore.abi.tolerance import Mask, Tolerance, Values, differing, first_of
+from hal_explore.abi.tolerance import Tolerance, Values
 from hal_explore.backends.base import Backend
 from hal_explore.backends.cpu.backend import perturbed_cpu
 from hal_explore.backends.iree.backend import IreeBackend
 from hal_explore.backends.iree.failures import Failure
-from hal_explore.diagnosis.compare import MAY_FLUSH, Differences
+from hal_explore.diagnosis.compare import Differences
+from hal_explore.diagnosis.differences import Difference, first_differing
 from hal_explore.diagnosis.rounding import Rounding
 from hal_explore.errors import Error, InternalError
 from hal_explore.execution.caller import Caller
@@ -31,22 +31,8 @@ _FROM_SOURCES = (
 
 
 @dataclass(frozen=True)
-class MarkedResult:
-    """The elements of one of a function's results that differ."""
-
-    number: int
-    where: Mask
-    values: tuple[Values, ...]
-    """On each of the two devices. If their shapes differ, these are the shapes."""
-
-    @property
-    def first(self) -> tuple[int, ...]:
-        return first_of(self.where)
-
-
-@dataclass(frozen=True)
 class WholeProgram:
-    difference: MarkedResult | None = None
+    difference: Difference | None = None
     failure: Failure | None = None
     remark: str = ""
     """What is known of the cause or, with no difference, what was not looked at."""
@@ -66,26 +52,6 @@ def values_of(result: HostValue) -> Values:
     if isinstance(result, Buffer):
         return result.data
     return np.asarray(result) if isinstance(result, View | int | np.generic) else np.zeros(0)
-
-
-def first_differing(
-    expected: Sequence[Values], actual: Sequence[Values], tolerance: Tolerance, rounding: Rounding
-) -> MarkedResult | None:
-    """The first result that differs by more than rounding and flushed subnormals explain."""
-    for number, (ours, theirs) in enumerate(zip(expected, actual, strict=True)):
-        if ours.shape != theirs.shape:
-            shapes = tuple(np.array(str(side.shape)) for side in (ours, theirs))
-            return MarkedResult(number, np.array(True), shapes)
-        theirs = theirs.astype(ours.dtype, copy=False)  # IREE's VM holds numbers in 32 or 64 bits.
-        element = ElementType.from_dtype(ours.dtype)
-        if not differing(ours, theirs, element, tolerance, rounding.spreads(number)).any():
-            continue
-        moves = rounding.moves(Perturbation(flushed=MAY_FLUSH))
-        slack = moves[number] if moves else 0.0
-        where = differing(ours, theirs, element, tolerance, rounding.spreads(number), slack)
-        if where.any():
-            return MarkedResult(number, where, (ours, theirs))
-    return None
 
 
 def compare_whole(
@@ -128,11 +94,11 @@ def compare_whole(
     unlike = [
         backend
         for backend, whole, chained in zip(backends, sides, one_by_one, strict=True)
-        if not _are_identical(whole, chained)
+        if not are_identical(whole, chained)
     ]
     if not unlike and found.saw_every_byte and not tolerance.is_complete:
         return WholeProgram(remark=unseen)  # Only the dispatches' own rounding has added up.
-    rounding = Rounding(rerun)
+    rounding = Rounding(rerun, against_iree=True)
     if (difference := first_differing(sides[0], sides[1], tolerance, rounding)) is None:
         return WholeProgram(remark=unseen)
     if any(isinstance(backend, IreeBackend) for backend in unlike):
@@ -149,7 +115,7 @@ def compare_whole(
     return WholeProgram(difference, remark=remark)
 
 
-def _are_identical(first: Sequence[Values], second: Sequence[Values]) -> bool:
+def are_identical(first: Sequence[Values], second: Sequence[Values]) -> bool:
     return all(
         one.shape == other.shape and one.astype(other.dtype).tobytes() == other.tobytes()
         for one, other in zip(first, second, strict=True)

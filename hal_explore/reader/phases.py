@@ -9,9 +9,10 @@ from hal_explore.dialects.opaque import name_of
 from hal_explore.reader.text import read_leniently
 
 SOURCES, CONFIGURATIONS = "executable-sources", "executable-configurations"
+TARGETS = "executable-targets"
 PHASES = (
     *("input", "abi", "preprocessing", "global-optimization", "dispatch-creation", "flow"),
-    *("stream", SOURCES, CONFIGURATIONS, "executable-targets", "hal", "vm"),
+    *("stream", SOURCES, CONFIGURATIONS, TARGETS, "hal", "vm"),
 )
 _DEFAULT_DEVICE = "stream.affinity.default"
 _IN_LATER_PHASES = (_DEFAULT_DEVICE, "stream.cmd.", "hal.devices.", "vm.module")
@@ -46,7 +47,7 @@ def phase_of(module: ModuleOp) -> str | None:
         is_translated = any(
             name_of(op).startswith(("llvm.", "spirv.", "vm.")) for op in module.walk()
         )
-        return "executable-targets" if is_translated else SOURCES
+        return TARGETS if is_translated else SOURCES
     if _DEFAULT_DEVICE not in module.attributes or has("torch.", "stablehlo.", "tosa."):
         return None
     # A program may have dispatches of its own from the start, beside ops that are in none yet.

@@ -8,9 +8,9 @@ from markupsafe import Markup
 from hal_explore.diagnosis.bisection import Search
 from hal_explore.diagnosis.differences import Difference, WrongElements
 from hal_explore.errors import Error, counted, listed
+from hal_explore.views.comparison import map_of
 from hal_explore.views.diff import diff_html
 from hal_explore.views.findings import findings_html
-from hal_explore.views.grid import Grid
 from hal_explore.views.html import (
     MONO,
     SMALL,
@@ -97,15 +97,7 @@ def strip_html(stages: Sequence[StageLike], search: Search) -> Markup:
 def elements_html(elements: WrongElements) -> Markup:
     """A map of a result with its wrong elements marked, and the first few of them."""
     where = elements.where
-    grid = Grid.of(where.shape)
-    squares = np.where(grid.sampled().max(2) < 0, 0, 1)
     places = np.flatnonzero(where)
-    squares[grid.square_of(places)] = 2
-    looks = (
-        ("", ""),
-        (f"background-color:{tint(UNKNOWN)};", ""),
-        (f"background-color:{WARNING};color:#fff;", "!"),
-    )
     rows = (
         [
             span(MONO, str([*map(int, np.unravel_index(place, where.shape))])),
@@ -116,8 +108,8 @@ def elements_html(elements: WrongElements) -> Markup:
     )
     shape = " × ".join(map(str, where.shape)) or "a scalar"
     return join(
-        note(f"result {elements.result}, {shape}: {places.size:,} of {where.size:,} are wrong"),
-        div("overflow-x:auto;", grid.html(squares, looks.__getitem__)),
+        note(f"{elements.holder}, {shape}: {places.size:,} of {where.size:,} are wrong"),
+        div("overflow-x:auto;", map_of(where)),
         table(("element", "expected", "got"), rows),
     )
 

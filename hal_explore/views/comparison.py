@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 from markupsafe import Markup
 
-from hal_explore.abi.tolerance import Mask
+from hal_explore.abi.tolerance import Mask, Values, first_of
 from hal_explore.diagnosis.compare import MarkedElements
 from hal_explore.diagnosis.sides import ComparisonFacts, Side
-from hal_explore.diagnosis.whole_program import MarkedResult, WholeProgram
+from hal_explore.diagnosis.whole_program import WholeProgram
 from hal_explore.errors import counted
 from hal_explore.views.grid import Grid
 from hal_explore.views.html import MONO, MUTED, WARNING, Picture, div, error_box, frame, tint
@@ -37,13 +37,12 @@ def _whose_code(sides: Sequence[Side]) -> list[str]:
     return [f"{side.name}: {side.code}" for side in sides]
 
 
-def _elements(marked: MarkedElements | MarkedResult, sides: Sequence[Side]) -> str:
-    values = ", ".join(
-        f"{values[marked.first]!s} on {side.name}"
-        for side, values in zip(sides, marked.values, strict=True)
+def _elements(where: Mask, values: Sequence[Values], sides: Sequence[Side]) -> str:
+    first = first_of(where)
+    listing = ", ".join(
+        f"{own[first]!s} on {side.name}" for side, own in zip(sides, values, strict=True)
     )
-    share = f"{int(marked.where.sum()):,} of {marked.where.size:,}"
-    return f"{share} elements; {list(marked.first)} is {values}"
+    return f"{int(where.sum()):,} of {where.size:,} elements; {list(first)} is {listing}"
 
 
 def _finding(title: str, marked: MarkedElements | None, facts: ComparisonFacts) -> _Part:
@@ -54,7 +53,7 @@ def _finding(title: str, marked: MarkedElements | None, facts: ComparisonFacts) 
         return _Part([f"{title}: none{' in any dispatch' if facts.whole else ''}"])
     lines = [
         f"{title}: command {marked.command.number}, {marked.command.name}, line {marked.command.line}",
-        f"  binding {marked.binding}, {_elements(marked, facts.sides)}",
+        f"  binding {marked.binding}, {_elements(marked.where, marked.values, facts.sides)}",
     ]
     return _Part([*lines, f"  {marked.remark}"] if marked.remark else lines, marked.where)
 
@@ -63,10 +62,12 @@ def _whole(whole: WholeProgram, sides: Sequence[Side]) -> _Part:
     remark = [f"  {whole.remark}"] if whole.remark else []
     if whole.failure:
         return _Part(["whole program: IREE did not finish"])
-    if (marked := whole.difference) is None:
+    if whole.difference is None:
         return _Part(["whole program: the results agree", *remark])
-    lines = [f"whole program: result {marked.number} differs", f"  {_elements(marked, sides)}"]
-    return _Part([*lines, *remark], marked.where)
+    if (wrong := whole.difference.elements) is None:
+        return _Part([f"whole program: {whole.difference.reason}", *remark])
+    elements = _elements(wrong.where, (wrong.expected, wrong.actual), sides)
+    return _Part([f"whole program: {wrong.holder} differs", f"  {elements}", *remark], wrong.where)
 
 
 def _parts(facts: ComparisonFacts) -> Iterator[_Part]:

@@ -45,7 +45,7 @@ def test_a_wrong_program_of_right_dispatches_is_found():
     comparison = hx.compare(main, *inputs, devices=DEVICES)
     assert (comparison.first_difference, comparison.ok) == (None, False)
     assert "whole program: result 1 differs" in repr(comparison)
-    assert np.array_equal(comparison.facts.whole.difference.values[0], wanted[1])
+    assert np.array_equal(comparison.facts.whole.difference.elements.expected, wanted[1])
     from_sources = hx.compare(hx.iree.sources(text, flags)["main"], *inputs, devices=DEVICES)
     assert "earlier phases are not checked" in repr(from_sources)
 

@@ -33,6 +33,10 @@ from hal_explore.runtime.buffer import Buffer
 from hal_explore.runtime.parameters import NO_PARAMETERS, Parameters
 
 
+class NoDevice(Error):
+    """Nothing on this machine can run what IREE compiles for the target."""
+
+
 class BoundRange(NamedTuple):
     """A binding. Those that share one `Buffer` object share one buffer in IREE too."""
 
@@ -82,7 +86,7 @@ class CompiledModule:
                 hint='use device="iree", or compile the model for another target with hx.iree.sources',
             )
         if (device := find_device(driver)) is None:
-            raise Error(f"IREE's driver {driver} has no such device on this machine")
+            raise NoDevice(f"IREE's driver {driver} has no such device on this machine")
         return device
 
     @property

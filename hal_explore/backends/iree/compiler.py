@@ -1,6 +1,7 @@
 """Runs `iree-compile`."""
 
 import hashlib
+import io
 import os
 import shlex
 import subprocess
@@ -84,9 +85,16 @@ def run_tool(
 
 
 def pass_dumps(
-    program: str, flags: Sequence[str], *, start: str | None
+    program: str, flags: Sequence[str], *, start: str | None, preface: str | None = None
 ) -> tuple[Sequence[Dump], Error | None]:
-    """The IR after each pass of a whole compile, and IREE's diagnostics if that failed."""
+    """The IR after each pass of a compile, and IREE's diagnostics if that failed.
+
+    With `preface`, the first dump has that name, and is the program itself as IREE prints it.
+    """
+    first = b""
+    if preface:
+        printed = run_tool([tool_path("iree-opt"), "-"], program.encode(), _REFUSED)
+        first = f"// -----// IR Dump After {preface} //----- //\n".encode() + printed
     command = _command(flags, start)
     printing = ("--mlir-print-ir-after", "--mlir-print-ir-before")
     if not any(flag.startswith(printing) for flag in command):
@@ -99,7 +107,7 @@ def pass_dumps(
         with subprocess.Popen(command, stdin=source, stderr=subprocess.PIPE) as process:
             assert process.stderr is not None
             try:
-                dumps, remarks = read_dumps([process.stderr], "IREE's log")
+                dumps, remarks = read_dumps([io.BytesIO(first), process.stderr], "IREE's log")
             except BaseException:
                 process.kill()
                 raise

@@ -5,6 +5,7 @@ import re
 import sys
 from importlib.util import find_spec
 from pathlib import Path
+from typing import cast
 
 from hal_explore.backends.iree.compiler import run_tool, tool_path
 from hal_explore.errors import Error
@@ -39,6 +40,14 @@ def program_text(program: object) -> str:
     if has_suffix(path, ".onnx"):
         return _imported_onnx(path)
     return without_fence(mlir_text(read_file_bytes(path), str(path)))
+
+
+def program_name(program: object) -> str:
+    """What errors and pictures call it."""
+    is_path = isinstance(program, os.PathLike) or (
+        isinstance(program, str) and _PATH.fullmatch(program)
+    )
+    return as_path(cast(object, program)).name if is_path else "<program>"
 
 
 def _imported_onnx(path: Path) -> str:

@@ -44,6 +44,8 @@ class RuntimeDevice:
     """As its driver gives it."""
     environment: Mapping[str, str] = field(default_factory=dict[str, str], compare=False)
     """What a process must add to ours for the driver to find it."""
+    ours: str | None = None
+    """Our own name for it, if it is one of our Vulkan devices."""
 
     @property
     def driver(self) -> str:
@@ -63,6 +65,7 @@ def find_device(driver: str) -> RuntimeDevice | None:
     if kind in ("local-task", "local-sync"):
         return RuntimeDevice(kind, "this machine's CPU")
     environment: Mapping[str, str] = {}
+    our_name = None
     if kind == "vulkan":
         from_ours = not path or path.isdigit()
         try:
@@ -70,14 +73,15 @@ def find_device(driver: str) -> RuntimeDevice | None:
         except Error:
             return None
         uuid, environment = ours.whereabouts()
-        path = f"GPU-{uuid}" if from_ours else path
+        if from_ours:
+            path, our_name = f"GPU-{uuid}", ours.name
     with worker() as process:
         task = messages.ListDevices(kind)
         answer = process.ask(task, "listing its devices", SECONDS_ALLOWED, environment)
     names = {} if isinstance(answer, messages.Refused) else cast(dict[str, str], answer)
     for number, (found, name) in enumerate(names.items()):
         if path in ("", found, str(number)):
-            return RuntimeDevice(f"{kind}://{found}", name, environment)
+            return RuntimeDevice(f"{kind}://{found}", name, environment, our_name)
     return None
 
 

@@ -1,0 +1,135 @@
+"""`diagnose`: from "IREE's answer is wrong" to the dispatch, the pass and a reproducer."""
+
+import os
+from collections.abc import Sequence
+from functools import partial
+from typing import TYPE_CHECKING, cast
+
+import numpy as np
+
+from hal_explore.abi.tolerance import Tolerance, Values
+from hal_explore.api.check import Check
+from hal_explore.api.command import Command
+from hal_explore.api.device import Device, device_named
+from hal_explore.api.display import Shown
+from hal_explore.api.export import Kernels
+from hal_explore.api.module import Module
+from hal_explore.api.recording import Recording
+from hal_explore.api.trace import Stage, Trace
+from hal_explore.backends.iree import compiler
+from hal_explore.backends.iree.backend import IreeBackend
+from hal_explore.backends.iree.programs import program_name, program_text
+from hal_explore.diagnosis.verdict.facts import VerdictFacts
+from hal_explore.diagnosis.verdict.investigation import diagnose_model
+from hal_explore.diagnosis.verdict.model import Model
+from hal_explore.errors import Error
+from hal_explore.formats.parameters import GivenParameters, open_parameters
+from hal_explore.progress import working
+from hal_explore.reader.phases import SOURCES
+from hal_explore.runtime.views import as_view
+
+if TYPE_CHECKING:
+    from hal_explore.views.html import Picture
+    from hal_explore.views.live.panel import Explorer
+
+
+class Verdict(Shown):
+    """Whether IREE gets a model right and, if not, where it goes wrong. `hx.diagnose` makes one.
+
+    Attributes:
+        ok: Whether no fault was found.
+        culprit: None, "compiler", "driver" (anything after the last stage that we can run), "model"
+            or "unknown".
+        sentence, notes: The verdict in words, and what else is known or was not looked at.
+        phase: The first wrong `--compile-to` phase, which for code generation is "executable-targets".
+        command: The first wrong dispatch, or None.
+        stage: The first wrong pass, or None. The stage before it has run and agreed.
+        check: The search of IREE's log for that pass, or None.
+    """
+
+    def __init__(self, model: Model, facts: VerdictFacts) -> None:
+        self._model, self.facts = model, facts
+        self.ok, self.culprit, self.phase = facts.culprit is None, facts.culprit, facts.phase
+        self.sentence, self.notes = facts.sentence, facts.notes
+        self.command: Command | None = None
+        self.stage: Stage | None = None
+        self.check: Check | None = None
+        self._stages: Sequence[Stage] = ()
+        open_module = partial(Module, parameters=model.parameters)
+        if suspect := facts.suspect:
+            kernels = Kernels({}, model.module_at(SOURCES), open_module)
+            self.command = Recording(suspect.recorded, kernels).commands[suspect.command.number]
+        if searched := facts.searched:
+            self._stages = Trace(searched.log, open_module)
+            self.check = Check(self._stages, searched.search)
+            self.stage = None if searched.stage is None else self._stages[searched.stage]
+
+    def _picture(self) -> "Picture":
+        from hal_explore.views.verdict import verdict_picture
+
+        return verdict_picture(self._model.name, self._model.flags, self.facts, self._stages)
+
+    def __repr__(self) -> str:
+        from hal_explore.views.verdict import verdict_text
+
+        return verdict_text(self.facts)
+
+    def _html(self) -> str:
+        return self._picture().html
+
+    def explore(self) -> "Explorer":
+        """The widget for IREE's log, at the first wrong pass. With no log, that for the model's kernels."""
+        if self.check:
+            return self.check.explore()
+        return Module(self._model.module_at(SOURCES).op, self._model.parameters).explore()
+
+
+@working("Diagnosing")
+def diagnose(
+    program: str | bytes | os.PathLike[str],
+    *inputs: object,
+    flags: Sequence[str] = (),
+    function: str | None = None,
+    expected: object = None,
+    parameters: GivenParameters = None,
+    device: str | Device = "iree",
+    rtol: float | None = None,
+    atol: float | None = None,
+) -> Verdict:
+    """Run a model in real IREE and, if its answer is wrong, find the phase, the dispatch and the pass.
+
+    Args:
+        program: What `iree-compile` takes, as text, bytecode or a path; or the path of an ONNX file.
+        *inputs: As for a call of the function.
+        flags: Your own flags for `iree-compile`. Without a target, it is a generic CPU.
+        function: Its name, if there are several.
+        expected: The right result, or a list of them. The default is our run of the earliest phase.
+        parameters: As for `hx.load`.
+        device: From `hx.iree.device`, for another of IREE's devices or another time limit.
+        rtol, atol: As for `hx.compare`.
+
+    Example:
+        >>> verdict = hx.diagnose("model.mlir", x, flags=["--iree-hal-target-device=vulkan"])  # doctest: +SKIP
+        >>> verdict.culprit, verdict.stage.name  # doctest: +SKIP
+        ('compiler', 'iree-convert-to-spirv')
+    """
+    if not isinstance(iree := device_named(device).backend, IreeBackend):
+        raise Error(f"diagnose runs real IREE, not {iree.name}", hint="use hx.iree.device(DRIVER)")
+    model = Model(
+        program_name(program),
+        program_text(program),
+        compiler.later_flags([*compiler.flag_list(flags), *iree.flags]),
+        function,
+        inputs,
+        open_parameters(parameters),
+        Tolerance(rtol, atol),
+        iree.driver,
+        iree.seconds,
+    )
+    return Verdict(model, diagnose_model(model, None if expected is None else _values(expected)))
+
+
+def _values(expected: object) -> list[Values]:
+    is_several = isinstance(expected, list | tuple)
+    given = cast(Sequence[object], expected) if is_several else [expected]
+    return [np.asarray(x if isinstance(x, int | float) else as_view(x)) for x in given]
