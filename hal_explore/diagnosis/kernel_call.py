@@ -35,8 +35,10 @@ from hal_explore.runtime.launch import (
     Bound,
     copy_of_group,
     host_copies,
+    in_whole_words,
     overlapping_groups,
     places_in_group,
+    word_padded,
 )
 from hal_explore.runtime.memory import on_host, zeroed
 
@@ -46,8 +48,6 @@ if TYPE_CHECKING:
 OPTIONS = ("constants", "workload", "workgroups")
 LEFTOVER = 0x4B
 """A byte for memory that a kernel should not read. In each type it is far from zero, and finite."""
-_WORD = 4
-"""IREE rounds bindings up to this, and kernels rely on it to reach narrow elements through words."""
 
 
 @dataclass(frozen=True)
@@ -69,7 +69,7 @@ class KernelCall:
         launch = _with_workload(source, launch_options(source, **options))
         bindings: list[Bound] = []
         for data, start, is_blank in _layout_of(source, launch).bind(source.name, inputs, CPU):
-            whole = zeroed(_in_words(start + data.size), "a binding")
+            whole = zeroed(word_padded(start + data.size), "a binding")
             whole[start : start + data.size] = blank if is_blank else on_host(data)
             bindings.append(Bound(whole))
         return KernelCall(source, launch, bindings)
@@ -87,7 +87,7 @@ class KernelCall:
             )
         bindings = [Bound(on_host(span.buffer.memory)) for span in dispatch.spans]
         options = LaunchOptions(dispatch.words, tuple(dispatch.workload))
-        return KernelCall(source, options, _padded(bindings))
+        return KernelCall(source, options, in_whole_words(bindings))
 
     @cached_property
     def _layout(self) -> CallLayout:
@@ -206,20 +206,3 @@ def _with_workload(source: ExportFacts, options: LaunchOptions) -> LaunchOptions
     if not known or sorted(known) != list(range(len(known))):
         return options
     return options._replace(workload=tuple(known[ordinal] for ordinal in sorted(known)))
-
-
-def _in_words(size: int) -> int:
-    return -(-size // _WORD) * _WORD
-
-
-def _padded(bindings: Sequence[Bound]) -> list[Bound]:
-    """Bindings that overlap as these do, and whose lengths are whole words."""
-    padded = list(bindings)
-    for group in overlapping_groups(bindings):
-        if any(bindings[index].data.size % _WORD for index in group):
-            data = copy_of_group(bindings, group)
-            memory = zeroed(data.size + _WORD, "a binding")
-            memory[: data.size] = data
-            for index, place in zip(group, places_in_group(bindings, group), strict=True):
-                padded[index] = Bound(memory[place.start :][: _in_words(place.stop - place.start)])
-    return padded

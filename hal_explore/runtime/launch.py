@@ -10,6 +10,8 @@ from hal_explore.runtime.memory import ALIGNMENT, Memory, Resident, address_of, 
 from hal_explore.runtime.steps import Place
 
 Triple = tuple[int, int, int]
+_WORD = 4
+"""IREE rounds bindings up to this, and kernels rely on it to reach narrow elements through words."""
 
 
 def slot_name(slot: Slot) -> str:
@@ -77,6 +79,24 @@ def host_copies(bound: Sequence[Bound], written: Collection[int]) -> list[Bound]
         for number, place in zip(group, places_in_group(bound, group), strict=True):
             copies[number] = bound[number]._replace(data=memory[place])
     return copies
+
+
+def word_padded(size: int) -> int:
+    return -(-size // _WORD) * _WORD
+
+
+def in_whole_words(bindings: Sequence[Bound]) -> list[Bound]:
+    """Bindings that overlap as these do. Those that need padding, and their group, are copies."""
+    padded = list(bindings)
+    for group in overlapping_groups(bindings):
+        if any(bindings[index].data.size % _WORD for index in group):
+            data = copy_of_group(bindings, group)
+            memory = zeroed(data.size + _WORD, "a binding")
+            memory[: data.size] = data
+            for index, place in zip(group, places_in_group(bindings, group), strict=True):
+                length = word_padded(place.stop - place.start)
+                padded[index] = Bound(memory[place.start :][:length])
+    return padded
 
 
 class Usage(NamedTuple):

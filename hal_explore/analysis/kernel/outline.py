@@ -22,6 +22,7 @@ from hal_explore.dialects.hal.executable import (
     is_public,
 )
 from hal_explore.dialects.host_tensors import host_tables, needs_kernel, program_ops
+from hal_explore.dialects.spirv import structure
 
 
 @dataclass(frozen=True)
@@ -90,7 +91,10 @@ class ExportFacts:
 
     @cached_property
     def written(self) -> frozenset[int]:
-        """The flat indices of the bindings that it writes."""
+        """The flat indices of the bindings that it writes or, if it is SPIR-V, may write."""
+        if isinstance(self.lowered, structure.FuncOp):
+            bindings = enumerate(self.layout.bindings)
+            return frozenset(index for index, binding in bindings if not binding.read_only)
         return frozenset(
             self.layout.flat_index(*subspan.slot) for subspan in self.subspans if subspan.writes
         )

@@ -144,13 +144,8 @@ def _workgroup_size(entries: Sequence[Entry], limits: Mapping[str, Any]) -> Iter
 
 def _size_of(entry: Entry) -> tuple[int, ...] | None:
     """The workgroup size. The shader's `LocalSize` comes before the export's, as it does for a driver."""
-    for op in entry.shader.parent.ops if entry.shader and entry.shader.parent else ():
-        if (
-            isinstance(op, structure.ExecutionModeOp)
-            and op.function.root_reference.data == entry.export.name
-            and (op.mode.data, len(op.numbers)) == ("LocalSize", 3)
-        ):
-            return tuple(number.value.data for number in op.numbers)
+    if entry.shader and (size := environment.workgroup_size_of(entry.shader)):
+        return size
     return entry.export.op.size if entry.export.op.get_attr_or_prop("workgroup_size") else None
 
 

@@ -18,7 +18,7 @@ from hal_explore.backends.cpu.driver.jit import Library
 from hal_explore.backends.cpu.driver.launch import CpuLaunch
 from hal_explore.backends.cpu.emitter.function import Emitted, emit_llvm
 from hal_explore.backends.kernels import isolate, may_run, most_bytes, tile_count
-from hal_explore.dialects import kernel
+from hal_explore.dialects import kernel, threads
 from hal_explore.dialects.hal.executable import (
     ExportOp,
     Function,
@@ -60,7 +60,8 @@ class CpuKernel:
         )
         steps = steps + 16 * math.prod(count) if all(count) else 0
         scratch_bytes = self.emitted.frame_bytes + max(ends, default=0)
-        return CpuLaunch(self.code, SYMBOL, constants, count, size, scratch_bytes, steps)
+        is_serial = threads.SERIAL in self.ir.attributes
+        return CpuLaunch(self.code, SYMBOL, constants, count, size, scratch_bytes, steps, is_serial)
 
     def error(self, fault: Fault) -> Error:
         return self.emitted.checks[fault.check].error(fault.values)

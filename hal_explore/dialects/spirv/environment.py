@@ -8,17 +8,19 @@ import re
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from xdsl.dialects.builtin import DictionaryAttr, ModuleOp
+from xdsl.dialects.builtin import DictionaryAttr, IntegerAttr, ModuleOp
 from xdsl.ir import Attribute, Operation
 
 from hal_explore.abi.features import FEATURES, Feature, features_in, features_needed_by
-from hal_explore.dialects.hal.executable import VariantOp
+from hal_explore.dialects.hal.attributes import TargetAttr
+from hal_explore.dialects.hal.executable import ExportOp, VariantOp
 from hal_explore.dialects.opaque import OpaqueAttr
 from hal_explore.dialects.spirv import structure
 
 FEATURE_LIST = "iree.spirv.features"
 TARGET_ENV = "spirv.target_env"
 _GPU_TARGET_KEYS = ("iree.gpu.target", "iree_codegen.target_info")
+_ADDRESS_ROOT_FORMAT = "vulkan-spirv-bda-v1"
 _VCE = re.compile(r"vce<\s*v(\d)\.(\d)\s*,\s*\[([^]]*)\]\s*,\s*\[([^]]*)\]")
 
 
@@ -53,13 +55,62 @@ def uses_addresses(holder: Operation | None) -> bool:
     return (
         "hal.bindings.indirect" in configuration(holder)
         or format.endswith("-ptr")
-        or format == "vulkan-spirv-bda-v1"
+        or format == _ADDRESS_ROOT_FORMAT
     )
 
 
 def spirv_modules(holder: Operation | None) -> list[structure.ModuleOp]:
     inner = (op for op in holder.regions[0].ops if isinstance(op, ModuleOp)) if holder else ()
     return [op for module in inner for op in module.ops if isinstance(op, structure.ModuleOp)]
+
+
+def shader_of(export: ExportOp) -> structure.FuncOp | None:
+    functions = (op for module in spirv_modules(export.parent_op()) for op in module.body.ops)
+    return next(
+        (
+            op
+            for op in functions
+            if isinstance(op, structure.FuncOp) and op.sym_name == export.sym_name
+        ),
+        None,
+    )
+
+
+def _declared(shader: structure.FuncOp, mode: str, field: str) -> tuple[int, ...]:
+    """An execution mode or, before `spirv-lower-abi-attrs`, the field that will become it."""
+    for op in shader.parent.ops if shader.parent else ():
+        if (
+            isinstance(op, structure.ExecutionModeOp)
+            and op.function.root_reference == shader.sym_name
+            and op.mode.data == mode
+        ):
+            return tuple(number.value.data for number in op.numbers)
+    return tuple(_numbers(_field(str(shader.attributes.get("spirv.entry_point_abi")), field)))
+
+
+def workgroup_size_of(shader: structure.FuncOp) -> tuple[int, ...] | None:
+    """A driver goes by this, whatever the export says."""
+    size = _declared(shader, "LocalSize", "workgroup_size")
+    return size if len(size) == 3 else None
+
+
+def subgroup_size_of(export: ExportOp, shader: structure.FuncOp) -> int | None:
+    """The one that it asks for or, failing that, the one that its target prefers."""
+    required = export.get_attr_or_prop("subgroup_size")
+    sizes = (
+        *_declared(shader, "SubgroupSize", "subgroup_size"),
+        *([required.value.data] if isinstance(required, IntegerAttr) else ()),
+        *subgroup_sizes(export.parent_op()),
+    )
+    return sizes[0] if sizes else None
+
+
+def has_address_root(export: ExportOp, shader: structure.FuncOp) -> bool:
+    """Whether its first push constants lead to a table of its bindings' addresses."""
+    holder = export.parent_op()
+    is_variant = isinstance(holder, VariantOp)
+    target = holder.target if is_variant else shader.attributes.get("hal.executable.target")
+    return isinstance(target, TargetAttr) and target.format.data == _ADDRESS_ROOT_FORMAT
 
 
 def _gpu_target(holder: Operation | None) -> str:
@@ -108,4 +159,8 @@ def subgroup_sizes(holder: Operation | None) -> list[int]:
     given = _field(_gpu_target(holder), "subgroup_size_choices") or _field(
         environment, "subgroup_size"
     )
-    return [int(size) for size in re.findall(r"\b\d{1,9}\b", given)]
+    return _numbers(given)
+
+
+def _numbers(text: str) -> list[int]:
+    return [int(number) for number in re.findall(r"\b\d{1,9}\b", text)]
