@@ -13,6 +13,8 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
 
+from hal_explore.abi.encoding import Number, linear_index
+
 
 class Digit(NamedTuple):
     """It counts to `size`, and each count adds `step` to the index along `axis`."""
@@ -37,9 +39,6 @@ class Layout(NamedTuple):
     def digits(self) -> tuple[Digit, ...]:
         return (*self.lanes, *self.elements)
 
-    def extent(self, axis: str) -> int:
-        return count([digit for digit in self.digits if digit.axis == axis])
-
     def renamed(self, names: Mapping[str, str]) -> "Layout":
         lanes, elements = (
             tuple(digit._replace(axis=names.get(digit.axis, digit.axis)) for digit in digits)
@@ -62,26 +61,35 @@ def count(digits: Sequence[Digit]) -> int:
     return math.prod(digit.size for digit in digits)
 
 
-def indices_of(digits: Sequence[Digit], number: int) -> dict[str, int]:
+def extents_in(digits: Sequence[Digit]) -> dict[str, int]:
+    """The extent of each axis, in the order in which the digits first name them."""
+    return {axis: count([digit for digit in digits if digit.axis == axis]) for axis, *_ in digits}
+
+
+def indices_of(digits: Sequence[Digit], number: Number) -> dict[str, Number | int]:
     """The index along each axis that a number with these digits stands for."""
-    indices: dict[str, int] = {}
+    indices: dict[str, Number | int] = {}
     for digit in reversed(digits):
-        number, value = divmod(number, digit.size)
-        indices[digit.axis] = indices.get(digit.axis, 0) + value * digit.step
+        indices[digit.axis] = indices.get(digit.axis, 0) + number % digit.size * digit.step
+        number = number // digit.size
     return indices
 
 
-def number_of(digits: Sequence[Digit], indices: Mapping[str, int]) -> int:
+def number_of(digits: Sequence[Digit], indices: Mapping[str, Number]) -> Number | int:
     """The inverse of `indices_of`. An index that is not given is 0."""
-    number = 0
-    for digit in digits:
-        number = number * digit.size + indices.get(digit.axis, 0) // digit.step % digit.size
-    return number
+    values = [indices.get(digit.axis, 0) // digit.step % digit.size for digit in digits]
+    return linear_index(values, [digit.size for digit in digits])
 
 
 def _square(lhs: Layout, acc: Layout) -> Instruction:
     """On AMD, the right factor is laid out as the left one, with columns for rows."""
     return Instruction(lhs, lhs.renamed({"m": "n"}), acc)
+
+
+def is_mfma(size: int, k: int, blocks: int, *, is_f64: bool) -> bool:
+    """Whether the operands of such an instruction fill 64 lanes as `mfma` needs."""
+    shapes = ((4, 4), (16, 1)) if is_f64 else ((4, 16), (16, 4), (16, 1), (32, 2), (32, 1))
+    return (size, blocks) in shapes and k.bit_count() == 1 and size * blocks * k >= 64
 
 
 def mfma(size: int, k: int, blocks: int = 1, *, is_f64: bool = False) -> Instruction:
@@ -128,9 +136,9 @@ def mma_sync(m: int, k: int, bits: int) -> Instruction:
 
 
 def by_rows(m: int, n: int, k: int, lanes: int) -> Instruction:
-    """Our layout for matrices whose layout is not specified: a lane holds a row."""
+    """Our layout for matrices that have none specified: each of the first lanes holds a row."""
     return Instruction(
-        Layout((COPY(lanes // m), M(m)), (K(k),)),
-        Layout((COPY(lanes // k), K(k)), (N(n),)),
-        Layout((COPY(lanes // m), M(m)), (N(n),)),
+        Layout((Digit("empty", lanes // m), M(m)), (K(k),)),
+        Layout((Digit("empty", lanes // k), K(k)), (N(n),)),
+        Layout((Digit("idle", lanes // m), M(m)), (N(n),)),
     )

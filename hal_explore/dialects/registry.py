@@ -21,6 +21,7 @@ from hal_explore.dialects.io_parameters import IoParameters
 from hal_explore.dialects.iree_gpu import IreeGpu
 from hal_explore.dialects.kernel import Kernel
 from hal_explore.dialects.linalg_ext import LinalgExt
+from hal_explore.dialects.matrix.lane_product import LaneProductOp
 from hal_explore.dialects.spirv import Spirv
 from hal_explore.dialects.stream import Stream
 from hal_explore.dialects.upstream import gpu
@@ -91,6 +92,7 @@ OPS: dict[str, type[Operation]] = {
         *_STOCK,
         *upstream.OPS,
         *matrix.OPS,
+        LaneProductOp,
         *launch_config.OPS,
         *codegen_hints.OPS,
         *microkernel.OPS,

@@ -20,6 +20,7 @@ from hal_explore.dialects.builder import Builder, Extent, mixed
 from hal_explore.dialects.dense import dense_attr, is_dense, stored_values
 from hal_explore.dialects.hal.executable import Function
 from hal_explore.dialects.hal.interface import SubspanOp
+from hal_explore.dialects.matrix.lane_product import LaneProductOp
 from hal_explore.dialects.opaque import cannot_run
 from hal_explore.dialects.origin import error_at
 from hal_explore.dialects.shapes import element_of, is_memref, is_vector, shape_of, stored_bits
@@ -50,6 +51,9 @@ class FlattenSubspans(KernelPass):
                 b.before(op)
                 if isinstance(op, _Access):
                     _access(b, op, views[op.memref])
+                    continue
+                if isinstance(op, LaneProductOp):
+                    op.operands[0] = views[op.memref].flat
                     continue
                 if isinstance(op, memref.MetadataOp):
                     _give_metadata(b, op, views[op.source])

@@ -2,6 +2,7 @@
 
 from hal_explore.dialects import kernel
 from hal_explore.dialects.builder import Builder
+from hal_explore.dialects.matrix.lane_product import LaneProductOp
 from hal_explore.dialects.origin import error_at
 from hal_explore.dialects.shapes import shape_of
 from hal_explore.passes.bounds import GUARDS, check_index, reach_of
@@ -30,3 +31,11 @@ def _guard_tile(b: Builder, op: kernel.TileAccess) -> None:
         steps = b.extents(row[axis] for row in op.mixed_steps)
         for reached in reach_of(b, index, steps, valid):
             check_index(b, axis, reached, extent)
+
+
+@GUARDS.register(LaneProductOp)
+def _guard_lane_product(b: Builder, op: LaneProductOp) -> None:
+    (size,) = extents_of(b, op.memref)
+    for first, places in ((op.lhs, op.lhs_places), (op.rhs, op.rhs_places)):
+        room = b.maximum(size - sum(map(max, places)), 0)
+        check_index(b, 0, b.extent(first), room)
