@@ -1,5 +1,6 @@
 """Our own `kernel` dialect: the ops that lowering needs and no upstream dialect has."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar
@@ -136,6 +137,28 @@ class PairDotOp(IRDLOperation):
             raise error_at(self, f"{self.name} works on i32")
 
 
+@op_definition
+class PickOp(IRDLOperation):
+    """Makes a scalar or vector of its operands' elements, which are numbered in row-major order."""
+
+    name = "kernel.pick"
+    sources = var_operand_def()
+    picks = prop_def(DenseArrayBase.constr(i64))
+    result = result_def()
+    traits = traits_def(Pure())
+    assembly_format = "$sources $picks attr-dict `:` type($sources) `to` type($result)"
+
+    def verify_(self) -> None:
+        picks, types = integers_in(self.picks), self.operand_types
+        count = sum(math.prod(shape_of(type)) for type in types)
+        if len(picks) != math.prod(shape_of(self.result.type)) or not all(
+            0 <= pick < count for pick in picks
+        ):
+            raise error_at(self, f"each element of the result must have a pick below {count}")
+        if set(map(element_of, types)) != {element_of(self.result.type)}:
+            raise error_at(self, "the operands must have the result's element type")
+
+
 _ACCESS = (
     "$memref `[` $indices `]` `steps` custom<DynamicIndexList>($steps, $static_steps) "
     "`valid` custom<DynamicIndexList>($valid, $static_valid) attr-dict `:` type($memref) `,`"
@@ -218,4 +241,4 @@ class UpdateOp(IRDLOperation):
             raise error_at(self, "the results must have the types of the outputs")
 
 
-Kernel = Dialect("kernel", [UpdateOp, CheckOp, ReportOp, PairDotOp, LoadOp, StoreOp])
+Kernel = Dialect("kernel", [UpdateOp, CheckOp, ReportOp, PairDotOp, PickOp, LoadOp, StoreOp])

@@ -36,7 +36,7 @@ _CLASSES = {
     "kernel-bufferize": "memory.bufferize.Bufferize",
     "kernel-split-phases": "schedule.split_phases.SplitPhases",
     "kernel-vectorize": "vector.vectorize.Vectorize",
-    "kernel-lower-transfers": "vector.lower_transfers.LowerTransfers",
+    "kernel-lower-vectors": "vector.lower_vectors.LowerVectors",
     "kernel-expand-math": "scalar.expand_math.ExpandMath",
     "kernel-flatten-subspans": "memory.flatten_subspans.FlattenSubspans",
     "kernel-split-complex": "scalar.split_complex.SplitComplex",

@@ -10,9 +10,12 @@ from hal_explore.dialects import iree_gpu, kernel
 from hal_explore.dialects.shapes import is_tensor
 from hal_explore.dialects.upstream import linalg
 from hal_explore.dialects.upstream.forall import ForallOp
+from hal_explore.dialects.upstream.vector import TransferWriteOp
+from hal_explore.dialects.upstream.vector_memory import MaskedWriteOp
 
 ControlFlow = scf.ForOp | scf.WhileOp | scf.IfOp
-Insertion = stock_tensor.InsertOp | stock_tensor.InsertSliceOp
+VectorWrite = TransferWriteOp | MaskedWriteOp
+Insertion = stock_tensor.InsertOp | stock_tensor.InsertSliceOp | VectorWrite
 WithOutputs = linalg.GenericOp | kernel.UpdateOp | ForallOp
 Writer = WithOutputs | Insertion | ControlFlow | iree_gpu.ValueBarrierOp
 """An op whose results bufferization gives memory that nothing else uses."""

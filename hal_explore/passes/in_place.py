@@ -19,8 +19,8 @@ from hal_explore.dialects import dispatch, kernel
 from hal_explore.dialects.codegen import StoreToBufferOp
 from hal_explore.dialects.shapes import is_tensor
 from hal_explore.dialects.slices import dynamic_of
-from hal_explore.dialects.upstream import linalg, memref, vector
-from hal_explore.passes.destinations import Writer, start_of, starts_of
+from hal_explore.dialects.upstream import linalg, memref
+from hal_explore.passes.destinations import VectorWrite, Writer, start_of, starts_of
 from hal_explore.passes.editing import ancestor_in
 from hal_explore.passes.extents import keeps_outputs_in_registers
 
@@ -100,7 +100,7 @@ class InPlaceAnalysis:
 
 
 def _writes_memory(op: Operation) -> bool:
-    if isinstance(op, linalg.GenericOp | vector.TransferWriteOp | kernel.UpdateOp):
+    if isinstance(op, linalg.GenericOp | VectorWrite | kernel.UpdateOp):
         return not op.results
     return isinstance(op, dispatch.StoreOp | memref.StoreOp | kernel.StoreOp | StoreToBufferOp)
 

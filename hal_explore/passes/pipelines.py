@@ -42,7 +42,7 @@ from hal_explore.passes.tensor.drop_encodings import DropEncodings
 from hal_explore.passes.tensor.generalize import Generalize
 from hal_explore.passes.tensor.wrap_elementwise import WrapElementwise
 from hal_explore.passes.threads.fork_threads import ForkThreads
-from hal_explore.passes.vector.lower_transfers import LowerTransfers
+from hal_explore.passes.vector.lower_vectors import LowerVectors
 from hal_explore.passes.vector.unroll_vectors import UnrollVectors
 from hal_explore.passes.vector.vectorize import Vectorize
 
@@ -86,7 +86,7 @@ def shared_front(
     ]
     if has_phases:
         passes.append(SplitPhases())
-    passes += [Vectorize(**asdict(machine)), LowerTransfers()]
+    passes += [LowerVectors(machine.is_gpu), Vectorize(**asdict(machine))]
     if checked:
         passes.append(ReportFaults())
     passes += [FlattenSubspans(), SplitComplex()]

@@ -41,6 +41,7 @@ _UNKNOWN_FORMS = {
             "arith.constant",
             r"\s*(?:\{[^}]*\}\s*)?(?:#\w+\.|sparse\b|opaque\b|dense<[^>]*>\s*:[^\n]*x(?:tf32|f80|f128|i\d{3})>)",
         ),
+        ("llvm.inline_asm", r"(?! asm_dialect = intel \"vblendps [^\n{]*\n)"),
         ("vm.call.variadic", r"[^\n]*tuple<"),
         ("spirv.func", r"\s*@[^(\n]*\((?!\))|[^\n{]*+\n"),
         ("scf.for", r"\s+unsigned\b"),

@@ -18,17 +18,14 @@ from hal_explore.dialects.linalg_ext.base import LinalgExtOp
 from hal_explore.dialects.opaque import is_opaque
 from hal_explore.dialects.ranges import PASS_THROUGH
 from hal_explore.dialects.shapes import is_memref
-from hal_explore.dialects.upstream import linalg, memref, vector
+from hal_explore.dialects.upstream import linalg, memref, vector, vector_memory
 
 READS, WRITES = frozenset("r"), frozenset("w")
 UNKNOWN = frozenset("?")
 """The op may read the memory, write it, pass it on, or do none of these."""
 _BOTH, _NEITHER = READS | WRITES, frozenset[str]()
 _DECLARED = {"readonly": READS, "writeonly": WRITES, "readwrite": _BOTH}
-_OPAQUE_ACCESSES = {
-    **dict.fromkeys(("affine.load", "vector.maskedload", "vector.gather"), READS),
-    **dict.fromkeys(("affine.store", "vector.maskedstore", "vector.scatter"), WRITES),
-}
+_OPAQUE_ACCESSES = {"affine.load": READS, "affine.store": WRITES}
 """Ops that we keep as text, but which have one memref operand and a documented effect on it."""
 
 
@@ -71,6 +68,8 @@ def effect_on(op: Operation, operand: int) -> tuple[frozenset[str], Sequence[SSA
         return READS, ()
     if isinstance(op, memref.StoreOp | vector.TransferWriteOp | kernel.StoreOp | dispatch.StoreOp):
         return WRITES, ()
+    if isinstance(op, vector_memory.MaskedAccessOp):
+        return READS if op.READS else WRITES, ()
     if isinstance(op, memref.CopyOp | linalg.SoftmaxOp | LoadFromBufferOp | StoreToBufferOp):
         return WRITES if operand else READS, ()
     if isinstance(op, linalg.DestinationOp):

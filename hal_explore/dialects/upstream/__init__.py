@@ -10,7 +10,10 @@ from hal_explore.dialects.upstream import (
     pack,
     scalar,
     tensor,
+    ub,
     vector,
+    vector_memory,
+    vector_moves,
 )
 
 OPS = (
@@ -23,5 +26,8 @@ OPS = (
     *pack.OPS,
     *scalar.OPS,
     *tensor.OPS,
+    *ub.OPS,
     *vector.OPS,
+    *vector_memory.OPS,
+    *vector_moves.OPS,
 )

@@ -1,19 +1,22 @@
-"""Vector ops that xDSL lacks, or whose attributes it drops."""
+"""Vector ops that xDSL lacks, or whose attributes it drops. See also `vector_*.py`."""
 
-from typing import ClassVar, Self
+from collections.abc import Mapping
+from typing import ClassVar, Self, cast
 
 from xdsl.dialects import arith, vector
 from xdsl.dialects.builtin import (
     AffineMapAttr,
     ArrayAttr,
     DenseArrayBase,
+    DictionaryAttr,
     IndexType,
     IntegerAttr,
+    StringAttr,
     VectorType,
     i1,
     i64,
 )
-from xdsl.ir import Attribute
+from xdsl.ir import Attribute, SSAValue
 from xdsl.irdl import (
     AnyAttr,
     AttrSizedOperandSegments,
@@ -24,24 +27,46 @@ from xdsl.irdl import (
     opt_prop_def,
     opt_result_def,
     prop_def,
+    region_def,
     result_def,
     traits_def,
     var_operand_def,
+    var_result_def,
 )
-from xdsl.parser import Parser
+from xdsl.parser import Parser, UnresolvedOperand
 from xdsl.printer import Printer
-from xdsl.traits import Pure
+from xdsl.traits import IsTerminator, Pure, RecursiveMemoryEffect
 
 from hal_explore.dialects.definition import op_definition
 from hal_explore.dialects.opaque import UNKNOWN_TYPE
 from hal_explore.dialects.origin import error_at
 from hal_explore.dialects.shapes import element_of, is_tensor, shape_of
 from hal_explore.dialects.slices import integers_in
-from hal_explore.dialects.syntax import parse_colon_type, parse_indices, write
+from hal_explore.dialects.syntax import (
+    optional_setting,
+    parse_attribute_of,
+    parse_colon_type,
+    parse_indices,
+    setting,
+    write,
+)
 
 
 def combining_kind(name: str) -> vector.CombiningKindAttr:
     return vector.CombiningKindAttr(vector.CombiningKindFlag(name))
+
+
+def parse_names(parser: Parser) -> list[UnresolvedOperand]:
+    return parser.parse_comma_separated_list(parser.Delimiter.NONE, parser.parse_unresolved_operand)
+
+
+def parse_types(parser: Parser) -> list[Attribute]:
+    parser.parse_punctuation(":")
+    return parser.parse_comma_separated_list(parser.Delimiter.NONE, parser.parse_type)
+
+
+def _among(attributes: Mapping[str, Attribute], *keys: str) -> dict[str, Attribute]:
+    return {key: attributes[key] for key in keys if key in attributes}
 
 
 @op_definition
@@ -76,9 +101,200 @@ class MultiReductionOp(IRDLOperation):
     start = operand_def(T)
     kind = prop_def(vector.CombiningKindAttr)
     reduction_dims = prop_def(DenseArrayBase.constr(i64))
+    fastmath = opt_prop_def(arith.FastMathFlagsAttr)
     result = result_def(T)
     traits = traits_def(Pure())
-    assembly_format = "$kind `,` $source `,` $start attr-dict $reduction_dims `:` type($source) `to` type($result)"
+    assembly_format = (
+        "$kind `,` $source `,` $start (`fastmath` `` $fastmath^)? attr-dict $reduction_dims "
+        "`:` type($source) `to` type($result)"
+    )
+
+
+@op_definition
+class ScanOp(IRDLOperation):
+    name = "vector.scan"
+    source = operand_def(VectorType[Attribute])
+    start = operand_def(VectorType[Attribute])
+    kind = prop_def(vector.CombiningKindAttr)
+    reduction_dim = prop_def(IntegerAttr)
+    inclusive = prop_def(IntegerAttr)
+    result = result_def(VectorType[Attribute])
+    last = result_def(VectorType[Attribute])
+    traits = traits_def(Pure())
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        properties: dict[str, Attribute] = {
+            "kind": parse_attribute_of(parser, vector.CombiningKindAttr)
+        }
+        parser.parse_punctuation(",")
+        names = parse_names(parser)
+        # Before IREE 3.14, these two were in the dictionary.
+        if (axis := optional_setting(parser, "reduction_dim", parser.parse_integer)) is not None:
+            parser.parse_punctuation(",")
+            properties["reduction_dim"] = IntegerAttr(axis, i64)
+            properties["inclusive"] = setting(parser, "inclusive", parser.parse_attribute)
+        attributes = parser.parse_optional_attr_dict()
+        properties |= _among(attributes, "reduction_dim", "inclusive")
+        types = parse_types(parser)
+        return cls.create(
+            operands=parser.resolve_operands(names, types, parser.pos),
+            result_types=types,
+            properties=properties,
+            attributes=attributes,
+        )
+
+    def print(self, printer: Printer) -> None:
+        write(printer, f" <{self.kind.data.value}>, ", self.operands)
+        if "inclusive" not in self.attributes:
+            axis = self.reduction_dim.value.data
+            write(printer, f" reduction_dim = {axis}, inclusive = ", self.inclusive)
+        printer.print_op_attributes(self.attributes)
+        write(printer, " : ", self.operand_types)
+
+
+class ProductOp(IRDLOperation):
+    lhs = operand_def()
+    rhs = operand_def()
+    start = opt_operand_def()
+    kind = opt_prop_def(vector.CombiningKindAttr)
+    fastmath = opt_prop_def(arith.FastMathFlagsAttr)
+    result = result_def()
+    traits = traits_def(Pure())
+
+    @property
+    def kind_name(self) -> str:
+        return self.kind.data.value if self.kind else "add"
+
+
+@op_definition
+class OuterProductOp(ProductOp):
+    name = "vector.outerproduct"
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        names = parse_names(parser)
+        attributes = parser.parse_optional_attr_dict()
+        types = parse_types(parser)
+        result = VectorType(element_of(types[0]), [n for type in types for n in shape_of(type)])
+        return cls.create(
+            operands=parser.resolve_operands(names, [*types, result][: len(names)], parser.pos),
+            result_types=[result],
+            properties={key: attributes.pop(key) for key in _among(attributes, "kind")},
+            attributes=attributes,
+        )
+
+    def print(self, printer: Printer) -> None:
+        write(printer, " ", self.operands)
+        if self.start:
+            printer.print_op_attributes(self.properties | self.attributes)
+        write(printer, " : ", self.operand_types[:2])
+
+
+@op_definition
+class ContractOp(ProductOp):
+    name = "vector.contract"
+    indexing_maps = prop_def(ArrayAttr[AffineMapAttr])
+    iterator_types = prop_def(ArrayAttr[Attribute])
+    """Strings, or in the generic form attributes that we keep as text. The maps say the same."""
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        properties = cast(DictionaryAttr, parser.parse_attribute()).data
+        names = parse_names(parser)
+        attributes = parser.parse_optional_attr_dict()
+        types = parse_types(parser)
+        parser.parse_keyword("into")
+        result = parser.parse_type()
+        return cls.create(
+            operands=parser.resolve_operands(names, [*types, result], parser.pos),
+            result_types=[result],
+            properties=dict(properties),
+            attributes=attributes,
+        )
+
+    def print(self, printer: Printer) -> None:
+        kept = self.indexing_maps.data[-1].data.used_dims()
+        loops = range(len(self.iterator_types))
+        kinds = ArrayAttr(StringAttr("parallel" if n in kept else "reduction") for n in loops)
+        printer.print_op_attributes(self.properties | {"iterator_types": kinds})
+        write(printer, " ", self.operands)
+        printer.print_op_attributes(self.attributes)
+        write(printer, " : ", self.operand_types[:2], " into ", self.result.type)
+
+    def verify_(self) -> None:
+        maps = [map.data for map in self.indexing_maps]
+        if len(maps) != 3 or len(self.operands) != 3:
+            raise error_at(self, "a contraction has three operands, and a map for each")
+        for map, operand in zip(maps, self.operands, strict=True):
+            if (map.num_dims, len(map.results)) != (
+                len(self.iterator_types),
+                len(shape_of(operand.type)),
+            ):
+                raise error_at(self, f"the map {map} does not suit {operand.type} and the loops")
+
+
+@op_definition
+class ConstantMaskOp(IRDLOperation):
+    name = "vector.constant_mask"
+    mask_dim_sizes = prop_def(DenseArrayBase.constr(i64))
+    result = result_def(VectorType.constr(i1))
+    traits = traits_def(Pure())
+    assembly_format = "$mask_dim_sizes attr-dict `:` type($result)"
+
+    def verify_(self) -> None:
+        if len(self.mask_dim_sizes) != max(len(shape_of(self.result.type)), 1):
+            raise error_at(self, "a mask takes one size for each dimension")
+
+
+@op_definition
+class YieldOp(IRDLOperation):
+    name = "vector.yield"
+    values = var_operand_def()
+    traits = traits_def(IsTerminator(), Pure())
+    assembly_format = "attr-dict ($values^ `:` type($values))?"
+
+
+@op_definition
+class MaskOp(IRDLOperation):
+    """Runs the op in its body, if there is one, only where the mask is set."""
+
+    name = "vector.mask"
+    mask = operand_def(VectorType.constr(i1))
+    passthru = opt_operand_def()
+    values = var_result_def()
+    body = region_def("single_block")
+    traits = traits_def(RecursiveMemoryEffect())
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        names = parse_names(parser)
+        body = parser.parse_region()
+        last = body.block.last_op
+        if not isinstance(last, YieldOp):
+            body.block.add_op(YieldOp.create(operands=last.results if last else ()))
+        attributes = parser.parse_optional_attr_dict()
+        mask = parse_colon_type(parser)
+        results = [parser.parse_type()] if parser.parse_optional_punctuation("->") else []
+        return cls.create(
+            operands=parser.resolve_operands(names, [mask, *results][: len(names)], parser.pos),
+            result_types=results,
+            attributes=attributes,
+            regions=[body],
+        )
+
+    def print(self, printer: Printer) -> None:
+        write(printer, " ", self.operands, " ")
+        printer.print_region(self.body)
+        printer.print_op_attributes(self.attributes)
+        write(printer, " : ", self.mask.type)
+        if self.values:
+            write(printer, " -> ", self.result_types)
+
+    def verify_(self) -> None:
+        *masked, ending = self.body.block.ops
+        if len(masked) > 1 or ending.operand_types != self.result_types:
+            raise error_at(self, "a vector.mask holds one op, and has that op's results")
 
 
 @op_definition
@@ -104,9 +320,7 @@ class TransferOp(IRDLOperation):
     @classmethod
     def parse(cls, parser: Parser) -> Self:
         writes = cls is TransferWriteOp
-        names = parser.parse_comma_separated_list(
-            parser.Delimiter.NONE, parser.parse_unresolved_operand
-        )
+        names = parse_names(parser)
         indices = parse_indices(parser, parser.Delimiter.SQUARE)
         while parser.parse_optional_punctuation(","):
             names.append(parser.parse_unresolved_operand())
@@ -165,8 +379,15 @@ class TransferWriteOp(TransferOp):
     mask = opt_operand_def()
     tensor = opt_result_def()
 
+    @property
+    def dest(self) -> SSAValue:
+        return self.base
 
-OPS = (StepOp, ReductionOp, MultiReductionOp, CreateMaskOp, TransferReadOp, TransferWriteOp)
+
+OPS = (
+    *(StepOp, ReductionOp, MultiReductionOp, ScanOp, OuterProductOp, ContractOp),
+    *(CreateMaskOp, ConstantMaskOp, MaskOp, YieldOp, TransferReadOp, TransferWriteOp),
+)
 
 
 def can_broadcast(op: vector.BroadcastOp) -> bool:

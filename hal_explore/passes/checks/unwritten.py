@@ -22,7 +22,7 @@ from hal_explore.dialects.linalg_ext.convolution import WinogradOp
 from hal_explore.dialects.linalg_ext.indexing import ArgCompareOp
 from hal_explore.dialects.linalg_ext.rows import FftOp, RowOp
 from hal_explore.dialects.shapes import is_tensor, stored_bits
-from hal_explore.dialects.upstream import linalg, pack, tensor, vector
+from hal_explore.dialects.upstream import linalg, pack, tensor
 from hal_explore.passes.bounds import is_inside
 from hal_explore.passes.extents import (
     extents_of,
@@ -38,7 +38,6 @@ _RESHAPES = stock_tensor.CastOp | stock_tensor.ExpandShapeOp | stock_tensor.Coll
 _READ_ALL_OF_FIRST = (
     dispatch.StoreOp
     | linalg.SoftmaxOp
-    | vector.TransferReadOp
     | tensor.GatherOp
     | pack.PackOp
     | ArgCompareOp

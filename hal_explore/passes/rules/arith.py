@@ -1,11 +1,12 @@
 """Rules for integer division and for constant tensors."""
 
+import math
 from collections.abc import Sequence
 from itertools import count
 
 from xdsl.dialects import arith
 from xdsl.dialects import memref as stock_memref
-from xdsl.dialects.builtin import MemRefType, StringAttr, SymbolRefAttr, UnitAttr, i1
+from xdsl.dialects.builtin import MemRefType, StringAttr, SymbolRefAttr, UnitAttr, VectorType, i1
 from xdsl.ir import Attribute, Operation, SSAValue
 
 from hal_explore.abi.encoding import ViewType
@@ -35,8 +36,8 @@ def _divisor_is_nonzero(b: Builder, op: Operation) -> Condition:
     nonzero = b.compare("ne", divisor, 0)
     if not is_vector(divisor.type):
         return nonzero
-    if len(shape_of(divisor.type)) != 1:
-        raise cannot_run(op, "on vectors of several dimensions")
+    if len(shape := shape_of(divisor.type)) != 1:
+        nonzero = b.op("vector.shape_cast", nonzero, type=VectorType(i1, [math.prod(shape)]))
     return b.op("vector.reduction", nonzero, type=i1, kind=vector.combining_kind("and"))
 
 

@@ -22,7 +22,7 @@ from hal_explore.passes.bounds import (
     guard_same_shape,
 )
 from hal_explore.passes.buffers import BUFFERIZATIONS, Buffers
-from hal_explore.passes.destinations import Insertion, Writer
+from hal_explore.passes.destinations import Insertion, VectorWrite, Writer
 from hal_explore.passes.editing import replace
 from hal_explore.passes.extents import SHAPES, SameShapeAs, extents_of, load, rank_of
 from hal_explore.passes.generalization import GENERALIZATIONS, by_element, inline_body
@@ -54,7 +54,9 @@ def _bufferize_empty(buffers: Buffers, op: tensor.EmptyOp) -> bool:
 def _is_overwritten(op: Operation, number: int) -> bool:
     if isinstance(op, linalg.GenericOp):
         return number >= len(op.inputs)
-    return number == 1 if isinstance(op, Insertion) else isinstance(op, Writer)
+    if isinstance(op, Insertion):
+        return op.operands[number] is op.dest and (number > 0 or isinstance(op, VectorWrite))
+    return isinstance(op, Writer)
 
 
 def _needs_values(op: Operation, number: int) -> bool:

@@ -28,7 +28,7 @@ from hal_explore.dialects.hal.executable import Function
 from hal_explore.dialects.hal.interface import SubspanOp, exports_reaching, is_left_to_scheduler
 from hal_explore.dialects.shapes import element_of, is_memref, is_tensor
 from hal_explore.dialects.slices import Slice, segmented, static_of
-from hal_explore.dialects.upstream import linalg, tensor
+from hal_explore.dialects.upstream import linalg, tensor, vector, vector_memory
 from hal_explore.dialects.upstream.affine import coefficients, evaluate
 from hal_explore.passes.base import KernelPass
 from hal_explore.passes.destinations import carries_tensors
@@ -129,7 +129,7 @@ class Distribute(KernelPass, Machine):
 def _has_other_effects(function: Function, stores: Sequence[dispatch.StoreOp]) -> bool:
     return any(
         (isinstance(op, dispatch.StoreOp) and op not in stores)
-        or isinstance(op, kernel.UpdateOp)
+        or isinstance(op, kernel.UpdateOp | vector.TransferOp | vector_memory.MaskedAccessOp)
         or carries_tensors(op)
         or any(is_memref(operand.type) for operand in op.operands)
         for op in ops_in(function)

@@ -30,7 +30,7 @@ from hal_explore.dialects.shapes import (
     shape_of,
 )
 from hal_explore.dialects.slices import integers_in
-from hal_explore.dialects.upstream import vector
+from hal_explore.dialects.upstream import ub, vector
 from hal_explore.passes.base import KernelPass
 from hal_explore.passes.editing import erase, ops_in
 from hal_explore.passes.extents import load
@@ -50,7 +50,8 @@ class UnrollVectors(KernelPass):
         unroller = _Unroller(b)
         gone: list[Operation] = []
         for op in ops_in(function):
-            if any(is_vector(value.type) for value in (*op.operands, *op.results)):
+            has_vectors = any(is_vector(value.type) for value in (*op.operands, *op.results))
+            if has_vectors or isinstance(op, ub.PoisonOp):
                 unroller.unroll(op)
                 gone.append(op)
         for op in reversed(gone):
@@ -146,6 +147,13 @@ class _Unroller:
         match op:
             case arith.ConstantOp() if is_dense(op.value):
                 return dense_array(op.value).ravel().tolist()
+            case ub.PoisonOp():
+                return [-1 if integer_bits(element_of(op.result.type)) else math.nan] * math.prod(
+                    shape
+                )
+            case kernel.PickOp():
+                lanes = [lane for source in op.sources for lane in self.of(source).flat]
+                return [lanes[pick] for pick in integers_in(op.picks)]
             case kernel.LoadOp():
                 places = [self._place(op, index, clamps=True) for index in np.ndindex(shape)]
                 loaded = {place: load(b, op.memref, [place]) for place in dict.fromkeys(places)}

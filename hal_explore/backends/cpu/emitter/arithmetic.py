@@ -11,7 +11,7 @@ from xdsl.dialects.utils import FastMathFlag
 from xdsl.ir import Operation
 
 from hal_explore.abi.encoding import linear_index
-from hal_explore.backends.cpu.emitter.shuffles import pair_dot
+from hal_explore.backends.cpu.emitter.shuffles import pair_dot, pick
 from hal_explore.backends.cpu.emitter.text import (
     I64,
     Rows,
@@ -23,6 +23,7 @@ from hal_explore.backends.cpu.emitter.text import (
     row_type,
     vector_constant,
 )
+from hal_explore.dialects import kernel
 from hal_explore.dialects.dense import dense_array, float_array
 from hal_explore.dialects.opaque import cannot_run
 from hal_explore.dialects.semantics import (
@@ -35,7 +36,7 @@ from hal_explore.dialects.semantics import (
 )
 from hal_explore.dialects.shapes import shape_of
 from hal_explore.dialects.slices import integers_in
-from hal_explore.dialects.upstream import vector
+from hal_explore.dialects.upstream import ub, vector
 from hal_explore.dialects.upstream.arith import allows
 
 Rule = Callable[[Writer, Operation, Type, Sequence[Value]], Value]
@@ -254,7 +255,7 @@ def _broadcast(w: Writer, op: stock_vector.BroadcastOp, source: Rows) -> Rows:
     if source[0].type.lanes != lanes:
         source = [w.splat(w.extract(row, 0) if row.type.lanes else row, lanes) for row in source]
     picks = np.broadcast_to(np.arange(len(source)).reshape(before[:-1]), shape[:-1])
-    return [source[pick] for pick in map(int, picks.flat)]
+    return [source[row] for row in map(int, picks.flat)]
 
 
 def _extract(w: Writer, op: stock_vector.ExtractOp, source: Rows) -> Rows:
@@ -281,6 +282,11 @@ def row_mask(w: Writer, row: Sequence[int], counts: Sequence[Value], lanes: int)
 def vector_op(w: Writer, op: Operation, operands: Sequence[Rows]) -> Rows:
     type, shape = row_type(op, op.results[0].type), shape_of(op.results[0].type)
     match op:
+        case ub.PoisonOp():
+            ones = f"bitcast (i{type.bits} -1 to {type.element})" if type.is_float else -1
+            return [type.constant(ones)] * row_count(op.result.type)
+        case kernel.PickOp():
+            return pick(w, [row for rows in operands for row in rows], integers_in(op.picks), type)
         case stock_vector.BroadcastOp():
             return _broadcast(w, op, operands[0])
         case stock_vector.ExtractOp():

@@ -174,7 +174,7 @@ class _Emitter:
             return llvm_arithmetic.extended(w, op, *operands)
         if isinstance(op, memref.LoadOp | memref.StoreOp | kernel.TileAccess):
             return self._access(op)
-        if op.name.startswith("vector."):
+        if op.name.startswith(("vector.", "kernel.pick", "ub.poison")):
             return [llvm_arithmetic.vector_op(w, op, operands)]
         if isinstance(op, kernel.CheckOp):
             self.check(op, operands[0][0], op.message.data, *self.rows(op.values))
@@ -192,13 +192,13 @@ class _Emitter:
             llvm_memory.store(w, base, index, self.scalar(op.value))
             return ()
         moved = (op.results or op.operands)[0]
-        if (stored_bits(op.memref.type) or 0) < 8:
-            raise cannot_run(op, "with vectors of packed elements")
         steps = [self.mixed(step[0]) for step in op.mixed_steps]
         valid = [self.mixed(count) for count in op.mixed_valid]
-        tile = llvm_memory.Tile(
-            w, base, index, steps, valid, shape_of(moved.type), row_type(op, moved.type)
-        )
+        is_packed = (stored_bits(op.memref.type) or 0) < 8
+        if is_packed and tuple(valid) != shape_of(moved.type):
+            raise cannot_run(op, "with part of a vector of packed elements")
+        kind = llvm_memory.PackedTile if is_packed else llvm_memory.Tile
+        tile = kind(w, base, index, steps, valid, shape_of(moved.type), row_type(op, moved.type))
         if op.results:
             return [tile.load()]
         tile.store(self.values[moved])

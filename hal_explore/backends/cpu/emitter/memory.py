@@ -182,5 +182,39 @@ class Tile:
                 w.statement(f"store {value}, {start}, align 1")
 
 
+class PackedTile:
+    """A `Tile` of elements smaller than a byte, which move singly. All of them must be valid."""
+
+    def __init__(
+        self,
+        w: Writer,
+        base: Value,
+        index: Value,
+        steps: Sequence[Mixed],
+        valid: Sequence[Mixed],
+        shape: Sequence[int],
+        type: Type,
+    ) -> None:
+        self.w = w
+        self.base = base
+        self.type = type
+        places = [index]
+        for step, extent in zip(steps, shape, strict=True):
+            distances = [w.binary("mul", _index(step), lane) for lane in range(extent)]
+            places = [
+                w.binary("add", place, distance) for place in places for distance in distances
+            ]
+        self.rows = [places[n : n + type.lanes] for n in range(0, len(places), type.lanes)]
+
+    def load(self) -> Rows:
+        w, element = self.w, self.type.scalar
+        return [w.assemble([load(w, self.base, at, element) for at in row]) for row in self.rows]
+
+    def store(self, values: Rows) -> None:
+        for row, value in zip(self.rows, values, strict=True):
+            for lane, at in enumerate(row):
+                store(self.w, self.base, at, self.w.extract(value, lane))
+
+
 def _unaligned(address: Value) -> str:
     return f"{address.type} align 1 {address.name}"

@@ -11,6 +11,43 @@ def shuffle(w: Writer, a: Value, b: Value | None, picks: Iterable[int]) -> Value
     return w.instruction(Type(a.type.element, len(lanes)), f"shufflevector {a}, {other}, {order}")
 
 
+def pick(w: Writer, sources: Sequence[Value], picks: Sequence[int], type: Type) -> list[Value]:
+    """`kernel.pick`. The sources are scalars or rows, and so are the results, of `type`."""
+    elements = [(source, lane) for source in sources for lane in range(source.type.lanes or 1)]
+    width = type.lanes or 1
+    return [
+        _pick_row(w, [elements[number] for number in picks[first : first + width]], type)
+        for first in range(0, len(picks), width)
+    ]
+
+
+def _pick_row(w: Writer, elements: Sequence[tuple[Value, int]], type: Type) -> Value:
+    def scalar(source: Value, lane: int) -> Value:
+        return w.extract(source, lane) if source.type.lanes else source
+
+    if not type.lanes:
+        return scalar(*elements[0])
+    lanes_from: dict[Value, dict[int, int]] = {}
+    for place, (source, lane) in enumerate(elements):
+        lanes_from.setdefault(source, {})[place] = lane
+    places = range(type.lanes)
+    row = nothing = Value(type, "poison")
+    for source, lanes in lanes_from.items():
+        if len(lanes) == 1:
+            ((place, lane),) = lanes.items()
+            row = w.instruction(type, f"insertelement {row}, {scalar(source, lane)}, i32 {place}")
+            continue
+        if not source.type.lanes:
+            moved = w.splat(source, type.lanes)
+        elif source.type == type and all(place == lane for place, lane in lanes.items()):
+            moved = source
+        else:
+            moved = shuffle(w, source, None, (lanes.get(place, 0) for place in places))
+        blend = (place + type.lanes if place in lanes else place for place in places)
+        row = moved if row is nothing else shuffle(w, row, moved, blend)
+    return row
+
+
 def rows_from_columns(w: Writer, columns: Sequence[Value]) -> list[Value]:
     """Transpose. Both counts must be powers of two, with at least as many columns as rows."""
     rows, vectors = columns[0].type.lanes, list(columns)

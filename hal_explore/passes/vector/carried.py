@@ -1,0 +1,85 @@
+"""Vectors that loops and branches carry.
+
+A small one is carried in its `register_shape`. A large one has an allocation outside the op, to which
+each yield copies; its place among the operands and results is taken by an unused `i1`.
+"""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+from xdsl.dialects import scf
+from xdsl.dialects.builtin import UnrealizedConversionCastOp, i1
+from xdsl.ir import Operation, Region, SSAValue
+from xdsl.rewriter import Rewriter
+
+from hal_explore.dialects.shapes import element_of, is_vector, shape_of
+from hal_explore.passes.destinations import ControlFlow
+from hal_explore.passes.structured import alloc
+from hal_explore.passes.vector.tables import (
+    Table,
+    Vectors,
+    register_shape,
+    shaped,
+    source_numbers,
+)
+
+
+class Carried:
+    def __init__(self, v: Vectors) -> None:
+        self.v = v
+        self.homes: dict[Operation, dict[int, SSAValue | None]] = {}
+        """For an op that passes vectors on: each such operand's number, with its allocation."""
+
+    def enter(self, op: ControlFlow) -> None:
+        """Retype the arguments and results."""
+        if isinstance(op, scf.ForOp):
+            self._link([op, _ending(op.body)], [op.body.block.args[1:], op.results])
+        elif isinstance(op, scf.WhileOp):
+            before, after = op.regions
+            self._link([op, _ending(after)], [before.block.args])
+            self._link([_ending(before)], [after.block.args, op.results])
+        elif op.results:
+            self._link([_ending(region) for region in op.regions], [op.results])
+
+    def _link(self, senders: Sequence[Operation], receivers: Sequence[Sequence[SSAValue]]) -> None:
+        """The last operands of each sender become the values of each receiver."""
+        v, count = self.v, len(receivers[0])
+        for position, values in enumerate(zip(*receivers, strict=True)):
+            if not is_vector(type := values[0].type):
+                continue
+            shape, element = shape_of(type), element_of(type)
+            size = math.prod(shape)
+            home = alloc(v.b, [size], element) if size > v.most_in_registers else None
+            for sender in senders:
+                self.homes.setdefault(sender, {})[len(sender.operands) - count + position] = home
+            carried = i1 if home else shaped(element, register_shape(shape))
+            for value in values if carried != type else ():
+                # Until its users are lowered, they see a value of the old type.
+                (stand_in,) = UnrealizedConversionCastOp.create(result_types=[type]).results
+                value.replace_all_uses_with(stand_in)
+                new = Rewriter.replace_value_with_new_type(value, carried)
+                v.tables[stand_in] = v.add(home, shape) if home else v[new].reshape(shape)
+
+    def send(self, op: Operation) -> None:
+        """Give an op that passes vectors on its new operands."""
+        v, homes = self.v, self.homes[op]
+        copies: list[tuple[Table, SSAValue]] = []
+        for number, home in homes.items():
+            table = v[op.operands[number]]
+            op.operands[number] = v.b.constant(0, i1) if home else v.in_registers(table)
+            if home is None:
+                continue
+            # Another copy may overwrite the elements of this one.
+            sources = [v.sources[source] for source in np.unique(source_numbers(table)).tolist()]
+            if any(source in homes.values() for source in sources):
+                table = v.add(v.copy_of(table), table.shape)
+            copies.append((table, home))
+        for table, home in copies:
+            v.copy(table, home)
+
+
+def _ending(region: Region) -> Operation:
+    ending = region.block.last_op
+    assert ending is not None
+    return ending
