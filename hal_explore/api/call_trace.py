@@ -1,12 +1,17 @@
-"""`replay`: runs one of IREE's YAML call traces."""
+"""`replay`: runs one of IREE's YAML call traces, or opens one of its captures."""
 
 import os
-from typing import NamedTuple
+from pathlib import Path
+from typing import Any, NamedTuple
 
 from hal_explore.api.buffer_view import BufferView, as_public
 from hal_explore.api.device import Device, device_named
+from hal_explore.api.module import Module
+from hal_explore.api.recording import Recording
+from hal_explore.backends.iree.backend import IreeBackend
 from hal_explore.diagnosis import replay as replaying
-from hal_explore.paths import as_path
+from hal_explore.errors import Error
+from hal_explore.paths import as_path, has_suffix
 from hal_explore.progress import working
 
 
@@ -28,15 +33,25 @@ class Call(NamedTuple):
 
 
 @working("Replaying")
-def replay(path: str | os.PathLike[str], device: str | Device = "cpu") -> list[Call]:
-    """Run the calls of a YAML trace, whose modules are executable sources as text.
+def replay(
+    path: str | os.PathLike[str],
+    device: str | Device | None = None,
+    *,
+    module: Module | None = None,
+) -> Any:
+    """Run the calls of a YAML trace, or open an `.ireereplay` capture or an `.ireeprof` profile.
 
     Args:
-        path: The trace, as IREE's tools or `Function.save_trace` write it.
-        device: Where to run it.
+        path: A trace as IREE's tools or `Function.save_trace` write it, whose modules are executable
+            sources as text; or the file of `--device_replay_output` or `--device_profiling_output`.
+        device: Where to run a trace; by default "cpu". A capture's values come from its own
+            binaries, on "iree" or an `hx.iree.device`.
+        module: For a capture, its program's executable sources. Then commands have kernels, and
+            values have types. Otherwise a value is the bytes of a binding.
 
     Returns:
-        Its calls, each with `.function`, `.arguments` and `.results`.
+        Of a trace, a list of its calls, each with `.function`, `.arguments` and `.results`. Of a
+        capture or a profile, a `Recording`.
 
     Raises:
         Error: At the first call whose `results` differ from the trace's.
@@ -45,9 +60,35 @@ def replay(path: str | os.PathLike[str], device: str | Device = "cpu") -> list[C
         >>> hx.replay("calls.yaml")  # doctest: +SKIP
         [module.main(2x2xf32) -> (2xf32), as the trace says]
     """
+    file = as_path(path)
+    if has_suffix(file, ".ireereplay"):
+        return _open_capture(file, device_named(device or "iree"), module)
+    if module is not None:
+        raise Error(
+            f"module= is for an .ireereplay capture, which {file} is not",
+            hint="function.profile(..., file=) joins a profile to its program",
+        )
+    if has_suffix(file, ".ireeprof"):
+        from hal_explore.diagnosis.capture import ProfiledCall
+
+        return Recording(ProfiledCall.read(file), {})
     return [
         Call(name, tuple(map(as_public, arguments)), tuple(map(as_public, results)), is_checked)
         for name, arguments, results, is_checked in replaying.replay(
-            as_path(path), device_named(device).backend
+            file, device_named(device or "cpu").backend
         )
     ]
+
+
+def _open_capture(file: Path, device: Device, module: Module | None) -> Recording:
+    from hal_explore.diagnosis.capture import CapturedCall
+
+    if not isinstance(device.backend, IreeBackend):
+        raise Error(
+            f"a capture holds IREE's binaries, which do not run on {device.name}",
+            hint="leave device= out",
+        )
+    if not isinstance(module, Module | None):  # pyright: ignore[reportUnnecessaryIsInstance]
+        raise Error(f"module= takes a module, not {type(module).__name__}", hint="use hx.load")
+    loaded = module and module._loaded  # pyright: ignore[reportPrivateUsage]
+    return Recording(CapturedCall(file, loaded, device.backend), module.exports if module else {})

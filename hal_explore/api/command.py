@@ -12,7 +12,7 @@ from hal_explore.api.buffer_view import BufferView, public_view
 from hal_explore.api.display import Shown
 from hal_explore.api.export import Export
 from hal_explore.errors import Error
-from hal_explore.execution.recording import RecordedCall
+from hal_explore.execution.recording import Replayable
 from hal_explore.execution.snapshots import Recorded, Snapshot
 from hal_explore.paths import as_path
 from hal_explore.progress import working
@@ -43,13 +43,29 @@ class Command(Shown, Recorded):
     """
 
     def __init__(
-        self, facts: CommandFacts, call: RecordedCall, exports: Mapping[str, Export]
+        self, facts: CommandFacts, call: Replayable, exports: Mapping[str, Export]
     ) -> None:
         self.number, self.facts, self._call, self._exports = facts.number, facts, call, exports
         self.name, self.line, self.is_exact = facts.name, facts.line, facts.is_exact
         self.constants, self.workload = facts.constants, facts.workload
         self.reads, self.writes, self.bindings = facts.reads, facts.writes, facts.bindings
         self.unknown, self.workgroups = facts.unknown, facts.workgroups
+
+    @property
+    def seconds(self) -> float | None:
+        """How long it took, in a recording from `function.profile`. None where it was not timed."""
+        timing = self._call.facts.timing
+        return timing and timing.seconds[self.number]
+
+    @property
+    def flops(self) -> int | None:
+        """The float arithmetic that its IR asks for, or None where that is unknown. `exp` counts as one."""
+        return self._call.facts.flops[self.number]
+
+    @property
+    def bytes(self) -> int | None:
+        """Those that it reads plus those that it writes, or None. Unless it `is_exact`, an upper bound."""
+        return self.facts.bytes
 
     @property
     def meanings(self) -> Sequence[Meaning]:
@@ -59,14 +75,17 @@ class Command(Shown, Recorded):
     @property
     def kernel(self) -> Export:
         """The export that it dispatches."""
-        if (export := self.facts.export) is None and self.facts.variant:
-            raise Error(
-                f"the kernel of command {self.number} is in a binary for {self.facts.variant}",
-                hint="its source is in the output of --compile-to=executable-sources",
-            )
-        if export is None:
-            raise Error(f"command {self.number} is a {self.name}, which has no kernel")
+        if (export := self.facts.export) is None:
+            raise self._no_kernel()
         return self._exports[export.full_name]
+
+    def _no_kernel(self) -> Error:
+        if not self.facts.variant:
+            return Error(f"command {self.number} is a {self.name}, which has no kernel")
+        return Error(
+            f"the kernel of command {self.number} is in a binary for {self.facts.variant}",
+            hint="its source is in the output of --compile-to=executable-sources",
+        )
 
     @cached_property
     def _snapshot(self) -> Snapshot:
@@ -88,7 +107,7 @@ class Command(Shown, Recorded):
     def inspect(self) -> "CheckedRun":
         """A checked run of its kernel on the bytes that it had, with its bindings sharing what they did."""
         if (inspect := self._snapshot.inspect) is None:
-            raise Error(f"command {self.number} is a {self.name}, which has no kernel")
+            raise self._no_kernel()
         from hal_explore.api.checked_run import CheckedRun  # It imports the passes.
 
         return CheckedRun(inspect)

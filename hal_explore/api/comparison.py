@@ -7,11 +7,8 @@ from hal_explore.abi.tolerance import Tolerance
 from hal_explore.api.command import Command
 from hal_explore.api.device import Device, device_named
 from hal_explore.api.display import Shown
-from hal_explore.api.function import Function, parts_of
-from hal_explore.api.module import parse_sources
+from hal_explore.api.function import Function, parts_of, with_iree_dispatches
 from hal_explore.api.recording import Recording
-from hal_explore.backends.base import Backend
-from hal_explore.backends.iree.backend import IreeBackend
 from hal_explore.diagnosis.compare import MarkedElements, compare_backends
 from hal_explore.diagnosis.sides import ComparisonFacts, sides_of
 from hal_explore.diagnosis.whole_program import compare_whole
@@ -115,7 +112,7 @@ def compare(
     tolerance = Tolerance(rtol, atol)
     first, second = (device_named(device).backend for device in devices)
     backends = first, second
-    caller, exports = parts_of(_with_common_dispatches(function, backends))
+    caller, exports = parts_of(with_iree_dispatches(function, backends))
     sides = sides_of(caller, backends)
     recorded, found = compare_backends(caller, arguments, backends, tolerance)
     whole = None
@@ -125,20 +122,3 @@ def compare(
             found = found._replace(difference=found.stray)
     facts = ComparisonFacts(recorded.facts.name, sides, found, recorded.facts.stop, whole)
     return Comparison(Recording(recorded, exports), facts)
-
-
-def _with_common_dispatches(function: Function, backends: Sequence[Backend]) -> Function:
-    """Before `executable-sources`, our dispatches are not IREE's. Then both sides run those that IREE makes."""
-    iree = parts_of(function)[0].selectors.iree
-    compiles = [iree.on(backend) for backend in backends if isinstance(backend, IreeBackend)]
-    if not compiles or compiles[0].has_sources:
-        return function
-    if len(compiles) > 1:
-        raise Error(
-            "at this phase, each IREE device would make other dispatches of the program",
-            hint='compare each with "cpu", or compare them on hx.iree.sources(module)',
-        )
-    compiled = compiles[0]
-    with working("IREE is compiling"):
-        text = compiled.sources()
-    return parse_sources(text, compiled.flags, compiled.parameters).functions[function.name]

@@ -1,14 +1,16 @@
 """`Function`: a public host function."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from hal_explore.api.buffer_view import BufferView
 from hal_explore.api.device import Device, device_named
 from hal_explore.api.display import Shown
-from hal_explore.api.export import Export
+from hal_explore.api.export import Export, Kernels
+from hal_explore.backends.base import Backend
+from hal_explore.backends.iree.backend import IreeBackend
 from hal_explore.dialects.hal import executable
 from hal_explore.errors import Error
 from hal_explore.execution.loaded_module import LoadedModule
@@ -31,9 +33,7 @@ class Function(Shown):
         (8, 10)
     """
 
-    def __init__(
-        self, op: executable.Function, module: LoadedModule, exports: Mapping[str, Export]
-    ) -> None:
+    def __init__(self, op: executable.Function, module: LoadedModule, exports: Kernels) -> None:
         self._op, self._module, self._exports = op, module, exports
 
     @property
@@ -92,6 +92,40 @@ class Function(Shown):
 
         return Recording(record(self._caller, arguments), self._exports)
 
+    @working("Profiling")
+    def profile(
+        self,
+        *arguments: object,
+        device: str | Device | None = None,
+        file: str | os.PathLike[str] | None = None,
+        roof: bool = True,
+    ) -> "Recording":
+        """Record a call with each command's `.seconds`, `.flops` and `.bytes`. It shows as a roofline.
+
+        Args:
+            *arguments: As for a call or, with `file`, as for `record`.
+            device: As for a call. The default is "cpu".
+            file: Take the times from this `.ireeprof`, which IREE wrote for the same program.
+            roof: Whether to measure what the device can do. That is done once, and takes about a second.
+
+        Example:
+            >>> inputs = "8x32xf32=1", "32x24xf32=1", "24xf32=0", "24x10xf32=1"
+            >>> command = hx.example("mlp")["classify"].profile(*inputs, roof=False).commands[1]
+            >>> command.flops, command.seconds > 0
+            (3840, True)
+        """
+        from hal_explore.api.recording import Recording
+        from hal_explore.diagnosis.profile import profile_call, profile_from_file
+
+        if file is not None:
+            if device is not None:
+                raise Error("with file= nothing runs", hint="leave device= out")
+            recorded = profile_from_file(self._caller, arguments, as_path(file))
+            return Recording(recorded, self._exports)
+        backend = device_named(device or "cpu").backend
+        caller, exports = parts_of(with_iree_dispatches(self, [backend]))
+        return Recording(profile_call(caller, arguments, backend, with_roof=roof), exports)
+
     def save_trace(
         self, path: str | os.PathLike[str], *arguments: object, device: str | Device = "cpu"
     ) -> None:
@@ -136,3 +170,21 @@ class Function(Shown):
 def parts_of(function: Function) -> tuple["Caller", Mapping[str, Export]]:
     """What runs a function, and its module's exports."""
     return function._caller, function._exports  # pyright: ignore[reportPrivateUsage]
+
+
+def with_iree_dispatches(function: Function, backends: Sequence[Backend]) -> Function:
+    """Before `executable-sources`, our dispatches are not IREE's. If it is to run, use those that it makes."""
+    from hal_explore.backends.iree.programs import read_sources
+
+    iree = parts_of(function)[0].selectors.iree
+    compiles = [iree.on(backend) for backend in backends if isinstance(backend, IreeBackend)]
+    if not compiles or compiles[0].has_sources:
+        return function
+    if len(compiles) > 1:
+        raise Error(
+            "at this phase, each IREE device would make other dispatches of the program",
+            hint='compare each with "cpu", or compare them on hx.iree.sources(module)',
+        )
+    with working("IREE is compiling"):
+        op = read_sources(compiles[0].sources(), compiles[0].flags)
+    return function._exports._open_module(op).functions[function.name]  # pyright: ignore[reportPrivateUsage]

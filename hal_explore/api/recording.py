@@ -15,7 +15,7 @@ from hal_explore.errors import Error
 from hal_explore.execution.arguments import to_host
 from hal_explore.execution.caller import Caller
 from hal_explore.execution.copies import copied_arguments
-from hal_explore.execution.recording import RecordedCall, record, record_run
+from hal_explore.execution.recording import RecordedCall, Replayable, record, record_run
 
 if TYPE_CHECKING:
     from hal_explore.views.live.panel import Explorer
@@ -33,7 +33,7 @@ class Recording(Shown):
         []
     """
 
-    def __init__(self, call: RecordedCall, exports: Mapping[str, Export]) -> None:
+    def __init__(self, call: Replayable, exports: Mapping[str, Export]) -> None:
         self._call, self._exports, self.facts = call, exports, call.facts
         self.commands: Sequence[Command] = tuple(
             Command(facts, call, exports) for facts in call.facts.commands
@@ -75,19 +75,27 @@ class Recording(Shown):
 
     def __repr__(self) -> str:
         from hal_explore.views.recording import recording_text
+        from hal_explore.views.timing import timing_picture
 
-        return recording_text(self.facts)
+        timing = self.facts.timing
+        return timing_picture(self.facts, timing).text if timing else recording_text(self.facts)
 
     def _html(self) -> str:
         from hal_explore.views.recording import recording_picture
+        from hal_explore.views.timing import timing_picture
 
-        return recording_picture(self.facts).html
+        timing = self.facts.timing
+        return (
+            timing_picture(self.facts, timing) if timing else recording_picture(self.facts)
+        ).html
 
     def explore(self) -> "Explorer":
         """A widget with a box for each argument's shape. Click a command for its constants, kernel and values."""
         from hal_explore.views.live.recording import explore_recording
 
         def with_arguments(texts: Sequence[str]) -> Recording:
+            if not isinstance(self._call, RecordedCall):
+                raise Error("this recording is from a file, and takes no arguments")
             return Recording(record(self._call.caller, texts), self._exports)
 
         return explore_recording(self, with_arguments)

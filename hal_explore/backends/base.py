@@ -70,6 +70,10 @@ class Runner(Protocol):
         """Run the steps in order, up to any that fails a check. The caller keeps the memory alive."""
         ...
 
+    def timed(self, bases: Sequence[Located]) -> tuple[Fault | None, float]:
+        """As `run`, with the seconds that the steps took. `Backend.timed_span` says what those include."""
+        ...
+
 
 class Binary(Protocol):
     """Device code that IREE has finished. It says nothing of shapes, and has none of our checks."""
@@ -96,6 +100,10 @@ class Backend(Protocol):
     """Whether `allocate` gives memory that the host cannot address."""
     minds_alignment: bool = False
     """Whether its kernels differ with `KernelOptions.alignment`."""
+    timed_span: str = (
+        "on the host's clock, with about a microsecond of Python and any waking of threads"
+    )
+    """What `Runner.timed` measures."""
 
     def compile(self, export: "ExportOp", options: KernelOptions) -> Kernel: ...
 

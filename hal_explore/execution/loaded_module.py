@@ -15,7 +15,7 @@ from hal_explore.runtime.parameters import NO_PARAMETERS, Parameters
 if TYPE_CHECKING:
     from hal_explore.execution.caller import Caller
     from hal_explore.execution.queue import Programs
-    from hal_explore.execution.variants import Selector
+    from hal_explore.execution.variants import Selector, Selectors
 
 
 class _Runnable(NamedTuple):
@@ -47,8 +47,12 @@ class LoadedModule:
                 return names[name]
         return Names("export or function", {**self.exports, **self.functions})[name]
 
+    @property
+    def selectors(self) -> "Selectors":
+        return self._runnable.programs.selectors
+
     def selector(self, export: NamedExport) -> "Selector":
-        return self._runnable.programs.selectors.of(export)
+        return self.selectors.of(export)
 
     def caller(self, function: Function) -> "Caller":
         from hal_explore.execution.caller import Caller

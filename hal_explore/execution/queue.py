@@ -1,7 +1,7 @@
 """Runs a host program's commands on a back end, each as it comes."""
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from functools import cached_property
 
@@ -12,7 +12,7 @@ from hal_explore.analysis.program.argument_uses import Writes
 from hal_explore.backends.base import Backend
 from hal_explore.errors import Error
 from hal_explore.execution.command_steps import step_for, written_spans
-from hal_explore.execution.step_lists import StepLists
+from hal_explore.execution.step_lists import ProgramStep, StepLists
 from hal_explore.execution.transfers import new_buffer, uploaded
 from hal_explore.execution.variants import Selectors
 from hal_explore.interpreter import Program
@@ -63,9 +63,19 @@ class RunningQueue:
             dispatch.run_in_place(bindings, self.backend)
         else:
             spans = written_spans(command, self.backend, self.selectors)
-            written = {places[span].base for span in spans}
-            self._step_lists.run(self.backend, (step.step, op), lambda: [step], bases, written)
+            self.run_step(command, step, bases, spans, {places[span].base for span in spans})
         return 0
+
+    def run_step(
+        self,
+        command: QueuedCommand,
+        step: ProgramStep,
+        bases: Sequence[Bound],
+        written_spans: Collection[int],
+        written_bases: Collection[int],
+    ) -> None:
+        key = step.step, step.op
+        self._step_lists.run(self.backend, key, lambda: [step], bases, written_bases)
 
     def fault(self, kind: str, message: str, op: Operation) -> None:
         raise Error(message)

@@ -90,7 +90,7 @@ class Recorder(Observer):
         runs: bool = False,
     ) -> None:
         self.selectors, self.backend = selectors, backend
-        self._runner = RunningQueue(selectors, backend) if runs else None
+        self.runner = RunningQueue(selectors, backend) if runs else None
         self.known: list[tuple[Buffer, RecordedBuffer]] = []
         """Each allocation as it was first seen, the arguments first."""
         self._by_allocation: dict[int, RecordedBuffer] = {}
@@ -130,17 +130,17 @@ class Recorder(Observer):
         return self._by_allocation[id(buffer.allocation)]
 
     def allocate(self, size: int, lifetime: str) -> Buffer:
-        buffer = self._runner.allocate(size, lifetime) if self._runner else phantom(size)
+        buffer = self.runner.allocate(size, lifetime) if self.runner else phantom(size)
         self._add(buffer, lifetime)
         return buffer
 
     def constant(self, data: Buffer) -> Buffer:
-        buffer = self._runner.constant(data) if self._runner else phantom(data.byte_length)
+        buffer = self.runner.constant(data) if self.runner else phantom(data.byte_length)
         self._add(buffer, "constant")
         return buffer
 
     def parameter(self, load: ParameterLoad) -> Buffer:
-        buffer = self._runner.parameter(load) if self._runner else phantom(load.length)
+        buffer = self.runner.parameter(load) if self.runner else phantom(load.length)
         self._loads[load.name] += 1
         count = self._loads[load.name]
         self._add(buffer, "parameter", str(load.name) if count == 1 else f"{load.name} ({count})")
@@ -176,10 +176,10 @@ class Recorder(Observer):
         changed = {bytes.buffer for bytes in (*facts.writes, *facts.unknown)}
         if facts.variant or any(bytes.buffer in self._unknowable for bytes in facts.reads):
             self._unknowable |= changed
-        elif not self._runner:
+        elif not self.runner:
             self._unrun |= changed
         elif all(finding.kind == "misaligned" for finding in findings):
-            self._runner.submit(command, op, after)
+            self.runner.submit(command, op, after)
         return 1 << number
 
     def note(self, event: Event) -> None:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Protocol
 
 from hal_explore.abi.view_text import parse_view_type
 from hal_explore.analysis.kernel.findings import Finding, in_order
@@ -17,6 +18,15 @@ from hal_explore.execution.recorder import NeedsValues, Recorder, phantom
 from hal_explore.execution.snapshots import Snapshot, take_snapshot
 from hal_explore.interpreter.values import HostValue
 from hal_explore.runtime.buffer import Buffer, View
+
+
+class Replayable(Protocol):
+    """Commands, and a way to the values around each."""
+
+    @property
+    def facts(self) -> RecordingFacts: ...
+
+    def snapshot(self, number: int) -> Snapshot: ...
 
 
 @dataclass(frozen=True)

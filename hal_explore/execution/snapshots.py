@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from xdsl.ir import Operation
 
+from hal_explore.analysis.kernel.outline import ExportFacts
 from hal_explore.analysis.kernel.subspans import launch_ranges, placed
 from hal_explore.backends.base import Backend
 from hal_explore.errors import Error
@@ -89,47 +90,61 @@ class _SnapshotQueue(RunningQueue):
             try:
                 return super().submit(command, op, after)
             except Error as error:
-                cause = f"command {self._wanted} has no values, since command {number} did not run"
-                raise type(error)(f"{cause}: {error.message}", error.place, error.hint) from None
-        inspect = before = None
-        if isinstance(command, Dispatch):
-            written = self.selectors.export_for(command, self.backend).written
-            before = on_copies(command, written)
-            inspect = partial(self.selectors.inspect, before, self.backend)
-        read, written = self._values_of(command)
-        inputs, overwritten = _copies(read), _copies(written)
-        try:
-            super().submit(command, op, after)
-            outputs, error = _copies(written), None
-        except Error as failure:
-            outputs, error = [], failure
-        raise _Taken(
-            Snapshot(inputs, overwritten, outputs, error, self.backend.name, inspect, before)
-        )
+                raise no_values(self._wanted, number, error) from None
+        is_dispatch = isinstance(command, Dispatch)
+        export = self.selectors.export_for(command, self.backend) if is_dispatch else None
+        run = partial(super().submit, command, op, after)
+        raise _Taken(snapshot_around(run, command, export, self.selectors, self.backend))
 
-    def _values_of(self, command: QueuedCommand) -> tuple[list[BindingValue], list[BindingValue]]:
-        """What it reads and what it writes, in the program's own memory."""
-        buffers = [span.buffer for span in command.spans]
-        if not isinstance(command, Dispatch):
-            *read, target = (
-                BindingValue(number, 0, view_of_bytes(buffer))
-                for number, buffer in enumerate(buffers)
+
+def no_values(wanted: int, failed: int, error: Error) -> Error:
+    cause = f"command {wanted} has no values, since command {failed} did not run"
+    return type(error)(f"{cause}: {error.message}", error.place, error.hint)
+
+
+def snapshot_around(
+    run: Callable[[], object],
+    command: QueuedCommand,
+    export: ExportFacts | None,
+    selectors: Selectors,
+    backend: Backend,
+) -> Snapshot:
+    """`run` carries the command out. `export` is its kernel, if it has one that is source."""
+    inspect = before = None
+    if export and isinstance(command, Dispatch):
+        before = on_copies(command, export.written)
+        inspect = partial(selectors.inspect, before, backend)
+    read, written = _values_of(command, export)
+    inputs, overwritten = _copies(read), _copies(written)
+    try:
+        run()
+        outputs, error = _copies(written), None
+    except Error as failure:
+        outputs, error = [], failure
+    return Snapshot(inputs, overwritten, outputs, error, backend.name, inspect, before)
+
+
+def _values_of(
+    command: QueuedCommand, export: ExportFacts | None
+) -> tuple[list[BindingValue], list[BindingValue]]:
+    """What it reads and what it writes, in the program's own memory. A binary may do both to any binding."""
+    buffers = [span.buffer for span in command.spans]
+    if export is None or not isinstance(command, Dispatch):
+        whole = [BindingValue(i, 0, view_of_bytes(buffer)) for i, buffer in enumerate(buffers)]
+        return (whole, whole) if isinstance(command, Dispatch) else (whole[:-1], whole[-1:])
+    layout = CallLayout(export.layout, placed(export.subspans, launch_ranges(command.words)))
+    read, written = (
+        [
+            BindingValue(
+                part.index,
+                part.start,
+                View(buffers[part.index].subspan(part.start, part.type.byte_length), part.type),
             )
-            return read, [target]
-        export = self.selectors.export_for(command, self.backend)
-        layout = CallLayout(export.layout, placed(export.subspans, launch_ranges(command.words)))
-        read, written = (
-            [
-                BindingValue(
-                    part.index,
-                    part.start,
-                    View(buffers[part.index].subspan(part.start, part.type.byte_length), part.type),
-                )
-                for part in parts
-            ]
-            for parts in layout.parts
-        )
-        return read, written
+            for part in parts
+        ]
+        for parts in layout.parts
+    )
+    return read, written
 
 
 def _copies(values: Sequence[BindingValue]) -> list[BindingValue]:

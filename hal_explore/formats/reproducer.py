@@ -39,6 +39,11 @@ def save_reproducer(
             f"cannot save {command.name}: a reproducer is an executable with a layout, and this IR has none yet",
             hint="record the output of --compile-to=executable-sources",
         )
+    if not isinstance(command.op, DispatchOp):
+        raise Error(
+            f"cannot save {command.name}: a reproducer needs the stream.cmd.dispatch that gives its workload",
+            hint="record the output of --compile-to=executable-sources",
+        )
     kept = [value for value in snapshot.overwritten if not _is_all_written(command, value)]
     inputs = [_as_input(value) for value in (*kept, *snapshot.inputs)]
     main = _main(command, inputs, [_as_result(value) for value in snapshot.overwritten])

@@ -73,8 +73,11 @@ class Parameters:
     in_any_scope: Mapping[str, Parameter] = field(default_factory=dict[str, Parameter])
     files: Sequence[MappedFile] = ()
 
+    def in_scope(self, scope: str) -> dict[str, Parameter]:
+        return {**self.in_any_scope, **self.scopes.get(scope, {})}
+
     def find(self, name: ParameterName) -> Parameter:
-        known = {**self.in_any_scope, **self.scopes.get(name.scope, {})}
+        known = self.in_scope(name.scope)
         if name.key in known:
             return known[name.key]
         if known:

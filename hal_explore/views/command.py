@@ -26,7 +26,8 @@ def _details(command: CommandFacts) -> list[tuple[str, str]]:
 
 def command_text(number: int, command: CommandFacts) -> str:
     lines = [*map(" ".join, _details(command)), *map(str, meanings_of(command))]
-    return "\n  ".join((f"Command {number}, line {command.line}: {command.name}", *lines))
+    place = f", line {command.line}" if command.line else ""
+    return "\n  ".join((f"Command {number}{place}: {command.name}", *lines))
 
 
 def _constants(meanings: Sequence[Meaning]) -> Markup:
@@ -53,7 +54,7 @@ def command_picture(number: int, command: CommandFacts) -> Picture:
     html = frame(
         f"command {number}",
         command.name,
-        [f"line {command.line}", remark],
+        [f"line {command.line}" if command.line else "", remark],
         (
             div(
                 "",

@@ -102,7 +102,7 @@ def _command_text(command: CommandFacts) -> str:
 
 
 def recording_text(recorded: RecordingFacts) -> str:
-    lines = [f"Recording of @{recorded.name}: {', '.join(_summary(recorded))}"]
+    lines = [f"Recording of {recorded.title}: {', '.join(_summary(recorded))}"]
     lines += [
         f"  {_command_text(step)}" if isinstance(step, CommandFacts) else f"  -- {event_text(step)}"
         for step in _in_order(recorded, 0)
@@ -262,7 +262,7 @@ def recording_html(recorded: RecordingFacts, first: int = 0, below: Child = None
         label = span(
             f"color:{WARNING};" if number in faulty else "",
             f"{number} {shortened(command.name, 40)}",
-            title=f"{command.name}, line {command.line}",
+            title=command.name + (f", line {command.line}" if command.line else ""),
         )
         lanes = [_cell(command, lifetimes, buffer, colour) for buffer, colour in columns.items()]
         if command.workgroups:
@@ -297,7 +297,7 @@ def recording_html(recorded: RecordingFacts, first: int = 0, below: Child = None
         legend += f" Not shown: {' and '.join(left_out)}."
     return frame(
         "recording",
-        f"@{recorded.name}",
+        recorded.title,
         _summary(recorded),
         findings_html(recorded.findings),
         div("overflow-x:auto;", div(f"min-width:{_LABEL_WIDTH + 45 * sum(shares)}px;", rows)),

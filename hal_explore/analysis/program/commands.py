@@ -8,6 +8,7 @@ from xdsl.ir import Operation
 
 from hal_explore.analysis.kernel.outline import ExportFacts
 from hal_explore.analysis.kernel.subspans import Subspan
+from hal_explore.dialects import util
 
 Access = Literal["read", "write", "unknown"]
 
@@ -72,6 +73,21 @@ class CommandFacts:
     """The variant that holds its kernel, if that is compiled."""
     touched: tuple[Touched, ...] = field(default=(), repr=False, compare=False)
     """What `reads`, `writes` and `unknown` are made of, before neighbouring tensors are joined."""
+
+    @property
+    def is_of_initializer(self) -> bool:
+        """Whether it runs once, when the module is loaded, and not in each call."""
+        op: Operation | None = self.op
+        while op is not None and not isinstance(op, util.InitializerOp):
+            op = op.parent_op()
+        return op is not None
+
+    @property
+    def bytes(self) -> int | None:
+        """Those read plus those written, each counted once. Unless it `is_exact`, an upper bound."""
+        if self.unknown or self.variant:
+            return None
+        return sum(part.length for part in (*self.reads, *self.writes))
 
 
 def merged(ranges: Sequence[ByteRange]) -> tuple[ByteRange, ...]:

@@ -3,14 +3,18 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from hal_explore.analysis.kernel.findings import Finding
 from hal_explore.analysis.program.commands import CommandFacts, RecordedBuffer
 from hal_explore.analysis.program.events import RecordedEvent
 from hal_explore.analysis.program.lifetimes import Lifetime, lifetimes_in, live_bytes
 from hal_explore.analysis.program.tensors import TensorFlow, tensor_flow
+from hal_explore.analysis.program.timing import Timing
 from hal_explore.errors import Error, counted
+
+if TYPE_CHECKING:
+    from hal_explore.analysis.kernel.work import KernelWork
 
 
 class Stop(NamedTuple):
@@ -35,6 +39,29 @@ class RecordingFacts:
     findings: Sequence[Finding]
     events: Sequence[RecordedEvent] = ()
     stop: Stop | None = None
+    timing: Timing | None = None
+    is_from_file: bool = False
+    """Whether `name` is that of one of IREE's files, and not a function's."""
+
+    @property
+    def title(self) -> str:
+        return self.name if self.is_from_file else f"@{self.name}"
+
+    @cached_property
+    def work(self) -> Sequence["KernelWork | None"]:
+        """Of each command's kernel. None for a fill or a copy, and where it is unknown."""
+        from hal_explore.analysis.kernel.work import work_of  # It imports the passes.
+
+        exports = {command.export for command in self.commands if not command.variant}
+        known = {export: work_of(export) for export in exports if export}
+        return [command.export and known.get(command.export) for command in self.commands]
+
+    @cached_property
+    def flops(self) -> Sequence[int | None]:
+        return [
+            work and work.flops(command.constants) if command.export or command.variant else 0
+            for command, work in zip(self.commands, self.work, strict=True)
+        ]
 
     @cached_property
     def lifetimes(self) -> Sequence[Lifetime]:

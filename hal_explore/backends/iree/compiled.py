@@ -79,15 +79,7 @@ class CompiledModule:
     def device(self) -> RuntimeDevice:
         # IREE ignores the target of the flags if the module has one.
         needed = driver_of_module(self._module) or driver_of_flags(self.flags)
-        driver = self._backend.driver or needed or CPU_DRIVER
-        if needed and driver_of(driver) != needed:
-            raise Error(
-                f"this program's target needs IREE's driver {needed}, not {driver}",
-                hint='use device="iree", or compile the model for another target with hx.iree.sources',
-            )
-        if (device := find_device(driver)) is None:
-            raise NoDevice(f"IREE's driver {driver} has no such device on this machine")
-        return device
+        return device_for(self._backend.driver, needed)
 
     @property
     def program(self) -> LoadedProgram:
@@ -133,11 +125,8 @@ class CompiledModule:
                 exports that the module's host functions dispatch.
         """
         name = dispatch_functions.name_of_export(export)
-        outputs = {id(bindings[i].buffer): i * len(BoundRange._fields) for i in written}
-        arguments: list[Value] = [part for bound in bindings for part in bound]
-        arguments += [*workload, *(signed(word, 32) for word in words), NewFence(is_pending=True)]
         program = self._program_of(export) if alone else self._dispatchable
-        program.call(name.function, arguments, outputs=outputs.values())
+        call_dispatch_function(program, name.function, bindings, workload, words, written=written)
 
     @cached_property
     def _dispatchable(self) -> LoadedProgram:
@@ -157,6 +146,35 @@ class CompiledModule:
         _ = self.device  # If there is none, say so before a long compile.
         with working("IREE is compiling"):
             return compiler.compile_vmfb(text, self.flags, start=phase, seconds=self.seconds)
+
+
+def device_for(driver: str | None, needed: str | None) -> RuntimeDevice:
+    """`driver` is the one that the user asked for, and `needed` the one that the target says."""
+    driver = driver or needed or CPU_DRIVER
+    if needed and driver_of(driver) != needed:
+        raise Error(
+            f"this program's target needs IREE's driver {needed}, not {driver}",
+            hint='use device="iree", or compile the model for another target with hx.iree.sources',
+        )
+    if (device := find_device(driver)) is None:
+        raise NoDevice(f"IREE's driver {driver} has no such device on this machine")
+    return device
+
+
+def call_dispatch_function(
+    program: LoadedProgram,
+    name: str,
+    bindings: Sequence[BoundRange],
+    workload: Sequence[int],
+    words: Sequence[int],
+    *,
+    written: Collection[int],
+) -> None:
+    """Call one of the functions of `dispatch_functions.py`, and update the buffers of `written` bindings."""
+    outputs = {id(bindings[i].buffer): i * len(BoundRange._fields) for i in written}
+    arguments: list[Value] = [part for bound in bindings for part in bound]
+    arguments += [*workload, *(signed(word, 32) for word in words), NewFence(is_pending=True)]
+    program.call(name, arguments, outputs=outputs.values())
 
 
 def _is_mutable_global(op: object) -> bool:

@@ -3,14 +3,19 @@
 import os
 import re
 import sys
+from collections.abc import Sequence
 from importlib.util import find_spec
 from pathlib import Path
 from typing import cast
 
+from xdsl.dialects.builtin import ModuleOp
+
 from hal_explore.backends.iree.compiler import run_tool, tool_path
+from hal_explore.dialects.origin import position_of
 from hal_explore.errors import Error
 from hal_explore.paths import as_path, has_suffix
-from hal_explore.reader.text import BYTECODE, decode, read_file_bytes, without_fence
+from hal_explore.reader import reuse
+from hal_explore.reader.text import BYTECODE, decode, read_file_bytes, read_text, without_fence
 
 _PATH = re.compile(r"[^\n{}]+\.(mlir|mlirbc|onnx|vmfb)", re.IGNORECASE)
 
@@ -65,3 +70,12 @@ def _imported_onnx(path: Path) -> str:
     except Error as error:
         cause = error.message.rpartition("\n  ")[2].partition("\n")[2]  # After Python's traceback.
         raise Error(f"IREE's importer refused {path}:\n{cause or error.message}") from None
+
+
+def read_sources(text: str | bytes, flags: Sequence[str]) -> ModuleOp:
+    """Read what IREE compiled with some flags, which `device="iree"` then goes on with."""
+    op = read_text(text if isinstance(text, str) else text.decode(), "<executable sources>")
+    reuse.remember(op)
+    if position := position_of(op):
+        position.source.compile_flags = tuple(flags)
+    return op

@@ -102,6 +102,7 @@ class LoadedProgram:
         self._seconds, self._has_state = seconds, has_state
         self._context = next(_context_numbers)
         self._holder: Worker | None = None
+        self._scopes = set(parameters.scopes)
 
     def call(
         self, function: str, arguments: Sequence[Value], *, outputs: Collection[int] = ()
@@ -129,6 +130,14 @@ class LoadedProgram:
                 _bytes_of(cast(View | Buffer, arguments[number])).write(after.data)
         return [*map(_from_raw, values[:count])]
 
+    def parameters_by_scope(self) -> dict[str, dict[str, Parameter]]:
+        """Those that are for any scope are in each that the program uses."""
+        if self._parameters.in_any_scope:
+            with worker() as process:
+                if self._holder is None:
+                    self._load(process)
+        return {scope: self._parameters.in_scope(scope) for scope in self._scopes}
+
     def _ask(self, process: Worker, task: messages.Task, activity: str) -> object:
         return process.ask(task, activity, self._seconds, self.device.environment)
 
@@ -139,7 +148,7 @@ class LoadedProgram:
                 "IREE's process has ended since the last call, and this module's globals with it",
                 hint="call again to start from their initial values",
             )
-        scopes = set(self._parameters.scopes)
+        scopes = self._scopes
         while True:
             sent = {scope: _sent(self._parameters, scope) for scope in scopes}
             task = messages.Load(self._context, self.vmfb, self.device.uri, sent)
@@ -158,8 +167,9 @@ class LoadedProgram:
 
 
 def _sent(parameters: Parameters, scope: str) -> dict[str, Bytes | FileRange]:
-    known = {**parameters.in_any_scope, **parameters.scopes.get(scope, {})}
-    return {key: _range_or_bytes(parameter) for key, parameter in known.items()}
+    return {
+        key: _range_or_bytes(parameter) for key, parameter in parameters.in_scope(scope).items()
+    }
 
 
 def _range_or_bytes(parameter: Parameter) -> Bytes | FileRange:

@@ -30,6 +30,9 @@ class VulkanBackend(Backend):
 
     has_own_memory = True
     minds_alignment = True
+    timed_span = (
+        "between the device's timestamps before and after it, without submitting or transfers"
+    )
 
     def compile(self, export: "ExportOp", options: KernelOptions) -> Kernel:
         from hal_explore.backends.vulkan.compiler import compile_for_vulkan

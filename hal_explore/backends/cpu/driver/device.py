@@ -2,6 +2,7 @@
 
 import ctypes
 import threading
+import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
@@ -134,6 +135,10 @@ class CpuDevice:
 class CpuRunner:
     def __init__(self, device: CpuDevice, job: Job) -> None:
         self.run = partial(device.run, job)  # A method would add a Python call to every run.
+
+    def timed(self, bases: Sequence[Located]) -> tuple[Fault | None, float]:
+        start = time.perf_counter()
+        return self.run(bases), time.perf_counter() - start
 
 
 @cache

@@ -167,6 +167,7 @@ def _examine(instance: int, handle: int) -> Adapter | None:
     extensions = tuple(extension.extensionName for extension in listed)
     if b"VK_KHR_cooperative_matrix" in extensions:
         reported["cooperativeMatrixF16x16x16x16"] = _has_f16_matrices(instance, handle)
+    reported["timestampValidBits"] = queues[families[0]].timestampValidBits
     return Adapter(handle, reported, families[0], extensions)
 
 

@@ -28,6 +28,7 @@ from hal_explore.backends.vulkan.driver.placement import (
     merged,
     place_in_arena,
 )
+from hal_explore.backends.vulkan.driver.timestamps import Timestamps
 from hal_explore.runtime.buffer import Allocator
 from hal_explore.runtime.launch import Triple, Usage, slot_name
 from hal_explore.runtime.memory import Located, Resident, on_host
@@ -121,7 +122,12 @@ class VulkanRunner:
                 if _launch_of(step).can_fail:
                     self._may_fail.append(number)
 
-    def run(self, bases: Sequence[Located]) -> Fault | None:
+    def timed(self, bases: Sequence[Located]) -> tuple[Fault | None, float]:
+        times: list[float] = []
+        return self.run(bases, times), times[0]
+
+    def run(self, bases: Sequence[Located], times: list[float] | None = None) -> Fault | None:
+        """If there is a list of `times`, the steps' seconds on the device are added to it."""
         memories = [*map(_as_bytes, bases, self._bases)]
         transfers, size = place_in_arena(memories, self._bases, self._is_written)
         device = self.device
@@ -138,12 +144,16 @@ class VulkanRunner:
                     places[base] = memory_of(resident), resident.offset
             key = (
                 self,
+                is_timed := times is not None,
                 transfers,
                 *[memory.serial for memory in working],
                 *[(memory.serial, offset) for memory, offset in places.values()],
             )
             commands = device.commands(
-                key, lambda: _RecordedSteps(self, context, places, transfers, working)
+                key,
+                lambda: _RecordedSteps(
+                    self, context, places, transfers, working, is_timed=is_timed
+                ),
             )
             staged, records = working.staging.mapped, working.records.mapped
             records[: self.starts[-1]] = commands.records
@@ -151,6 +161,8 @@ class VulkanRunner:
                 if not is_blank:
                     staged[offset : offset + length] = on_host(memories[base])
             context.run(commands)
+            if times is not None and commands.timestamps:
+                times.append(commands.timestamps.seconds())
             for base, offset, length, _, is_written in transfers:
                 if is_written:
                     on_host(memories[base])[:] = staged[offset : offset + length]
@@ -178,6 +190,8 @@ class _RecordedSteps(CommandBuffer):
         places: dict[int, tuple[Memory, int]],
         transfers: Sequence[Transfer],
         working: _Working,
+        *,
+        is_timed: bool,
     ) -> None:
         super().__init__(context)
         staging, arena, self._scratch, self._records = working
@@ -190,16 +204,21 @@ class _RecordedSteps(CommandBuffer):
         with self.recording() as handle:
             for offset, size in uploads:
                 self.copy(staging, offset, arena, offset, size)
+            self.timestamps = Timestamps(self, handle) if is_timed else None
             for number, (step, start) in enumerate(zip(steps, runner.starts, strict=False)):
                 if number or uploads:
                     follows_launch = number > 0 and isinstance(steps[number - 1], LaunchStep)
                     self.barrier(between_dispatches=follows_launch and isinstance(step, LaunchStep))
+                if self.timestamps and not number:
+                    self.timestamps.start()
                 if isinstance(step, LaunchStep):
                     self._dispatch(handle, _launch_of(step), step.bindings, start)
                 elif isinstance(step, FillStep):
                     self._fill(handle, step, start)
                 else:
                     self._copy_step(step)
+            if self.timestamps:
+                self.timestamps.stop()
             if downloads:
                 self.barrier()
             for offset, size in downloads:
