@@ -90,6 +90,10 @@ class YieldOp(IRDLOperation):
     traits = traits_def(IsTerminator())
     assembly_format = "$value attr-dict `:` type($value)"
 
+    def verify_(self) -> None:
+        if not isinstance(self.parent_op(), GenericUpdateOp):
+            raise error_at(self, f"{self.name} belongs in a {GenericUpdateOp.name}")
+
 
 @op_definition
 class GenericUpdateOp(IRDLOperation):

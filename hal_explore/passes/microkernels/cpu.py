@@ -9,12 +9,12 @@ from xdsl.ir import Attribute, SSAValue
 
 from hal_explore.dialects.builder import Builder, Extent, Term
 from hal_explore.dialects.microkernel import ACCUMULATE
-from hal_explore.dialects.shapes import element_of, integer_bits, is_tensor, stored_bits
+from hal_explore.dialects.shapes import element_of, integer_bits, stored_bits
 from hal_explore.passes.bounds import is_inside
 from hal_explore.passes.extents import load, map_of
 from hal_explore.passes.generalization import load_or
 from hal_explore.passes.microkernels.call import Call, Pointer, output_of
-from hal_explore.passes.structured import alloc, empty, fill, generic, tabulate
+from hal_explore.passes.structured import empty, fill, generic, tabulate
 
 _TYPE = 0xFF
 _ALLOW_FALLBACK, _SKIP_ROUNDINGS = 0x200, 0x400
@@ -67,8 +67,7 @@ def mmt4d(call: Call) -> Sequence[SSAValue]:
     summed = wide if flags & _SKIP_ROUNDINGS else types.out
     total = out
     if summed != element_of(out.type):
-        allocate = empty if is_tensor(out.type) else alloc
-        total = allocate(b, [sizes[loop] for loop in loops[2]], summed)
+        total = empty(b, [sizes[loop] for loop in loops[2]], summed)
     if not flags & ACCUMULATE:
         total = output_of(fill(b, total, 0))
     elif total is not out:

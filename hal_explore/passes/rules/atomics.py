@@ -10,7 +10,7 @@ from hal_explore.dialects.builder import Builder, Term
 from hal_explore.dialects.opaque import cannot_run
 from hal_explore.dialects.upstream import atomics
 from hal_explore.passes.bounds import BOUNDS, GUARDS, check_indices
-from hal_explore.passes.editing import replace
+from hal_explore.passes.editing import erase, replace
 from hal_explore.passes.generalization import inline_region
 
 _INTEGER_EXTREMES = ("maxs", "maxu", "mins", "minu")
@@ -32,12 +32,13 @@ def _lower_update(b: Builder, op: atomics.UpdateOp) -> None:
 
 @GUARDS.register(atomics.GenericUpdateOp)
 def _lower_generic_update(b: Builder, op: atomics.GenericUpdateOp) -> None:
-    _retry(b, op, lambda old: inline_region(b, op.body, [old])[0])
+    _retry(b, op, lambda old: inline_region(b, op.detach_region(0), [old])[0])
 
 
 @GUARDS.register(atomics.YieldOp)
-def _guard_yield(b: Builder, op: atomics.YieldOp) -> None:
-    """Its op has been replaced."""
+def _erase_yield(b: Builder, op: atomics.YieldOp) -> None:
+    """It is all that is left of a generic update's body."""
+    erase(op)
 
 
 def _retry(b: Builder, op: atomics.AtomicOp, update: Callable[[Term], Term]) -> None:

@@ -4,13 +4,14 @@ replaced by the plain ones that have the same values."""
 from hal_explore.dialects.builder import Builder, Extent
 from hal_explore.dialects.codegen import LoadFromBufferOp, StoreToBufferOp
 from hal_explore.dialects.opaque import cannot_run
-from hal_explore.dialects.shapes import element_of, shape_of
+from hal_explore.dialects.shapes import shape_of
 from hal_explore.dialects.slices import merge
 from hal_explore.dialects.upstream import bufferization
 from hal_explore.passes.bounds import GUARDS, check_same_shape, guard_new_memory, guard_same_shape
+from hal_explore.passes.buffers import BUFFERIZATIONS, Buffers
 from hal_explore.passes.editing import replace
 from hal_explore.passes.extents import SHAPES, extents_of
-from hal_explore.passes.structured import alloc, empty_of_type
+from hal_explore.passes.structured import copy, empty_of_type
 
 _Conversion = bufferization.ToTensorOp | bufferization.ToBufferOp | bufferization.MaterializeOp
 
@@ -41,14 +42,19 @@ def _lower_to_tensor(b: Builder, op: bufferization.ToTensorOp) -> None:
 
 
 @GUARDS.register(bufferization.ToBufferOp)
-def _lower_to_buffer(b: Builder, op: bufferization.ToBufferOp) -> None:
+def _guard_to_buffer(b: Builder, op: bufferization.ToBufferOp) -> None:
     if op.read_only is None:
         # A write to the memref could change the tensor, or not, as bufferization decides.
         raise cannot_run(op, "unless it is read_only")
     guard_same_shape(b, op)
-    memory = alloc(b, extents_of(b, op.tensor), element_of(op.tensor.type))
-    b.insert(StoreToBufferOp.create(operands=[op.tensor, memory]))
+
+
+@BUFFERIZATIONS.register(bufferization.ToBufferOp)
+def _bufferize_to_buffer(buffers: Buffers, op: bufferization.ToBufferOp) -> bool:
+    memory = buffers.alloc_like(op.tensor)
+    copy(buffers.b, buffers.memrefs[op.tensor], memory)
     replace(op, [memory])
+    return True
 
 
 @GUARDS.register(bufferization.MaterializeOp)

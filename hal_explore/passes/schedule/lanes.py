@@ -6,6 +6,7 @@ from xdsl.dialects.builtin import AnyFloat, IntegerAttr
 from xdsl.dialects.utils import FastMathFlag
 from xdsl.ir import Operation, SSAValue
 
+from hal_explore.dialects.hal.executable import Function
 from hal_explore.dialects.semantics import COMBINERS
 from hal_explore.dialects.shapes import integer_bits, stored_bits
 from hal_explore.dialects.syntax import INDEX
@@ -117,3 +118,8 @@ def combiners_of(op: linalg.GenericOp) -> list[Operation] | None:
             return None
         found.append(user)
     return found
+
+
+def is_tiled_by_iree(op: linalg.GenericOp, function: Function) -> bool:
+    """Whether IREE's code generation has put the op in a loop. It then chose the order of the sums."""
+    return op.parent_op() is not function and "translation_info" in function.attributes

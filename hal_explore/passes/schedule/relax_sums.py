@@ -11,7 +11,13 @@ from hal_explore.dialects.upstream import linalg
 from hal_explore.passes.base import KernelPass
 from hal_explore.passes.editing import ops_in
 from hal_explore.passes.extents import loop_extents
-from hal_explore.passes.schedule.lanes import combiners_of, is_narrow, product_added_by, rounds
+from hal_explore.passes.schedule.lanes import (
+    combiners_of,
+    is_narrow,
+    is_tiled_by_iree,
+    product_added_by,
+    rounds,
+)
 
 _MOST_STEPS_AS_WRITTEN = 1 << 10
 _RELAXED = arith.FastMathFlagsAttr([FastMathFlag.REASSOC, FastMathFlag.ALLOW_CONTRACT])
@@ -19,7 +25,7 @@ _RELAXED = arith.FastMathFlagsAttr([FastMathFlag.REASSOC, FastMathFlag.ALLOW_CON
 
 @dataclass(frozen=True)
 class RelaxSums(KernelPass):
-    """A reduction may accumulate in any order, unless it is too small to gain by it.
+    """A reduction may accumulate in any order, unless it is too small to gain or IREE has tiled it.
 
     A product that it adds may be fused with that addition. The rest of its body runs as written.
     """
@@ -29,7 +35,11 @@ class RelaxSums(KernelPass):
 
     def rewrite(self, function: Function, b: Builder) -> None:
         for op in ops_in(function):
-            if isinstance(op, linalg.GenericOp) and op.reductions:
+            if (
+                isinstance(op, linalg.GenericOp)
+                and op.reductions
+                and not is_tiled_by_iree(op, function)
+            ):
                 extents = loop_extents(b.before(op), op)
                 if math.prod(b.range(extent).high for extent in extents) > _MOST_STEPS_AS_WRITTEN:
                     for combiner in combiners_of(op) or ():

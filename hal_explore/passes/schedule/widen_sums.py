@@ -13,7 +13,13 @@ from hal_explore.dialects.upstream import linalg
 from hal_explore.passes.base import KernelPass
 from hal_explore.passes.editing import ops_in, replace
 from hal_explore.passes.extents import extents_of, rank_of
-from hal_explore.passes.schedule.lanes import combiners_of, is_narrow, product_added_by, rounds
+from hal_explore.passes.schedule.lanes import (
+    combiners_of,
+    is_narrow,
+    is_tiled_by_iree,
+    product_added_by,
+    rounds,
+)
 from hal_explore.passes.structured import empty, generic
 
 
@@ -22,6 +28,7 @@ class WidenSums(KernelPass):
     """A sum or product of floats narrower than f32 is kept in f32, and rounded once.
 
     A sum of products, such as a matmul of any shape, runs in order and as written, as IREE's tests expect.
+    So does any sum that IREE has tiled.
     """
 
     name = "kernel-widen-sums"
@@ -30,6 +37,8 @@ class WidenSums(KernelPass):
     def rewrite(self, function: Function, b: Builder) -> None:
         for op in ops_in(function):
             if isinstance(op, linalg.GenericOp) and op.results and op.reductions:
+                if is_tiled_by_iree(op, function):
+                    continue
                 combiners = enumerate(combiners_of(op) or ())
                 if narrow := {number: op for number, op in combiners if _is_widened(op)}:
                     _widen(b, op, narrow)
