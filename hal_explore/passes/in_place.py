@@ -18,8 +18,9 @@ from xdsl.ir import Block, Operation, OpResult, SSAValue
 from hal_explore.dialects import dispatch, kernel
 from hal_explore.dialects.codegen import StoreToBufferOp
 from hal_explore.dialects.shapes import is_tensor
-from hal_explore.dialects.slices import dynamic_of
+from hal_explore.dialects.slices import Slice, dynamic_of
 from hal_explore.dialects.upstream import linalg, memref
+from hal_explore.dialects.upstream.forall import ParallelInsertSliceOp
 from hal_explore.passes.destinations import VectorWrite, Writer, start_of, starts_of
 from hal_explore.passes.editing import ancestor_in
 from hal_explore.passes.extents import keeps_outputs_in_registers
@@ -35,7 +36,7 @@ class InPlaceAnalysis:
         """The ops that write over each tensor: one, or one in each side of a branch."""
         for op in ops:
             for start in starts_of(op):
-                if is_tensor(start.type) and _is_last_use(start, op):
+                if is_tensor(start.type) and (_is_last_use(start, op) or _goes_back(start, op)):
                     self.overwriters.setdefault(start, []).append(op)
         self.snapshots = {
             op
@@ -51,6 +52,10 @@ class InPlaceAnalysis:
 
     def may_overwrite(self, start: SSAValue, op: Operation) -> bool:
         return op in self.overwriters.get(start, ())
+
+    def is_in_place_already(self, insertion: ParallelInsertSliceOp) -> bool:
+        start, update = start_of(insertion.source), insertion.source.owner
+        return start is not None and isinstance(update, Operation) and _goes_back(start, update)
 
     def _is_overwritten_early(self, op: stock_tensor.ExtractSliceOp) -> bool:
         return not all(
@@ -142,6 +147,26 @@ def _is_last_use(start: SSAValue, op: Operation) -> bool:
     return all(
         _is_over_before(user, op, block) and not isinstance(user, dispatch.StoreOp)
         for user in others
+    )
+
+
+def _goes_back(start: SSAValue, op: Operation) -> bool:
+    """Whether a forall only takes a slice of its output for an update, and inserts that there again.
+
+    IREE counts on this being done in place: the tiles of a scatter overlap, though its writes do not.
+    """
+    taking = start.owner
+    if not (isinstance(op, kernel.UpdateOp) and isinstance(taking, stock_tensor.ExtractSliceOp)):
+        return False
+    others = [use.operation for use in taking.source.uses if use.operation is not taking]
+    if len(others) != 1 or not isinstance(insertion := others[0], ParallelInsertSliceOp):
+        return False
+    return (
+        insertion.dest is taking.source
+        and insertion.source.owner is op
+        and start_of(insertion.source) is start
+        and start.has_one_use()
+        and Slice.of(insertion) == Slice.of(taking)
     )
 
 

@@ -19,9 +19,12 @@ from hal_explore.passes.hal.materialize_conditions import MaterializeConditions
 from hal_explore.passes.hal.to_vmvx import ToVmvx
 from hal_explore.passes.memory.bufferize import Bufferize
 from hal_explore.passes.memory.flatten_subspans import FlattenSubspans
+from hal_explore.passes.memory.join_rows import JoinRows
 from hal_explore.passes.memory.raise_buffers import RaiseBuffers
+from hal_explore.passes.memory.tidy_buffers import TidyBuffers
 from hal_explore.passes.memory.unpack_booleans import UnpackBooleans
 from hal_explore.passes.memory.use_scratch import UseScratch
+from hal_explore.passes.microkernels.expand import ExpandMicrokernels
 from hal_explore.passes.scalar.emulate_floats import EmulateFloats
 from hal_explore.passes.scalar.expand_math import ExpandMath
 from hal_explore.passes.scalar.expand_scalars import ExpandScalars
@@ -59,8 +62,11 @@ def shared_front(
     """The passes that every back end starts with. They leave flat memrefs, loops and vectors."""
     passes: list[ModulePass] = [
         AttachLayouts(),
+        ExpandMicrokernels(),
         InlineCalls(),
         LiftBranches(),
+        TidyBuffers(),
+        JoinRows(),
         LowerAffine(),
         UnpackBooleans(),
         DropEncodings(),
@@ -89,7 +95,10 @@ def shared_front(
     passes += [LowerVectors(machine.is_gpu), Vectorize(**asdict(machine))]
     if checked:
         passes.append(ReportFaults())
-    passes += [FlattenSubspans(), SplitComplex()]
+    passes.append(FlattenSubspans())
+    if checked:
+        passes.append(ReportFaults())
+    passes.append(SplitComplex())
     if perturbation.trial is not None:
         passes.append(PerturbRoundings(perturbation.trial))
     if perturbation.flushed:

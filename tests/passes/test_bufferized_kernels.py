@@ -182,16 +182,14 @@ def test_hints_and_bufferization_ops_keep_their_values():
     assert checked(body, X).tolist() == [4, 4, 4, 4, *range(4, 24)]
 
 
-def test_the_blend_of_mlirs_transpose():
-    body = """%x = SUBSPAN(0) : memref<24xf32>
-    %out = SUBSPAN(1) : memref<8xf32>
-    %a = vector.load %x[%c0] : memref<24xf32>, vector<8xf32>
-    %b = vector.load %x[%c16] : memref<24xf32>, vector<8xf32>
-    %c = llvm.inline_asm asm_dialect = intel "vblendps $0, $1, $2, 0xcc", "=x,x,x" %a, %b : (vector<8xf32>, vector<8xf32>) -> vector<8xf32>
-    vector.store %c, %out[%c0] : memref<8xf32>, vector<8xf32>"""
-    assert checked(body, X).tolist() == [0, 1, 18, 19, 4, 5, 22, 23]
-    with pytest.raises(hx.Error, match=r"cannot run 'llvm\.inline_asm'"):
-        kernel(START + body.replace("vblendps", "vshufps"))(X)
+def test_a_vector_may_cover_whole_rows_of_a_memref():
+    body = """%x = SUBSPAN(0) : memref<3x4x2xf32>
+    %out = SUBSPAN(1) : memref<8x1xf32>
+    %v = vector.load %x[%c1, %c1, %c0] : memref<3x4x2xf32>, vector<8xf32>
+    vector.store %v, %out[%c0, %c0] : memref<8x1xf32>, vector<8xf32>"""
+    assert np.array_equal(checked(body, X.reshape(3, 4, 2)).ravel(), X[10:18])
+    with pytest.raises(hx.Error, match="reaches element 8 of memory that has 8"):
+        kernel(START + body.replace("%out[%c0,", "%out[%c1,"))(X.reshape(3, 4, 2))
 
 
 def updating(type, update):
@@ -248,3 +246,27 @@ def test_a_narrow_sum_that_iree_has_tiled_runs_as_written():
     ones = np.ones(4096, np.float16)
     # In f16, 2048 + 1 is 2048.
     assert [np.asarray(hx.parse(t)["kernel"](ones)) for t in (text, tiled)] == [4096, 2048]
+
+
+def test_tiles_of_a_scatter_may_overlap_where_it_writes_nothing():
+    body = """%x = SUBSPAN(0) flags(ReadOnly) : memref<24xf32>
+    %out = SUBSPAN(1) : memref<24xf32>
+    %updates = iree_codegen.load_from_buffer %x : memref<24xf32> -> tensor<24xf32>
+    %start = iree_codegen.load_from_buffer %out : memref<24xf32> -> tensor<24xf32>
+    %places = arith.constant dense<[7, 0, 3]> : tensor<3xi32>
+    %r = scf.forall (%i) in (3) shared_outs(%shared = %start) -> (tensor<24xf32>) {
+      %update = tensor.extract_slice %updates[%i] [1] [1] : tensor<24xf32> to tensor<1xf32>
+      %place = tensor.extract_slice %places[%i] [1] [1] : tensor<3xi32> to tensor<1xi32>
+      %old = tensor.extract_slice %shared[1] [9] [1] : tensor<24xf32> to tensor<9xf32>
+      %new = iree_linalg_ext.scatter dimension_map = [0] unique_indices(true) ins(%update, %place : tensor<1xf32>, tensor<1xi32>) outs(%old : tensor<9xf32>) {
+      ^bb0(%a: f32, %b: f32):
+        iree_linalg_ext.yield %a : f32
+      } -> tensor<9xf32>
+      scf.forall.in_parallel {
+        tensor.parallel_insert_slice %new into %shared[1] [9] [1] : tensor<9xf32> into tensor<24xf32>
+      }
+    } {mapping = [#iree_codegen.workgroup_mapping<x>]}
+    iree_codegen.store_to_buffer %r, %out : tensor<24xf32> into memref<24xf32>"""
+    expected = -X
+    expected[[8, 1, 4]] = X[:3]
+    assert np.array_equal(checked(body, X, -X), expected)

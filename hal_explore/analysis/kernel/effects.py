@@ -11,14 +11,23 @@ from xdsl.ir import Operation, SSAValue, Use
 
 from hal_explore.dialects import dispatch, kernel
 from hal_explore.dialects.codegen import LoadFromBufferOp, StoreToBufferOp
+from hal_explore.dialects.codegen_hints import SwizzleHintOp
 from hal_explore.dialects.dispatch import DispatchTensorType
 from hal_explore.dialects.hal.executable import enclosing_function, function_named
 from hal_explore.dialects.hal.interface import SubspanOp
 from hal_explore.dialects.linalg_ext.base import LinalgExtOp
+from hal_explore.dialects.microkernel import ACCUMULATE, SIGNATURES, microkernel_of
 from hal_explore.dialects.opaque import is_opaque
-from hal_explore.dialects.ranges import PASS_THROUGH
-from hal_explore.dialects.shapes import is_memref
-from hal_explore.dialects.upstream import linalg, memref, vector, vector_memory
+from hal_explore.dialects.ranges import PASS_THROUGH, Ranges
+from hal_explore.dialects.shapes import is_memref, is_tensor
+from hal_explore.dialects.upstream import (
+    atomics,
+    bufferization,
+    linalg,
+    memref,
+    vector,
+    vector_memory,
+)
 
 READS, WRITES = frozenset("r"), frozenset("w")
 UNKNOWN = frozenset("?")
@@ -80,9 +89,24 @@ def effect_on(op: Operation, operand: int) -> tuple[frozenset[str], Sequence[SSA
         if op.operands[operand] not in op.outputs:
             return READS, ()
         return _BOTH if op.uses_values_of(operand) else WRITES, ()
+    if isinstance(op, atomics.AtomicOp):
+        return _BOTH, ()
+    if isinstance(op, bufferization.ToTensorOp | bufferization.MaterializeOp):
+        return WRITES if operand else READS, ()
+    if (name := microkernel_of(op)) in SIGNATURES:
+        return _microkernel_effect(op, name, operand), ()
     if (views := _passed_to(op, operand)) is not None:
         return _NEITHER, views
     return _OPAQUE_ACCESSES.get(op.name, UNKNOWN), ()
+
+
+def _microkernel_effect(op: Operation, name: str, operand: int) -> frozenset[str]:
+    earlier = [type for type in op.operand_types[:operand] if is_memref(type) or is_tensor(type)]
+    if len(earlier) < SIGNATURES[name].inputs:
+        return READS
+    flags = Ranges().exact(op.operands[-1])
+    accumulates = name == "iree_uk_mmt4d" and (flags is None or flags & ACCUMULATE)
+    return _BOTH if accumulates else WRITES
 
 
 def _passed_to(op: Operation, operand: int) -> Sequence[SSAValue] | None:
@@ -90,8 +114,10 @@ def _passed_to(op: Operation, operand: int) -> Sequence[SSAValue] | None:
     parent, function = op.parent_op(), enclosing_function(op)
     module = function and function.parent
     match op:
-        case arith.SelectOp() | memref.CastOp():
+        case arith.SelectOp() | memref.CastOp() | SwizzleHintOp():
             return op.results
+        case memref.MetadataOp():
+            return [op.base]
         case scf.ForOp():
             carried = operand - (len(op.operands) - len(op.iter_args))
             return op.body.block.args[1 + carried], op.results[carried]

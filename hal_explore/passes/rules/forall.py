@@ -67,7 +67,8 @@ def _bufferize_loop(buffers: Buffers, op: ParallelLoop) -> bool:
 @BUFFERIZATIONS.register(InParallelOp)
 def _bufferize_insertions(buffers: Buffers, op: InParallelOp) -> bool:
     insertions = [inner for inner in op.body.ops if isinstance(inner, ParallelInsertSliceOp)]
-    buffers.copy_at_once([(inner.source, buffers.view(inner)) for inner in insertions])
+    moved = [inner for inner in insertions if not buffers.analysis.is_in_place_already(inner)]
+    buffers.copy_at_once([(inner.source, buffers.view(inner)) for inner in moved])
     buffers.replaced.append(op)
     return True
 

@@ -14,7 +14,7 @@ from typing import cast
 
 from xdsl.dialects import tensor as stock_tensor
 from xdsl.dialects.builtin import TensorType, UnitAttr
-from xdsl.ir import Block, OpResult, Region, SSAValue
+from xdsl.ir import Block, Operation, OpResult, Region, SSAValue
 from xdsl.ir.affine import AffineDimExpr, AffineMap
 
 from hal_explore.abi.encoding import round_up
@@ -30,6 +30,7 @@ from hal_explore.dialects.shapes import element_of, is_memref, is_tensor
 from hal_explore.dialects.slices import Slice, segmented, static_of
 from hal_explore.dialects.upstream import linalg, tensor, vector, vector_memory
 from hal_explore.dialects.upstream.affine import coefficients, evaluate
+from hal_explore.dialects.upstream.forall import ForallOp
 from hal_explore.passes.base import KernelPass
 from hal_explore.passes.destinations import carries_tensors
 from hal_explore.passes.editing import erase, ops_in, replace
@@ -48,6 +49,7 @@ from hal_explore.passes.schedule.spread import spread
 from hal_explore.passes.structured import copy, empty, flat_workgroup, generic
 
 _MAX_WORKGROUPS_PER_WORKER = 64
+_MAX_MAPPED_WORKGROUPS = 1 << 20
 _BLOCK = 8
 """On a GPU, neighbouring invocations take a square of tiles with this side."""
 Window = tuple[Extent, Extent]
@@ -122,8 +124,15 @@ class Distribute(KernelPass, Machine):
         ending = function.body.block.last_op
         assert ending is not None
         most = self.workers * _MAX_WORKGROUPS_PER_WORKER
+        # One for each iteration, as in IREE, lets a checked run see a race between any two.
+        if not self.is_gpu and any(map(_is_spread_as_mapped, function.body.ops)):
+            most = _MAX_MAPPED_WORKGROUPS
         for export in exports_reaching(ending):
             _set_count(export, max(min(tiles, most), 1))
+
+
+def _is_spread_as_mapped(op: Operation) -> bool:
+    return kernel.SPREAD in op.attributes and isinstance(op, ForallOp) and op.is_on_workgroups
 
 
 def _has_other_effects(function: Function, stores: Sequence[dispatch.StoreOp]) -> bool:

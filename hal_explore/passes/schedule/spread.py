@@ -5,13 +5,12 @@ or read what the loop writes, and each result must be computed where it is store
 """
 
 import math
-from types import UnionType
 
 from xdsl.dialects import arith
 from xdsl.dialects import memref as stock_memref
 from xdsl.dialects import tensor as stock_tensor
 from xdsl.dialects.builtin import IntegerAttr, i64
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import Block, Operation, SSAValue
 
 from hal_explore.abi.machine import Machine
 from hal_explore.dialects import dispatch, kernel
@@ -19,16 +18,15 @@ from hal_explore.dialects.builder import Builder, Extent
 from hal_explore.dialects.hal.executable import Function
 from hal_explore.dialects.hal.interface import SubspanOp, needs_distribution
 from hal_explore.dialects.shapes import is_memref, is_tensor, stored_bits
-from hal_explore.dialects.upstream import linalg, memref, tensor
+from hal_explore.dialects.upstream import memref, tensor
 from hal_explore.dialects.upstream.forall import ForallOp
-from hal_explore.passes.editing import erase, ops_in
+from hal_explore.passes.editing import ops_in
 from hal_explore.passes.in_place import InPlaceAnalysis, loads_from
 from hal_explore.passes.parallel_loops import ParallelLoop, trip_counts
 from hal_explore.passes.spirv.loops import iterations_in
 
 _ITERATIONS_WORTH_SHARING = 1 << 12
 """On the CPU, a tile of an update runs about this many iterations, with those of its inner loops."""
-_RELABELLINGS = memref.CastOp | memref.AssumeAlignmentOp
 _READS = (dispatch.LoadOp, stock_tensor.ExtractSliceOp, stock_tensor.ExtractOp)
 
 
@@ -39,16 +37,13 @@ def spread(b: Builder, function: Function, machine: Machine) -> Extent | None:
     if loop is None:
         return None
     is_bufferized = isinstance(loop, ForallOp) and loop.is_on_workgroups and not loop.results
-    idle = [op for op in ops if is_bufferized and _copies_onto_itself(op)]
     can_repeat = _touches_only_its_own if is_bufferized else _can_repeat
-    if not all(op is loop or op in idle or can_repeat(op, loop) for op in ops):
+    if not all(op is loop or can_repeat(op, loop) for op in ops):
         return None
     if isinstance(loop, ForallOp) and loop.mapping and not loop.is_on_workgroups:
         return None
     if not _works_in_place(function, loop):
         return None
-    for op in idle:
-        erase(op)
     size = 1
     if isinstance(loop, kernel.UpdateOp) and not machine.is_gpu:
         inner = iterations_in(loop, b.ranges)
@@ -70,23 +65,11 @@ def _can_repeat(op: Operation, loop: ParallelLoop) -> bool:
     return not any(map(is_tensor, (*op.operand_types, *op.result_types)))
 
 
-def _copies_onto_itself(op: Operation) -> bool:
-    """Bufferization leaves such a copy where a result was stored."""
-    if not isinstance(op, linalg.GenericOp) or op.results or len(op.operands) != 2:
-        return False
-    source, target = (_source_of(operand, _RELABELLINGS) for operand in op.operands)
-    block = op.body.block
-    return (
-        source is target
-        and op.maps[0] == op.maps[1]
-        and [list(inner.operands) for inner in block.ops] == [[block.args[0]]]
-    )
-
-
-def _source_of(memory: SSAValue, views: type[Operation] | UnionType) -> SSAValue:
-    while isinstance(op := memory.owner, views) and any(map(is_memref, op.operand_types[:1])):
+def _root_of(memory: SSAValue) -> Operation | Block:
+    """What made the memref that this one is a view of."""
+    while isinstance(op := memory.owner, Operation) and any(map(is_memref, op.operand_types[:1])):
         memory = op.operands[0]
-    return memory
+    return memory.owner
 
 
 def _touches_only_its_own(op: Operation, loop: ParallelLoop) -> bool:
@@ -95,12 +78,12 @@ def _touches_only_its_own(op: Operation, loop: ParallelLoop) -> bool:
     Each has its own allocations then, as in IREE, so no op may use what the loop leaves in one.
     """
     for inner in (op, *ops_in(op)):
-        if any(map(is_tensor, inner.result_types)) or needs_distribution(inner):
+        if isinstance(inner, dispatch.LoadOp) or needs_distribution(inner):
             return False
         if isinstance(inner, stock_memref.DeallocOp) or any(map(is_memref, inner.result_types)):
             continue
         for operand in filter(lambda value: is_memref(value.type), inner.operands):
-            root = _source_of(operand, Operation).owner
+            root = _root_of(operand)
             if isinstance(root, SubspanOp):
                 if not root.is_read_only_in(root.required_layout().layout):
                     return False

@@ -20,6 +20,7 @@ from xdsl.ir import Block, Operation, SSAValue
 from hal_explore.abi.encoding import bytes_for
 from hal_explore.abi.entry_point import ARGUMENTS, FAULT_VALUES, SYMBOL, Word
 from hal_explore.backends.cpu.emitter import arithmetic as llvm_arithmetic
+from hal_explore.backends.cpu.emitter import atomics as llvm_atomics
 from hal_explore.backends.cpu.emitter import memory as llvm_memory
 from hal_explore.backends.cpu.emitter.text import (
     I8,
@@ -46,10 +47,12 @@ from hal_explore.dialects.shapes import (
 )
 from hal_explore.dialects.slices import Mixed, Slice
 from hal_explore.dialects.upstream import memref
+from hal_explore.dialects.upstream.atomics import CompareExchangeOp
 
 _STEPS_BETWEEN_POLLS = 1 << 23
 """In instructions: a few milliseconds. One block of a long sum is shorter, so it has no poll,
 which would cost its loop a register."""
+_MISALIGNED = "the address of an atomic update must be a multiple of its size"
 _LAUNCH = Value(POINTER, "%bindings")
 _SCRATCH = "%past_frames"
 _FAIL = f"""define internal void @fail(ptr %launch, i64 %check, <{FAULT_VALUES} x i64> %values) cold noinline {{
@@ -176,6 +179,11 @@ class _Emitter:
             return self._access(op)
         if op.name.startswith(("vector.", "kernel.pick", "ub.poison")):
             return [llvm_arithmetic.vector_op(w, op, operands)]
+        if isinstance(op, CompareExchangeOp):
+            expected, new, base, index = (rows[0] for rows in operands)
+            address = w.address(base, new.type, index)
+            self.check(op, llvm_atomics.is_aligned(w, address, new.type), _MISALIGNED)
+            return [[result] for result in llvm_atomics.compare_exchange(w, address, expected, new)]
         if isinstance(op, kernel.CheckOp):
             self.check(op, operands[0][0], op.message.data, *self.rows(op.values))
             return ()

@@ -1,0 +1,46 @@
+from dataclasses import dataclass
+
+from xdsl.ir import Attribute, Operation
+
+from hal_explore.dialects.builder import Builder
+from hal_explore.dialects.hal.executable import Function
+from hal_explore.dialects.shapes import element_of, is_memref, shape_of
+from hal_explore.dialects.upstream import memref
+from hal_explore.dialects.upstream.vector_memory import MaskedAccessOp
+from hal_explore.passes.base import KernelPass
+from hal_explore.passes.editing import ops_in
+from hal_explore.passes.structured import reinterpreted
+
+
+@dataclass(frozen=True)
+class JoinRows(KernelPass):
+    """A vector that is as long as several rows of its memref is loaded or stored by its address.
+
+    MLIR leaves such an access to the target, and IREE makes one when it folds a view into a load.
+    """
+
+    name = "kernel-join-rows"
+    SWEEPS = False
+
+    def rewrite(self, function: Function, b: Builder) -> None:
+        for op in ops_in(function):
+            if isinstance(op, memref.LoadOp | memref.StoreOp) and op.name.startswith("vector."):
+                _join(b, op, int(isinstance(op, memref.StoreOp)), op.value.type)
+            elif isinstance(op, MaskedAccessOp) and not op.HAS_OFFSETS:
+                _join(b, op, 0, op.vector.type)
+
+
+def _join(b: Builder, op: Operation, position: int, vector: Attribute) -> None:
+    """The operand at `position` is the memref, and its indices follow it."""
+    memory = op.operands[position]
+    shape, lanes = shape_of(memory.type), shape_of(vector)
+    if len(shape) < 2 or len(lanes) != 1 or element_of(memory.type) != element_of(vector):
+        return
+    if not (is_memref(memory.type) and 0 < shape[-1] < lanes[0] and lanes[0] % shape[-1] == 0):
+        return
+    metadata = b.before(op).insert(memref.MetadataOp.of(memory))
+    end = position + 1 + len(shape)
+    steps = zip(b.extents(op.operands[position + 1 : end]), metadata.strides, strict=True)
+    offset = b.term(metadata.offset) + sum(index * b.term(stride) for index, stride in steps)
+    row = reinterpreted(b, metadata.base, offset, lanes, [1])
+    op.operands = [*op.operands[:position], row, b.value(0), *op.operands[end:]]
