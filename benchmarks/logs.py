@@ -44,9 +44,7 @@ def measure(path):
     trace, opening = seconds(lambda: hx.read_log(path))
     megabytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
     widget, stages = trace.explore(), random.Random(0).sample(range(len(trace)), 200)
-    steps = sorted(
-        1e3 * seconds(lambda n=n: setattr(widget.controls[0], "value", n))[1] for n in stages
-    )
+    steps = sorted(1e3 * seconds(lambda n=n: setattr(widget.panel, "stage", n))[1] for n in stages)
     history = seconds(lambda: hx.read_log(path).history("main_dispatch_1", binding=1))[1]
     size = f"{path.stat().st_size / 1e6:.0f}"
     print_row(

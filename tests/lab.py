@@ -65,6 +65,11 @@ def serve(folder):
     }.items():
         (overrides / plugin).parent.mkdir(parents=True, exist_ok=True)
         (overrides / f"{plugin}.jupyterlab-settings").write_text(text)
+    # The debugger logs an error if the kernel restarts while it is asking for its state.
+    (folder / "CONFIG/labconfig").mkdir(exist_ok=True)
+    (folder / "CONFIG/labconfig/page_config.json").write_text(
+        '{"disabledExtensions": {"@jupyterlab/debugger-extension": true}}'
+    )
     command = [programs / "hal-explore", "lab", "--folder", folder / "course", *options]
     with (folder / "server.log").open("w") as log:
         server = subprocess.Popen(command, env=os.environ | settings, stdout=log, stderr=log)
@@ -95,6 +100,13 @@ class Notebook:
         own = re.match("http://[^/]+", url)[0], "blob:", "data:"
         self.page.on("request", lambda x: x.url.startswith(own) or self.errors.append(x.url))
         self.page.goto(url)
+        self._wait_for_kernel()
+
+    def reload(self):
+        self.page.reload()
+        self._wait_for_kernel()
+
+    def _wait_for_kernel(self):
         self.page.wait_for_function(
             "window.jupyterapp?.shell.currentWidget?.sessionContext?.session?.kernel?.status === 'idle'",
             timeout=90_000,
@@ -118,15 +130,18 @@ class Notebook:
             source,
         )
 
-    def output(self, source):
-        """The output of the last cell that contains this text."""
+    def cell(self, source):
+        """The last cell that contains this text."""
         cells = self.page.locator(".jp-NotebookPanel:visible .jp-CodeCell")
         sources = self.page.evaluate(
             "window.jupyterapp.shell.currentWidget.content.widgets.filter(c => c.model.type === 'code').map(c => c.model.sharedModel.getSource())"
         )
         cell = cells.nth(max(i for i, text in enumerate(sources) if source in text))
         cell.scroll_into_view_if_needed()
-        return cell.locator(".jp-Cell-outputArea")
+        return cell
+
+    def output(self, source):
+        return self.cell(source).locator(".jp-Cell-outputArea")
 
     def evaluate(self, expression):
         """The `repr` of an expression in the notebook's kernel."""

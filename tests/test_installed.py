@@ -65,6 +65,10 @@ def test_outside_the_checkout(form, tmp_path):
     shutil.rmtree(source)
     modules = {path.relative_to(ROOT) for path in ROOT.glob("hal_explore/**/*.py")}
     assert modules <= {path.relative_to(site) for path in site.rglob("*.py")}
+    extension = ROOT / "widgets/labextension"
+    for file in extension.rglob("*.js*"):
+        installed = site / "share/jupyter/labextensions/hal-explore" / file.relative_to(extension)
+        assert installed.read_bytes() == file.read_bytes()
     run(sys.executable, "-c", USE, site, cwd=tmp_path, env=os.environ | {"PYTHONPATH": str(site)})
 
 

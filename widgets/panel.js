@@ -60,7 +60,11 @@ function describeValue(status, key, inSight, turnTo) {
   status.append(uses.length ? " and used on " : " and not used", ...uses.slice(0, USES_SHOWN).map(link));
   if (uses.length > USES_SHOWN) {
     const rest = uses.slice(USES_SHOWN);
-    const more = button(`and ${rest.length} more`, () => more.replaceWith(...rest.map(link)));
+    const more = button(`and ${rest.length} more`, () => {
+      const previous = more.previousElementSibling;
+      more.replaceWith(...rest.map(link));
+      previous?.focus();
+    });
     status.append(more);
   }
 }
@@ -74,11 +78,59 @@ function showSelection(content, status, key, turnTo) {
   else reveal(linked.find((each) => each.dataset.line));
 }
 
-function showMatches(content, numbers) {
+/** Opens the folds of a line that hide a part of the text, and returns them. */
+function unfold(line, sought) {
+  let text = "";
+  const hidden = [];
+  const walker = document.createTreeWalker(line, NodeFilter.SHOW_TEXT);
+  while (walker.nextNode()) {
+    const { data, parentElement } = walker.currentNode;
+    if (parentElement.closest("[data-fold] > summary, [data-gutter]")) continue;
+    const fold = parentElement.closest("[data-fold]");
+    if (fold) hidden.push({ fold, start: text.length, end: text.length + data.length });
+    text += data.toLowerCase();
+  }
+  const hides = ({ start, end }) => {
+    const at = text.indexOf(sought.toLowerCase(), start - sought.length + 1);
+    return at >= 0 && at < end;
+  };
+  const opened = hidden.filter(hides).map(({ fold }) => fold);
+  for (const fold of opened) fold.open = true;
+  return opened;
+}
+
+function showMatches(content, numbers, sought) {
   const lines = numbers.map((number) => content.querySelector(`[data-line="${number}"]`)).filter(Boolean);
   mark(content, "hx-match", lines);
   mark(content, "hx-current", lines.slice(0, 1));
+  for (const fold of all(content, ".hx-unfolded")) fold.open = false;
+  mark(content, "hx-unfolded", lines.length > 0 ? unfold(lines[0], sought) : []);
   reveal(lines[0]);
+}
+
+/** Replaces the HTML. The focus goes to the element that takes the focused one's place, and so stays in the widget. */
+function replaceHtml(content, html) {
+  const focused = content.contains(document.activeElement) ? document.activeElement : null;
+  const key = focused?.dataset.link;
+  const twins = () => (key ? all(content, `[data-link=${quoted(key)}]`) : []);
+  const place = twins().indexOf(focused);
+  content.innerHTML = html;
+  if (!focused) return;
+  const successor = twins()[place] ?? content;
+  if (!successor.hasAttribute("tabindex")) successor.tabIndex = -1;
+  successor.focus({ preventScroll: true });
+}
+
+/** The up and down arrows go from one row or card to the next. */
+function walkRows(content, signal) {
+  const walk = (event) => {
+    const step = { ArrowUp: -1, ArrowDown: 1 }[event.key];
+    const rows = all(content, '[data-link][tabindex="0"]');
+    if (!step || !rows.includes(event.target)) return;
+    event.preventDefault();
+    rows[rows.indexOf(event.target) + step]?.focus();
+  };
+  content.addEventListener("keydown", walk, { signal });
 }
 
 function linkClicks(content, save, selected, signal) {
@@ -149,7 +201,7 @@ function linkCells(content, save, signal) {
 function render({ model, el }) {
   const content = Object.assign(document.createElement("div"), { className: "hx-content", tabIndex: 0 });
   const status = Object.assign(document.createElement("div"), { className: "hx-status", role: "status" });
-  content.dataset.lmSuppressShortcuts = "true"; // Or JupyterLab takes the keys for its own.
+  el.dataset.lmSuppressShortcuts = "true"; // Or JupyterLab takes the keys for its own.
   el.classList.add("hx-panel");
   el.append(content, status);
 
@@ -159,9 +211,10 @@ function render({ model, el }) {
   };
   const updates = {
     selected: () => showSelection(content, status, model.get("selected"), (line) => save("line", line)),
-    found: () => showMatches(content, model.get("found")),
+    found: () => showMatches(content, model.get("found"), model.get("sought")),
+    sought: () => updates.found(),
     html: () => {
-      content.innerHTML = model.get("html");
+      replaceHtml(content, model.get("html"));
       updates.selected();
       updates.found();
       const wanted = content.querySelector(`[data-line="${model.get("line")}"]`);
@@ -174,6 +227,7 @@ function render({ model, el }) {
   const listeners = new AbortController();
   linkClicks(content, save, () => model.get("selected"), listeners.signal);
   walkValues(content, listeners.signal);
+  walkRows(content, listeners.signal);
   linkCells(content, save, listeners.signal);
   for (const [name, update] of Object.entries(updates)) model.on(`change:${name}`, update);
   updates.html();

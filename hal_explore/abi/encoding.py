@@ -186,24 +186,28 @@ class ViewType:
 
     def range(self, indices: Sequence[int], lengths: Sequence[int]) -> tuple[int, int]:
         """The byte offset and length of a box of elements that lie next to each other."""
-        self.require_located("byte ranges")
-        self._check_box(indices, lengths)
-        span = self._span(indices, lengths)
-        first, count, spanned = span.first, span.elements, span.spanned
+        first, count = self.positions(indices, lengths)
         if count == 0:
             return min(bytes_for(first, self.element_type.bits), self.byte_length), 0
-        if spanned != count:
-            rule = "after the first length over 1, a range must span whole dimensions"
-            raise Error(
-                f"the range at {indices} with lengths {lengths} is not contiguous: "
-                f"its {counted(count, 'element')} are spread over {spanned:,}",
-                hint=f"the elements lie {self.layout}" if self.layout else rule,
-            )
         start = self._whole_bytes(first, "the range starts")
         # Nothing but padding follows the last element, so the last byte need not be full.
         at_end = first + count == self.storage.count
         end = self.byte_length if at_end else self._whole_bytes(first + count, "the range ends")
         return start, end - start
+
+    def positions(self, indices: Sequence[int], lengths: Sequence[int]) -> tuple[int, int]:
+        """The first position and the number of a box of elements that lie next to each other."""
+        self.require_located("byte ranges")
+        self._check_box(indices, lengths)
+        span = self._span(indices, lengths)
+        if span.elements and span.spanned != span.elements:
+            rule = "after the first length over 1, a range must span whole dimensions"
+            raise Error(
+                f"the range at {indices} with lengths {lengths} is not contiguous: "
+                f"its {counted(span.elements, 'element')} are spread over {span.spanned:,}",
+                hint=f"the elements lie {self.layout}" if self.layout else rule,
+            )
+        return span.first, span.elements
 
     def _span(self, indices: Sequence[int], lengths: Sequence[int]) -> BoxSpan[int]:
         if self.layout is None:

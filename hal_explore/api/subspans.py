@@ -55,6 +55,6 @@ class Subspans(Shown, Sequence[Subspan]):
 
     def explore(self) -> "Explorer":
         """A widget with a slider for each push constant that moves a subspan."""
-        from hal_explore.views.live.ir import explore_subspans
+        from hal_explore.views.live.subspans import explore_subspans
 
         return explore_subspans(self._export, self._words)

@@ -169,7 +169,7 @@ class HistoryEntry(Stage):
 
     def __init__(self, trace: "Trace", event: Event) -> None:
         super().__init__(trace, event.stage)
-        self.kind, self.form = event.kind, event.form
+        self.kind, self.form, self.line = event.kind, event.form, event.line
 
 
 class History(Shown, Sequence[HistoryEntry]):

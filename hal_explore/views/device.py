@@ -29,11 +29,15 @@ def limit_text(value: int | Iterable[int]) -> str:
 
 
 def columns(widths: Iterable[int], *cells: Child, style: str = "") -> Markup:
+    """A row of cells, which shrink alike and wrap their text if the page is narrow."""
     row = (
-        span(f"display:inline-block;vertical-align:top;width:{width}px;", cell)
+        div(
+            f"flex-basis:{width}px;min-width:0;overflow-wrap:break-word;",
+            div("padding-right:6px;", cell),
+        )
         for width, cell in zip(widths, cells, strict=True)
     )
-    return div(f"white-space:nowrap;padding:2px 0;{style}", row)
+    return div(f"display:flex;padding:2px 0;{style}", row)
 
 
 def chips(key: str, mask: int, *, lacking: int = 0, shown: int = -1) -> list[Markup]:
@@ -50,7 +54,7 @@ def chips(key: str, mask: int, *, lacking: int = 0, shown: int = -1) -> list[Mar
         mark = "✓" if feature.bit & mask else "✗"
         made.append(
             span(
-                f"{paint}font-size:11px;border-radius:9px;padding:1px 7px;margin-right:4px;",
+                f"{paint}font-size:11px;border-radius:9px;padding:0 7px;margin:1px 4px 1px 0;display:inline-block;",
                 f"{mark} {feature.label}",
                 title=f"bit value {feature.bit}",
             )
@@ -91,13 +95,13 @@ def device_html(kind: str, name: str, device_info: DeviceInfo) -> Markup:
         )
         for key, value in device_info.limits.items()
     ]
-    half = "display:inline-block;vertical-align:top;margin-bottom:6px;"
+    half = "display:inline-block;vertical-align:top;max-width:100%;margin-bottom:6px;"
     return frame(
         kind,
         name or device_info.name,
         [device_info.name if name else ""],
-        div(half, div(SMALL, "hal.dispatch queries"), keys),
-        div(half, div(SMALL, "limits"), limits or "none"),
+        div(f"{half}width:560px;", div(SMALL, "hal.dispatch queries"), keys),
+        div(f"{half}width:340px;", div(SMALL, "limits"), limits or "none"),
     )
 
 

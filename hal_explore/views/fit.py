@@ -102,7 +102,7 @@ def _card(verdict: Verdict, group: Sequence[Verdict]) -> Markup:
         card(
             colour,
             div(
-                f"min-width:{sum(_WIDTHS)}px;",
+                f"width:{sum(_WIDTHS)}px;max-width:100%;",
                 span(f"{MONO}font-weight:bold;", f"@{verdict.variant}"),
                 status,
                 data_variant=verdict.variant,

@@ -97,6 +97,7 @@ def note(text: str) -> Markup:
 def card(colour: str | None, *children: Child, link: str | None = None) -> Markup:
     paint = f"border:1px solid {colour or LINE};background-color:{tint(colour or '#808690', 0.13 if colour else 0.06)};"
     box = "display:inline-block;vertical-align:top;border-radius:6px;padding:5px 9px;margin:0 6px 6px 0;"
+    box += "box-sizing:border-box;max-width:98%;"
     return div(paint + box, *children, data_link=link, tabindex=link and "0")
 
 

@@ -8,7 +8,7 @@ regular expression only chooses the colours.
 import json
 import re
 from bisect import bisect_left
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from functools import cached_property
 from html import escape
 from itertools import accumulate
@@ -22,6 +22,7 @@ from hal_explore.dialects.origin import line_of
 from hal_explore.errors import Error, counted
 from hal_explore.reader.lexer import STRING, SUFFIX
 from hal_explore.reader.printer import print_ir
+from hal_explore.views.folds import fold_html, folds
 from hal_explore.views.html import (
     LINE,
     MONO,
@@ -37,7 +38,7 @@ from hal_explore.views.html import (
 from hal_explore.views.mentions import Mentions
 
 STATIC_LINES = 300
-_FOLD_FROM, _SHOWN_WHEN_FOLDED, _LONGEST_FOLD = 100, 44, 4000
+_FOLD_FROM = 90
 _COLOURS = {
     "string": "color:#5a9444;",
     "symbol": "color:#b760ad;",
@@ -52,8 +53,6 @@ _TOKEN = re.compile(
     rf"|(?P<type>!{SUFFIX}|\b(?:tensor|memref|vector)<[\w?*]+>?|\b(?:[su]?i\d+|b?f\d+\w*|index)\b(?![.(]))"
     r"|(?P<op>\b[a-z_]\w*\.[\w.]+\b(?! =))|(?P<number>(?<![\w.])-?(?:0x[0-9A-Fa-f]+|\d+(?:\.\d*)?(?:e[-+]?\d+)?))|\w+"
 )
-_HEAD = re.compile(r".*(?:, |\[)")
-_BRACKETS = re.compile(rf"{STRING}|->|[<{{\[]|[>}}\]]|%")
 
 
 def binding_link(op: SubspanOp) -> tuple[str, str]:
@@ -140,18 +139,20 @@ class Listing:
         *,
         has_pages: bool = False,
         notes: Mapping[int | None, Markup] = {},
+        sought: str = "",
     ) -> Markup:
         """Draw `count` lines, starting at `first`.
 
         `notes` maps a line of the user's file to HTML that goes under the op from that line.
         `has_pages` says that a widget can show the other lines, so no note counts them.
+        `sought` is text that must not be cut from a long fold.
         """
         last = min(first + count, len(self.lines))
         rest = len(self.lines) - last
         box = f"{MONO}line-height:1.5;border:1px solid {LINE};border-radius:6px;padding:6px 8px 6px 18px;"
         body = div(
             f"{box}margin-top:4px;max-height:480px;overflow:auto;",
-            self._blocks(first, last, notes),
+            self._blocks(first, last, notes, sought),
             data_listing="paged" if has_pages else "",
             data_elsewhere=self._elsewhere(first, last),
         )
@@ -163,7 +164,7 @@ class Listing:
         )
 
     def _blocks(
-        self, first: int, last: int, notes: Mapping[int | None, Markup]
+        self, first: int, last: int, notes: Mapping[int | None, Markup], sought: str
     ) -> Iterator[Markup]:
         """The lines, with each `{ ... }` block as a `<details>` whose summary is its first line."""
         number = first
@@ -179,14 +180,16 @@ class Listing:
                 summary = tag(
                     "summary",
                     "cursor:pointer;list-style-position:outside;",
-                    self._line(number, notes),
+                    self._line(number, notes, sought),
                 )
-                yield tag("details", "", summary, self._blocks(number + 1, end, notes), open="")
+                yield tag(
+                    "details", "", summary, self._blocks(number + 1, end, notes, sought), open=""
+                )
             else:
-                yield self._line(number, notes)
+                yield self._line(number, notes, sought)
             number = end
 
-    def _line(self, number: int, notes: Mapping[int | None, Markup]) -> Markup:
+    def _line(self, number: int, notes: Mapping[int | None, Markup], sought: str) -> Markup:
         line, op = self.lines[number], self._ops.get(number)
         indent = _indent(line)
         gutter = span(
@@ -195,7 +198,8 @@ class Listing:
             data_gutter="",
         )
         text = div(
-            "margin-left:-1.2em;display:inline;", self._folded(self._starts[number], line, indent)
+            "margin-left:-1.2em;display:inline;",
+            self._folded(self._starts[number], line, indent, sought),
         )
         style = f"padding-left:{3.8 + indent * 0.6 + 1.2:.1f}em;word-wrap:break-word;"
         return div(
@@ -207,29 +211,10 @@ class Listing:
             data_lit_by=self._bindings[1].get(op) if op else None,
         )
 
-    def _folded(self, offset: int, line: str, position: int) -> Iterator[Markup]:
-        for start, end in _folds(line):
+    def _folded(self, offset: int, line: str, position: int, sought: str) -> Iterator[Markup]:
+        for start, end in folds(line, _FOLD_FROM):
             yield self._highlighted(offset, line, position, start)
-            hidden = (
-                line[start:end]
-                if end - start <= _LONGEST_FOLD
-                else f"{line[start : start + _LONGEST_FOLD]}…"
-            )
-            more = span(
-                f"background-color:{tint('#808690', 0.25)};border-radius:3px;padding:0 4px;", "…"
-            )
-            summary = tag(
-                "summary",
-                "display:inline;cursor:pointer;",
-                more,
-                title=f"{end - start:,} characters",
-            )
-            yield tag(
-                "details",
-                "display:inline-block;vertical-align:top;max-width:100%;",
-                summary,
-                span(MUTED, hidden),
-            )
+            yield fold_html(line[start:end], sought)
             position = end
         yield self._highlighted(offset, line, position, len(line))
 
@@ -264,33 +249,3 @@ class Listing:
 
 def _indent(line: str) -> int:
     return len(line) - len(line.lstrip(" "))
-
-
-def _folds(line: str) -> Sequence[tuple[int, int]]:
-    """The column ranges to hide: the tails of long attributes that mention no SSA value."""
-    if len(line) < _FOLD_FROM:
-        return ()
-    groups: list[tuple[int, int]] = []
-    opened: list[int] = []
-    last_value = -1
-    for match in _BRACKETS.finditer(line):
-        token, start = match[0], match.start()
-        if token in "<{[":
-            opened.append(start)
-        elif token == "%":
-            last_value = start
-        elif token[0] == '"' or (token in ">}]" and opened):
-            start = start if token[0] == '"' else opened.pop()
-            if (
-                match.end() - start >= _FOLD_FROM
-                and last_value < start
-                and not line.startswith("{indexing_maps", start)
-            ):
-                groups = [
-                    *(group for group in groups if group[0] < start),
-                    (start, match.end() - 1),
-                ]
-    heads = (
-        (_HEAD.match(line, start, start + _SHOWN_WHEN_FOLDED), start, end) for start, end in groups
-    )
-    return [(head.end() if head else start + _SHOWN_WHEN_FOLDED, end) for head, start, end in heads]

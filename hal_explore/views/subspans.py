@@ -1,12 +1,12 @@
-"""For each binding, a byte ruler with its subspans drawn as intervals.
+"""For each buffer, a byte ruler with the subspans of its bindings drawn as intervals.
 
-The binding is cut into stretches at every byte where a subspan starts or ends. A stretch in several
-subspans is an overlap, and one in none is unused. A subspan whose place is not known is drawn
-dashed, off the ruler.
+Bindings have a ruler each, unless the host program binds them to one buffer. A ruler is cut into
+stretches at every byte where a subspan starts or ends. A stretch in several subspans is an overlap,
+and one in none is unused. A subspan whose place is not known is drawn dashed, off the ruler.
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 from markupsafe import Markup
@@ -14,6 +14,8 @@ from markupsafe import Markup
 from hal_explore.analysis.kernel.constants import ordinals_behind
 from hal_explore.analysis.kernel.outline import ExportFacts
 from hal_explore.analysis.kernel.subspans import Subspan
+from hal_explore.analysis.program.dispatch_sites import DispatchSite
+from hal_explore.analysis.program.dispatched import sharing_at, sites_of
 from hal_explore.analysis.program.meanings import binding_name
 from hal_explore.dialects.opaque import name_of
 from hal_explore.errors import counted, listed
@@ -120,20 +122,70 @@ def _place(subspan: Subspan) -> str:
     return start if subspan.byte_length is None else f"{size_text(subspan.byte_length)}, {start}"
 
 
-def subspans_text(export: ExportFacts, subspans: Sequence[Subspan]) -> str:
+@dataclass(frozen=True)
+class _Buffer:
+    """The bindings on one ruler, by flat index, each with the byte at which it starts."""
+
+    export: ExportFacts
+    starts: dict[int, int]
+    subspans: Sequence[Subspan]
+    """With offsets from the ruler's start."""
+
+    def name(self, index: int) -> str:
+        return binding_name(self.export, self.export.layout.bindings[index].slot)
+
+    def index_of(self, subspan: Subspan) -> int:
+        return self.export.layout.flat_index(*subspan.slot)
+
+    @property
+    def is_shared(self) -> bool:
+        return len(self.starts) > 1
+
+    @property
+    def sharing(self) -> str:
+        """What to say after the bindings' names."""
+        later = [
+            f"{self.name(index)} starts at byte {start:,}"
+            for index, start in self.starts.items()
+            if start
+        ]
+        return "; ".join(("in one buffer", *later)) if self.is_shared else ""
+
+
+def _buffers(
+    export: ExportFacts, subspans: Sequence[Subspan], sites: Sequence[DispatchSite] | None
+) -> Iterator[_Buffer]:
+    """As these dispatches bind them or, by default, as all of the export's do."""
+    bindings = export.layout.bindings
+    for starts in sharing_at(sites_of(export) if sites is None else sites, len(bindings)):
+        own = [
+            subspan if subspan.offset is None else replace(subspan, offset=start + subspan.offset)
+            for index, start in starts.items()
+            for subspan in subspans
+            if subspan.slot == bindings[index].slot
+        ]
+        yield _Buffer(export, starts, own)
+
+
+def subspans_text(
+    export: ExportFacts, subspans: Sequence[Subspan], sites: Sequence[DispatchSite] | None = None
+) -> str:
     lines = [f"Subspans of @{export.name}"]
     if export.as_written:
         lines[0] += f", in bindings {OUR_LAYOUT}"
-    for binding in export.layout.bindings:
-        own = [subspan for subspan in subspans if subspan.slot == binding.slot]
-        name = binding_name(export, binding.slot)
-        lines.append(f"  {name}" if own else f"  {name}: {no_subspan(export)}")
-        lines += [
-            f"    {access_text(subspan)} {subspan.type_name}, {_where(subspan)}" for subspan in own
-        ]
+    for buffer in _buffers(export, subspans, sites):
+        title = ", ".join(
+            filter(None, (" and ".join(map(buffer.name, buffer.starts)), buffer.sharing))
+        )
+        lines.append(f"  {title}" if buffer.subspans else f"  {title}: {no_subspan(export)}")
+        for subspan in buffer.subspans:
+            owner = f"{binding_name(export, subspan.slot)}: " if buffer.is_shared else ""
+            lines.append(
+                f"    {owner}{access_text(subspan)} {subspan.type_name}, {_where(subspan)}"
+            )
         lines += [
             f"    {stretch.remark}: bytes {stretch.start:,} to {stretch.end:,}"
-            for stretch in _remarkable(own)
+            for stretch in _remarkable(buffer.subspans)
         ]
     return "\n".join(lines)
 
@@ -210,19 +262,22 @@ class _Ruler:
                     f"{edge}{paint}{SMALL}padding:0 3px;",
                     end,
                     f"{stretch.start:,}",
-                    div(colour, remark),
+                    div(f"{colour}white-space:normal;clear:both;", remark),
                     title=remark or None,
                 )
             )
         yield div("overflow:hidden;", labels)
 
 
-def _interval(ruler: _Ruler, subspan: Subspan, colour: str) -> Markup:
+def _interval(ruler: _Ruler, subspan: Subspan, colour: str, owner: str) -> Markup:
+    """`owner` names the subspan's binding, on a ruler that has several."""
     label = (
         span("font-weight:bold;margin-right:6px;", ACCESS_LABELS[subspan.access]),
+        span("margin-right:6px;", owner) if owner else None,
+        " ",
         span(MONO, subspan.type_name),
     )
-    detail = span(f"{SMALL}margin-left:8px;color:inherit;", _where(subspan))
+    detail = join(" ", span(f"{SMALL}margin-left:4px;color:inherit;", _where(subspan)))
     bounds = _bounds(subspan)
     paint = f"background-color:{tint(colour, _OPACITIES[subspan.access])};"
     paint += "border-radius:4px;padding:1px 6px;font-size:12px;"
@@ -239,14 +294,14 @@ def _interval(ruler: _Ruler, subspan: Subspan, colour: str) -> Markup:
     # A narrow bar has its label beside it.
     is_wide = right - left > 30
     beside = div(
-        "white-space:nowrap;overflow:hidden;font-size:12px;padding:2px 6px;", label, detail
+        "white-space:normal;overflow:hidden;font-size:12px;padding:2px 6px;", label, detail
     )
     before = ruler.piece(
         0, bounds[0], "text-align:right;", beside if not is_wide and left > 100 - right else None
     )
     bar = ruler.piece(
         *bounds,
-        f"{paint}border:1px solid {colour};",
+        f"{paint}border:1px solid {colour};white-space:normal;",
         (label, detail) if is_wide else label[0],
         title=title,
     )
@@ -258,42 +313,69 @@ def _interval(ruler: _Ruler, subspan: Subspan, colour: str) -> Markup:
     )
 
 
-def rulers(export: ExportFacts, subspans: Sequence[Subspan], lengths: Sequence[int] = ()) -> Markup:
-    """Draw a ruler for each binding.
+def _heading(buffer: _Buffer, facts: Sequence[str]) -> Markup:
+    names = (
+        span(
+            "font-weight:bold;margin-right:8px;"
+            + (f"border-bottom:3px solid {binding_colour(index)};" if buffer.is_shared else ""),
+            buffer.name(index),
+            **_link(index) if buffer.is_shared else {},
+        )
+        for index in buffer.starts
+    )
+    return div("", names, " ", span(SMALL, " · ".join(filter(None, (buffer.sharing, *facts)))))
 
-    `lengths` gives each ruler's least length in bytes, so that it keeps its scale as a slider
-    moves.
+
+def _link(index: int) -> dict[str, str]:
+    return {"data_link": f"binding-{index}", "tabindex": "0"}
+
+
+def _ruler_html(buffer: _Buffer, ruler: _Ruler) -> Markup:
+    first = min(buffer.starts, key=buffer.starts.__getitem__)
+    alignments = (
+        subspan.alignment for subspan in buffer.subspans if buffer.index_of(subspan) == first
+    )
+    alignment = next(filter(None, alignments), None)
+    spacing = ruler.tick_spacing(alignment or 4)
+    facts = [
+        f"base aligned to {alignment}" if alignment else "",
+        f"a tick is {size_text(spacing)}" if ruler.end else "",
+    ]
+    intervals: list[Markup] = []
+    for subspan in buffer.subspans:
+        index = buffer.index_of(subspan)
+        if buffer.is_shared:
+            interval = _interval(ruler, subspan, binding_colour(index), buffer.name(index))
+            intervals.append(div("", interval, data_link=f"binding-{index}"))
+        else:
+            intervals.append(_interval(ruler, subspan, binding_colour(index), ""))
+    colour = LINE if buffer.is_shared else binding_colour(first)
+    return div(
+        f"border-left:3px solid {colour};padding:0 4px 0 10px;margin-bottom:10px;",
+        _heading(buffer, facts),
+        intervals or div(MUTED, no_subspan(buffer.export)),
+        ruler.scale(spacing, _remarkable(buffer.subspans)) if ruler.end else None,
+        **{} if buffer.is_shared else _link(first),
+    )
+
+
+def rulers(
+    export: ExportFacts,
+    subspans: Sequence[Subspan],
+    sites: Sequence[DispatchSite] | None = None,
+    lengths: dict[int, int] | None = None,
+) -> Markup:
+    """Draw a ruler for each buffer.
+
+    `lengths` is read and updated. It has the most bytes that each ruler has had, so that a ruler
+    keeps its scale as a slider moves.
     """
+    lengths = {} if lengths is None else lengths
     rows: list[Markup] = []
-    for index, binding in enumerate(export.layout.bindings):
-        own = [subspan for subspan in subspans if subspan.slot == binding.slot]
-        colour = binding_colour(index)
-        ruler = _Ruler(own, lengths[index] if lengths else 0)
-        alignment = next((subspan.alignment for subspan in own if subspan.alignment), None)
-        spacing = ruler.tick_spacing(alignment or 4)
-        facts = [
-            f"base aligned to {alignment}" if alignment else "",
-            f"a tick is {size_text(spacing)}" if ruler.end else "",
-        ]
-        heading = div(
-            "",
-            span("font-weight:bold;margin-right:8px;", binding_name(export, binding.slot)),
-            span(SMALL, " · ".join(filter(None, facts))),
-        )
-        body = [_interval(ruler, subspan, colour) for subspan in own] or div(
-            MUTED, no_subspan(export)
-        )
-        scale = ruler.scale(spacing, _remarkable(own)) if ruler.end else None
-        rows.append(
-            div(
-                f"border-left:3px solid {colour};padding:0 4px 0 10px;margin-bottom:10px;",
-                heading,
-                body,
-                scale,
-                data_link=f"binding-{index}",
-                tabindex="0",
-            )
-        )
+    for number, buffer in enumerate(_buffers(export, subspans, sites)):
+        ruler = _Ruler(buffer.subspans, lengths.get(number, 0))
+        lengths[number] = ruler.length
+        rows.append(_ruler_html(buffer, ruler))
     return join(rows)
 
 
@@ -309,7 +391,9 @@ def _layouts(export: ExportFacts, subspans: Sequence[Subspan]) -> Iterator[Marku
         yield section(title, layout_html(subspan.view_type), is_open=subspan is drawn[0])
 
 
-def subspans_picture(export: ExportFacts, subspans: Sequence[Subspan]) -> Picture:
+def subspans_picture(
+    export: ExportFacts, subspans: Sequence[Subspan], sites: Sequence[DispatchSite] | None = None
+) -> Picture:
     facts = [
         f"{counted(len(subspans), 'subspan')} in {counted(len(export.layout.bindings), 'binding')}"
     ]
@@ -323,12 +407,12 @@ def subspans_picture(export: ExportFacts, subspans: Sequence[Subspan]) -> Pictur
         else note("Dashed subspans have no fixed place: try .at(constants) or .explore().")
     )
     return Picture(
-        subspans_text(export, subspans),
+        subspans_text(export, subspans, sites),
         frame(
             "subspans",
             f"@{export.name}",
             facts,
-            rulers(export, subspans),
+            rulers(export, subspans, sites),
             advice,
             _layouts(export, subspans),
         ),

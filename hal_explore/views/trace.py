@@ -6,9 +6,9 @@ from typing import Protocol
 
 from markupsafe import Markup
 
-from hal_explore.analysis.logs.diff import Diff, Row
+from hal_explore.analysis.logs.diff import Diff
 from hal_explore.errors import Error, counted, listed
-from hal_explore.views.diff import diff_html
+from hal_explore.views.diff import diff_html, diff_text
 from hal_explore.views.html import (
     LINE,
     MONO,
@@ -33,7 +33,7 @@ _REPORT_ROWS = 30_000
 _CHANGES_LISTED = 30
 _STAGES_READ = 300
 _STATIC_ROWS = 24
-_TEXT_ROWS = 60
+_TEXT_ROWS = 40
 _HISTORY_ROWS = 60
 
 
@@ -42,6 +42,7 @@ class StageLike(Protocol):
 
     index: int
     name: str
+    title: str
     options: str
     is_before: bool
     failed: bool
@@ -72,6 +73,7 @@ class HistoryEntryLike(StageLike, Protocol):
 
     kind: str
     form: str
+    line: int | None
 
 
 class HistoryLike(Protocol):
@@ -116,7 +118,7 @@ def folded(stages: Iterable[StageLike]) -> Iterator[StageLike | list[StageLike]]
         yield run
 
 
-def _title(stage: StageLike) -> str:
+def stage_title(stage: StageLike) -> str:
     return f"before {stage.name}" if stage.is_before else stage.name
 
 
@@ -151,7 +153,7 @@ def trace_text(trace: TraceLike) -> str:
             lines.append(f"      ({_unchanged(entry)})")
         else:
             scope = f" on {entry.scope}" if entry.scope != "module" else ""
-            lines.append(f"{entry.index:5} {_title(entry)}{scope} {_remark(entry)}".rstrip())
+            lines.append(f"{entry.index:5} {stage_title(entry)}{scope} {_remark(entry)}".rstrip())
     if rest > 0:
         lines.append(f"  and {rest:,} more")
     if trace.error:
@@ -159,20 +161,21 @@ def trace_text(trace: TraceLike) -> str:
     return "\n".join(lines)
 
 
+def stage_facts(stage: StageLike) -> str:
+    scope = stage.scope if stage.scope != "module" else ""
+    return " · ".join(filter(None, (_remark(stage), shortened(scope, 60), _size(stage))))
+
+
 def stage_line(stage: StageLike, extra: Child = None) -> Markup:
     colour = f"color:{WARNING};" if stage.failed else ""
-    scope = shortened(stage.scope, 60) if stage.scope != "module" else ""
     return join(
         span(
             f"{MUTED}{MONO}display:inline-block;min-width:3em;text-align:right;margin-right:8px;",
             str(stage.index),
         ),
-        span(
-            f"{MONO}{colour}font-weight:bold;margin-right:8px;",
-            _title(stage),
-        ),
+        span(f"{MONO}{colour}font-weight:bold;margin-right:8px;", stage_title(stage)),
         " ",
-        span(SMALL, " · ".join(filter(None, (_remark(stage), scope, _size(stage))))),
+        span(SMALL, stage_facts(stage)),
         extra,
     )
 
@@ -194,7 +197,7 @@ def stage_details(stage: StageLike, rows: int) -> Markup:
         "",
         summary,
         _about(stage),
-        diff_html(diff, diff.shown(), count=rows),
+        diff_html(diff, count=rows),
         open="" if stage.failed else None,
     )
 
@@ -255,30 +258,28 @@ def _facts(stage: StageLike, diff: Diff) -> list[str]:
 
 def stage_text(stage: StageLike) -> str:
     diff = stage.diff
-    lines = [shortened(line, 200) for line in str(diff).split("\n")] if stage.changed else []
-    head = f"Stage {stage.index}, {_title(stage)}: {', '.join(filter(None, _facts(stage, diff)))}"
-    if len(lines) > _TEXT_ROWS:
-        lines[_TEXT_ROWS:] = [f"  and {len(lines) - _TEXT_ROWS:,} more lines"]
+    lines = diff_text(diff, _TEXT_ROWS) if stage.changed else []
+    head = (
+        f"Stage {stage.index}, {stage_title(stage)}: {', '.join(filter(None, _facts(stage, diff)))}"
+    )
     about = stage.explanation, stage.ambiguity, stage.diagnostics
     return "\n".join(filter(None, (head, *about, *lines)))
 
 
-def rows_of(stage: StageLike, diff: Diff, *, is_whole: bool) -> Sequence[Row | int]:
-    return diff.rows if is_whole or not stage.changed else diff.shown()
-
-
-def stage_html(
-    stage: StageLike, diff: Diff | None = None, *, is_whole: bool = False, first: int = 0
-) -> Markup:
-    diff = diff or stage.diff
+def stage_heading(stage: StageLike, diff: Diff, *below: Child) -> Markup:
     return frame(
         f"stage {stage.index}",
-        _title(stage),
+        stage_title(stage),
         [*_facts(stage, diff), _size(stage)],
         div("", stage.explanation),
         _about(stage),
-        diff_html(diff, rows_of(stage, diff, is_whole=is_whole), first),
+        below,
     )
+
+
+def stage_html(stage: StageLike) -> Markup:
+    diff = stage.diff
+    return stage_heading(stage, diff, diff_html(diff, None if stage.changed else diff.rows))
 
 
 def _cause(stage: StageLike) -> str:
@@ -299,7 +300,7 @@ def entry_label(entry: HistoryEntryLike) -> Markup:
     return join(
         span(f"{badge}font-size:11px;white-space:nowrap;margin-right:6px;", entry.kind),
         " ",
-        span(f"{MONO}font-size:11px;", coloured(shortened(entry.form, 300))),
+        span(f"{MONO}font-size:11px;word-break:break-word;", coloured(entry.form)),
     )
 
 
@@ -307,7 +308,7 @@ def history_html(subject: str, entries: Sequence[HistoryEntryLike]) -> Markup:
     rows = (
         (
             span(MONO + MUTED, str(entry.index)),
-            span(f"{MONO}white-space:nowrap;", _cause(entry)),
+            span(MONO, _cause(entry)),
             entry_label(entry),
         )
         for entry in entries[:_HISTORY_ROWS]

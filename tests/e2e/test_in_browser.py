@@ -83,6 +83,38 @@ def test_a_slider_moves_an_interval(tour):
     expect(output).to_contain_text("overlap 8 B")
 
 
+def test_a_typed_offset_is_kept_beyond_the_sliders_end(tour):
+    output = tour.output("]).explore()")
+    output.get_by_role("spinbutton").fill("7682")
+    output.get_by_role("spinbutton").press("Enter")
+    expect(output).to_contain_text("bytes 7,682 to 7,698")
+    expect(output.get_by_role("slider")).to_have_attribute("aria-valuenow", "7682.0")
+    expect(output.get_by_role("spinbutton")).to_have_value("7682")
+
+
+def test_a_row_keeps_the_focus_and_the_arrows_stay_in_the_cell(tour):
+    output = tour.output("layout.explore()")
+    cards = output.locator('[data-link][tabindex="0"]')
+    cards.first.press("Enter")
+    active = "jupyterapp.shell.currentWidget.content.activeCellIndex"
+    before = tour.page.evaluate(active)
+    tour.page.keyboard.press("ArrowDown")
+    expect(cards.nth(1)).to_be_focused()
+    assert tour.page.evaluate(active) == before
+
+
+def test_a_cell_is_coloured_as_mlir_while_it_starts_with_the_magic(tour):
+    editor = tour.cell("%%mlir scaling").locator(".cm-content")
+    comments = editor.locator("span", has_text="#layout = #hal")
+    expect(editor.get_by_text("hal.executable", exact=True)).to_have_css("font-weight", "700")
+    expect(comments).to_have_count(0)
+    editor.press("Control+Home")
+    editor.press("Delete")
+    expect(comments).to_have_css("font-style", "italic")
+    editor.press("%")
+    expect(comments).to_have_count(0)
+
+
 @pytest.fixture(scope="module")
 def views(open_notebook):
     return open_notebook("/lab/workspaces/views/tree/04-buffer-views.ipynb")
@@ -108,8 +140,8 @@ def test_a_dragged_slice_shows_its_range_or_why_it_has_none(views):
 
 def test_a_large_view_pages_to_its_last_row(views):
     output = views.output("large.explore()")
-    output.get_by_label("dim 0 from").fill("8191")
-    output.get_by_label("dim 0 from").press("Enter")
+    output.get_by_label("dim 0 (0 to 8,191) from").fill("8191")
+    output.get_by_label("dim 0 (0 to 8,191) from").press("Enter")
     expect(cell(output, "8191,3")).to_have_text("4")
 
 
@@ -173,22 +205,62 @@ def test_a_checked_run_steps_through_its_workgroups(open_notebook):
     expect(output).to_contain_text("workgroup (1, 0, 0) of 4 workgroups · 0 findings")
 
 
-def test_a_trace_steps_filters_and_follows_a_subspan(open_notebook):
-    output = open_notebook("/lab/workspaces/log/tree/10-reading-irees-log.ipynb").output(
-        "trace.explore()"
-    )
-    output.get_by_role("button", name="Next change").click()
-    expect(output).not_to_contain_text("first seen")
+@pytest.fixture(scope="module")
+def log(open_notebook):
+    return open_notebook("/lab/workspaces/log/tree/10-reading-irees-log.ipynb")
+
+
+def test_a_trace_lists_every_stage_and_keeps_the_keyboard(log):
+    output = log.output("trace.explore()")
+    stages, selected = output.get_by_role("listbox"), output.get_by_role("option", selected=True)
+    expect(output.get_by_role("status").first).to_contain_text("592 stages")
+    height = output.bounding_box()["height"]
+    assert output.get_by_role("option").count() < 200
+    output.locator('[data-stage="3"]').click()
+    for key, number in (("Enter", 3), ("ArrowDown", 4), ("End", 591), ("ArrowUp", 590)):
+        log.page.keyboard.press(key)
+        expect(output.locator(".hx-trace-heading")).to_contain_text(f"stage {number}")
+        expect(selected).to_have_attribute("data-stage", str(number))
+        expect(selected).to_be_in_viewport()
+        expect(stages).to_be_focused()
+    assert output.bounding_box()["height"] == height
+
+
+def test_a_trace_filters_searches_and_opens_on_a_subspan(log):
+    output = log.output("trace.explore()")
     for placeholder, text, shown in (
-        ("Filter by pass", "outline-dispatch-regions", "flow.executable"),
-        ("Filter by pass", "", "flow.executable"),
-        ("Subspan", "classify_dispatch_0, 2", "flattened"),
+        ("Filter by pass", "OutlineDispatchRegionsPass", "flow.executable"),
+        ("Filter by pass", "", "592 stages"),
         ("Find an op", "spirv.GlobalVariable", "appears"),
+        ("Subspan", "classify_dispatch_1, 2", "flattened"),
     ):
         output.get_by_placeholder(placeholder).fill(text)
         output.get_by_placeholder(placeholder).press("Enter")
         expect(output).to_contain_text(shown)
-    expect(output.locator("[data-diff]")).to_have_count(1)
+    output.get_by_role("option").filter(has_text="flattened").first.click()
+    subject = output.locator("[data-subject]")
+    expect(subject).to_contain_text(re.compile(r"binding\(2\).*memref<80xf32"))
+    expect(subject).to_be_in_viewport()
+
+
+LONG_LOG = r"""
+body = "".join(f"  %v{i} = arith.constant {i} : i32\n" for i in range(3000))
+dump = f"// -----// IR Dump After CSEPass (cse) //----- //\nfunc.func @f() {{\n{body}}}\n\n"
+with open("long.log", "w") as file:
+    file.write(dump + dump.replace("constant 7 :", "constant -7 :"))
+hx.read_log("long.log").explore(1)"""
+
+
+def test_a_long_diff_unfolds_and_scrolls_to_its_end(log):
+    log.run(LONG_LOG)
+    output = log.output("long.log")
+    lines = output.get_by_role("region")
+    lines.get_by_role("button").last.press("Enter")
+    expect(lines).to_contain_text("constant 30 :")
+    expect(lines).to_be_focused()
+    lines.press("End")
+    expect(lines.get_by_text("%v2999 =").last).to_be_in_viewport()
+    expect(lines).not_to_contain_text("constant 1500 :")
 
 
 def test_slow_work_says_what_it_is_doing_and_then_leaves_nothing(tour):
@@ -227,7 +299,9 @@ WIDGETS = re.findall(r"(\w+)=", OTHERS.partition("things = dict(")[2])
 def others(open_notebook):
     cells = (f"display(things['{each}'], live['{each}'])" for each in WIDGETS)
     notebook = open_notebook("/lab/workspaces/others/tree/others.ipynb", OTHERS, *cells)
-    expect(notebook.page.locator(".hx-panel")).to_have_count(len(WIDGETS))
+    expect(notebook.page.locator(".jp-OutputArea-output > .widget-vbox")).to_have_count(
+        len(WIDGETS)
+    )
     return notebook
 
 
@@ -286,6 +360,50 @@ def test_a_stage_steps_on(name, others):
     live(others, name).get_by_role("slider").press("ArrowRight")
     expect(live(others, name).locator(".widget-readout")).to_have_text(str(before + 1))
     assert others.evaluate(f"live['{name}'].controls[0].value") == str(before + 1)
+
+
+def test_search_opens_the_fold_that_hides_its_text(others):
+    output = live(others, "export")
+    hidden = output.locator("[data-fold] > span").first
+    expect(hidden).to_be_hidden()
+    output.get_by_placeholder("Search the IR").fill("pipeline.binding<storage_buffer, Indirect")
+    expect(hidden).to_be_visible()
+
+
+OFF_SCREEN = """(output) => [...output.querySelectorAll("span, td, input")]
+    .filter((part) => part.checkVisibility() && !part.closest("[data-stage]"))
+    .filter((part) => part.getBoundingClientRect().right > output.getBoundingClientRect().right + 1)
+    .map((part) => part.textContent)"""
+
+
+def test_nothing_is_off_screen_on_a_narrow_page(others):
+    size = others.page.viewport_size
+    others.command("application:toggle-left-area")
+    others.page.set_viewport_size({**size, "width": 600})
+    others.page.wait_for_function("document.querySelector('.jp-Notebook').clientWidth < 600")
+    names = [name for name in WIDGETS if name != "run"]  # Its grids of elements scroll sideways.
+    outside = {name: others.output(f"live['{name}'])").evaluate(OFF_SCREEN) for name in names}
+    others.page.set_viewport_size(size)
+    assert {name: texts for name, texts in outside.items() if texts} == {}
+
+
+def test_widgets_outlive_a_reload_and_reopen_as_pictures_after_a_restart(others):
+    def expect_widgets(count):
+        outputs = others.page.locator(".jp-OutputArea-output")
+        expect(outputs.locator("> [data-hal-explore]")).to_have_count(len(WIDGETS) - count)
+        expect(outputs.locator("> .widget-vbox")).to_have_count(count)
+        expect(others.page.get_by_text("Error displaying widget")).to_have_count(0)
+
+    others.command("docmanager:save")
+    others.reload()
+    expect_widgets(len(WIDGETS))
+    others.page.evaluate("jupyterapp.shell.currentWidget.sessionContext.restartKernel()")
+    expect_widgets(0)
+    others.command("docmanager:save")
+    others.reload()
+    expect_widgets(0)
+    assert others.page.evaluate("jupyterapp.shell.currentWidget.model.cells.get(1).trusted")
+    expect(live(others, "layout")).to_contain_text("flat index 0")
 
 
 def test_a_notebook_that_is_not_trusted_keeps_its_pictures(open_notebook):

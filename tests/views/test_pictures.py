@@ -68,7 +68,10 @@ def test_a_widget_carries_its_static_picture():
     layout = hx.example("mlp")["classify_dispatch_1_matmul_8x10x24_f32"].layout
     bundle, _ = DisplayFormatter().format(layout.explore())
     assert bundle.pop("application/vnd.jupyter.widget-view+json")
-    assert bundle == DisplayFormatter().format(layout)[0]
+    assert bundle == {
+        "text/plain": repr(layout),
+        "text/html": f"<div data-hal-explore>{layout._repr_html_()}</div>",
+    }
 
 
 def test_a_binding_has_one_colour_everywhere():
@@ -91,7 +94,7 @@ def test_a_binding_has_one_colour_everywhere():
 )
 def test_a_slider_moves_a_subspan(offset, fact):
     widget = kernel(TWO_SUBSPANS, spelling="2024-07").subspans.explore()
-    (slider,) = widget.controls
+    slider, _ = widget.controls
     slider.value = offset
     assert fact in repr(widget)
     assert f"bytes {offset} to {offset + 16}" in Page(widget.panel.html).text

@@ -64,7 +64,7 @@ def test_an_entry_point_is_not_said_to_ignore_its_constants():
 
 
 def test_bytes_that_hold_another_kernels_tensor_are_not_called_padding():
-    subspans = list(hx.example("mlp").exports.values())[1].subspans
+    subspans = list(hx.example("mlp").exports.values())[2].subspans
     assert "not used here: bytes 0 to 768" in repr(subspans)
     assert "padding 768" not in subspans._repr_html_()
 

@@ -6,21 +6,27 @@ called, and marks a matched line as changed if it uses another value than it did
 
 import re
 from collections.abc import Collection, Iterator, Sequence
-from itertools import count, zip_longest
+from functools import cached_property
+from itertools import zip_longest
 from typing import NamedTuple
 
 from rapidfuzz import fuzz, process
-from rapidfuzz.distance import Indel
+from rapidfuzz.distance import Indel, Postfix, Prefix
 
 from hal_explore.reader.lexer import SUFFIX
 
 _NAME = re.compile(rf"[%^]{SUFFIX}")
 _MENTION = re.compile(rf"([%^]{SUFFIX})(?:(?=((?::\d+)?(?:, %{SUFFIX})*+ = |: ))|)")
-_TOKEN = re.compile(rf"[%^]{SUFFIX}|[\w.]+|\s+|.")
+_TOKEN = re.compile(rf"[%^]{SUFFIX}|[\w.]{{1,128}}|\s+|.")
 _OP = re.compile(r'\n *+(?:%[^=\n]*+= )?"?(?:[a-z_]\w*+\.\w|return\b|module\b|call\b)')
 _ALIKE, _REACH = 55, 12
 """Lines are side by side if they score this much out of 100, within this many lines."""
-_LONGEST_LINE, _MOST_CELLS = 20_000, 1 << 31
+_MOST_CELLS = 1 << 31
+_COMPARED = 200
+"""The characters at each end of a line by which it is paired. The middle is often boilerplate."""
+
+Pieces = list[tuple[str, bool]]
+"""A line's text in order, each piece with whether it differs."""
 
 
 def op_count(text: str) -> int:
@@ -65,8 +71,10 @@ class Diff:
     def __init__(self, old: str | None, new: str) -> None:
         self.old = [] if old is None else old.split("\n")
         self.new = new.split("\n")
-        self._renamed: dict[int, set[int]] = {}
-        """For a new line that is otherwise the same, which of its mentions are of other values."""
+        self._versions = old or "", new
+        self._first_lines: dict[str, list[int | None]] = {}
+        self._now_called: dict[int, list[str]] = {}
+        """For an old line, the new name of each value that it mentions, unless the new line has the same."""
         self.rows = list(self._rows())
 
     def _rows(self) -> Iterator[Row]:
@@ -110,34 +118,54 @@ class Diff:
             return False
         before = _MENTION.findall(self.old[row.old])
         after = [] if row.new is None else _MENTION.findall(self.new[row.new])
-        others = set[int]()
+        uses_others = False
+        now_called: list[str] = []
         pairs = zip_longest(before, after[: len(before)], fillvalue=("", ""))
-        for place, ((name, defines), (now, _)) in enumerate(pairs):
+        for (name, defines), (now, _) in pairs:
             if defines:
                 names[name] = now
             elif name[0] == "%" and names.get(name, name) != now:
-                others.add(place)
-        if others and row.new is not None and len(before) == len(after):
-            self._renamed[row.new] = others
-        return bool(others)
+                uses_others = True
+            now_called.append(names.get(name, name) if name[0] == "%" else now)
+        if uses_others:
+            self._now_called[row.old] = now_called
+        return uses_others
 
-    def marked(self, row: Row) -> tuple[list[tuple[str, bool]], list[tuple[str, bool]]]:
-        """The two lines in pieces, each with whether it differs."""
+    def marked(self, row: Row) -> tuple[Pieces, Pieces]:
+        """The old and the new line in pieces."""
         lines = [
-            "" if n is None else side[n][:_LONGEST_LINE]
-            for n, side in ((row.old, self.old), (row.new, self.new))
+            "" if n is None else side[n] for n, side in ((row.old, self.old), (row.new, self.new))
         ]
         if row.old is None or row.new is None or not row.is_changed:
             return [(lines[0], False)], [(lines[1], False)]
         tokens = [_TOKEN.findall(line) for line in lines]
-        others = self._renamed.get(row.new, ())
-        keys = [[*_keys(own, others, side)] for side, own in enumerate(tokens)]
-        sides: tuple[list[tuple[str, bool]], list[tuple[str, bool]]] = [], []
-        for tag, *ends in Indel.opcodes(keys[0], keys[1]).as_list():
+        keys = [[token.strip() for token in own] for own in tokens]
+        # An old value counts as the same if the new line has it under its new name.
+        now_called = self._now_called.get(row.old) or _NAME.findall(lines[1])
+        places = (place for place, key in enumerate(keys[0]) if _NAME.fullmatch(key))
+        for place, name in zip(places, now_called, strict=False):
+            keys[0][place] = name
+        sides: tuple[Pieces, Pieces] = [], []
+        for tag, *ends in _edits(keys[0], keys[1]):
             for side, own, start, stop in zip(sides, tokens, ends[::2], ends[1::2], strict=True):
                 if stop > start:
                     side.append(("".join(own[start:stop]), tag != "equal"))
         return sides
+
+    @cached_property
+    def has_changes(self) -> bool:
+        """Whether there is an old version, and it differs."""
+        return bool(self.old) and any(row.is_changed for row in self.rows)
+
+    def is_repeated(self, row: Row, text: str) -> bool:
+        """Whether some text of an added or removed line is also above it, or in the other version."""
+        if text not in self._first_lines:
+            self._first_lines[text] = [
+                None if (place := version.find(text)) < 0 else version.count("\n", 0, place)
+                for version in self._versions
+            ]
+        first_old, first_new = self._first_lines[text]
+        return (first_old, first_new) != (row.old, row.new)
 
     @property
     def counts(self) -> tuple[int, int]:
@@ -147,12 +175,15 @@ class Diff:
             row.new is not None for row in changed
         )
 
-    def shown(self, context: int = 2) -> list[Row | int]:
-        """The changes with the lines around them. A number stands for that many lines left out."""
+    def shown(self, context: int = 2, also: Collection[int] = ()) -> list[Row | int]:
+        """The changes, and the rows at the indices `also`, with the lines around them.
+
+        A number stands for that many lines left out.
+        """
         near = {
             i + step
             for i, row in enumerate(self.rows)
-            if row.is_changed
+            if row.is_changed or i in also
             for step in range(-context, context + 1)
         }
         found: list[Row | int] = []
@@ -178,23 +209,31 @@ class Diff:
         return "\n".join(lines)
 
 
-def _keys(tokens: Sequence[str], others: Collection[int], side: int) -> Iterator[str]:
-    """A key for each token, such that tokens that count as the same have equal keys."""
-    mentions = count()
-    for token in tokens:
-        if len(token) > 1 and token[0] in "%^":
-            yield f"%{side}" if next(mentions) in others else "%"
-        else:
-            yield token.strip()
+def _edits(old: Sequence[str], new: Sequence[str]) -> list[tuple[str, int, int, int, int]]:
+    """Opcodes as difflib has them. Of huge lines, such as weights, only the equal ends are matched."""
+    head = Prefix.similarity(old, new)
+    tail = Postfix.similarity(old[head:], new[head:])
+    old_end, new_end = len(old) - tail, len(new) - tail
+    if (old_end - head) * (new_end - head) <= _MOST_CELLS:
+        return Indel.opcodes(old, new).as_list()
+    return [
+        ("equal", 0, head, 0, head),
+        ("replace", head, old_end, head, new_end),
+        ("equal", old_end, len(old), new_end, len(new)),
+    ]
+
+
+def _ends(line: str) -> str:
+    return line if len(line) <= 2 * _COMPARED else line[:_COMPARED] + line[-_COMPARED:]
 
 
 def _paired(removed: Sequence[str], added: Sequence[str], old: int, new: int) -> Iterator[Row]:
     """Rows for a block of removed and added lines, with similar lines side by side."""
     j = 0
     for i, line in enumerate(removed):
-        nearby = [candidate[:400] for candidate in added[j : j + _REACH]]
+        nearby = [_ends(candidate) for candidate in added[j : j + _REACH]]
         best = (
-            process.extractOne(line[:400], nearby, scorer=fuzz.ratio, score_cutoff=_ALIKE)
+            process.extractOne(_ends(line), nearby, scorer=fuzz.ratio, score_cutoff=_ALIKE)
             if nearby
             else None
         )

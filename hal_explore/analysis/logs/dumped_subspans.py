@@ -6,6 +6,7 @@ from typing import NamedTuple
 from hal_explore.abi.layout import Slot
 from hal_explore.dialects.hal.interface import SubspanOp
 from hal_explore.dialects.opaque import name_of
+from hal_explore.dialects.origin import line_of
 from hal_explore.dialects.ranges import Ranges
 from hal_explore.dialects.shapes import is_memref, shape_of
 from hal_explore.errors import Error, InternalError
@@ -19,6 +20,8 @@ class DumpedSubspan(NamedTuple):
     shape: tuple[int, ...]
     offset: int | None
     """None if it is not a constant."""
+    line: int
+    """Counted from 0 at the function's first."""
 
 
 def subspans_in(function: str) -> tuple[DumpedSubspan, ...] | None:
@@ -58,7 +61,8 @@ def _read(function: str) -> tuple[DumpedSubspan, ...] | None:
         if isinstance(op, SubspanOp):
             type, offset = op.result.type, ranges.exact(op.byte_offset or 0)
             shape = shape_of(op.shaped or type)
-            found.append(DumpedSubspan(op.slot, str(type), is_memref(type), shape, offset))
+            line = (line_of(op) or 1) - 1
+            found.append(DumpedSubspan(op.slot, str(type), is_memref(type), shape, offset, line))
         elif name_of(op) == SubspanOp.name:
             return None
     return tuple(found)

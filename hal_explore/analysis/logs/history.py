@@ -7,6 +7,7 @@ with those in the last dump of the same function and variant, and each new one i
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from hal_explore.abi.layout import Slot
@@ -22,12 +23,17 @@ class Event(NamedTuple):
     stage: int
     kind: str
     form: str
+    line: int | None = None
+    """The line of the stage's diff that it is about, from 0: an old one if some text goes."""
 
 
-class _Form(NamedTuple):
+@dataclass(frozen=True)
+class _Form:
     kind: str
     text: str
     shape: tuple[int, ...] | None = None
+    line: int = field(default=0, compare=False)
+    """Counted from the first line of its function."""
 
 
 _GONE, _UNREADABLE = _Form("gone", ""), _Form("unknown", "a subspan here cannot be read")
@@ -59,7 +65,7 @@ def _form_of(subspan: DumpedSubspan) -> _Form:
     text = subspan.type
     if subspan.offset != 0:
         text += f" at offset {'?' if subspan.offset is None else subspan.offset}"
-    return _Form("memref" if subspan.is_memref else "tensor", text, subspan.shape)
+    return _Form("memref" if subspan.is_memref else "tensor", text, subspan.shape, subspan.line)
 
 
 def _lowered_form(stages: Stages, version: Version, set: int, binding: int) -> _Form | None:
@@ -73,12 +79,13 @@ def _lowered_form(stages: Stages, version: Version, set: int, binding: int) -> _
             if module
             else ""
         )
-        variables = re.findall(
+        variable = re.search(
             rf"GlobalVariable \S+ bind\({set}, {binding}\)[^\n]*? : (!\S[^\n]*?>)(?: loc\(.*)?\n",
             head,
         )
-        if variables:
-            return _Form("SPIR-V variable", f"bind({set}, {binding}) : {variables[0]}")
+        if variable:
+            above = head.count("\n", variable.start())
+            return _Form("SPIR-V variable", f"bind({set}, {binding}) : {variable[1]}", line=-above)
         return _Form("pointer", "a device address") if "PhysicalStorageBuffer" in text else None
     if op == "llvm.func":
         if _STATE in text:
@@ -148,10 +155,13 @@ class _History:
             for form in now:
                 if form not in last or (has_lost and now[form] > last[form]):
                     has_rivals = len({v for n, v in (*places, *known) if v and n == name}) > 1
-                    self._report(number, name, variant if has_rivals else None, form)
+                    self._report(Version(number, part), variant if has_rivals else None, form)
             ever |= now
 
-    def _report(self, number: int, function: str, variant: str | None, form: _Form) -> None:
+    def _report(self, version: Version, variant: str | None, form: _Form) -> None:
+        number, function = version.dump, version.part.name
+        start = self._stages.dumps[number].root.start
+        line = form.line + self._stages.printout(number).text.count("\n", start, version.part.start)
         shapes = {earlier.shape for earlier in self._ever[function]} - {None}
         is_flat = form.kind == "memref" and len(form.shape or ()) == 1
         kind = "flattened" if is_flat and shapes - {form.shape} else form.kind
@@ -159,8 +169,9 @@ class _History:
         place = "::".join(f"@{name}" for name in names if name)
         text = f"{place}: {form.text}" if place else form.text
         if self.events and self.events[-1].stage == number:
-            text = f"{self.events.pop().form}; {text}"
-        self.events.append(Event(number, kind, text))
+            first = self.events.pop()
+            text, line = f"{first.form}; {text}", first.line
+        self.events.append(Event(number, kind, text, line))
 
 
 def subspan_history(stages: Stages, name: str, set_: int, binding: int) -> list[Event]:

@@ -1,25 +1,30 @@
 """The stages at which some text appears or disappears."""
 
-from collections.abc import Sequence
-
 from hal_explore.analysis.logs.history import Event
 from hal_explore.analysis.logs.stages import Stages
 from hal_explore.errors import listed
-from hal_explore.reader.dump import Part, find_parts, root_of
+from hal_explore.reader.dump import find_parts, root_of
 
 
-def _holders(text: str, wanted: str) -> Sequence[str]:
-    """The functions that contain `wanted` or, if it is outside them all, the outermost op."""
+def _holders(text: str, wanted: str) -> dict[str, int]:
+    """The functions that contain `wanted` or, if it is outside them all, the outermost op.
+
+    Each has the first line on which it is, from 0.
+    """
     if wanted not in text:
-        return ()
+        return {}
     root = find_parts(text := f"\n{text}\n", root_of(text)[0])
-    functions: list[Part] = [part for part in root.walk() if part.kind == "func"]
-    inside = [
-        function for function in functions if text.find(wanted, function.start, function.end) >= 0
-    ]
-    return [f"@{function.name}" if function.name else function.op for function in inside] or [
-        str(root)
-    ]
+    places: dict[str, int] = {}
+    for part in root.walk():
+        if part.kind == "func" and (place := text.find(wanted, part.start, part.end)) >= 0:
+            places.setdefault(f"@{part.name}" if part.name else part.op, place)
+    places = places or {str(root): text.index(wanted)}
+    return {name: text.count("\n", 1, place) for name, place in places.items()}
+
+
+def _whole(scope: str, text: str, wanted: str) -> dict[str, int]:
+    """As `_holders`, for a language in which we know no functions."""
+    return {scope: text.count("\n", 0, text.index(wanted))} if wanted in text else {}
 
 
 def text_history(stages: Stages, wanted: str) -> list[Event]:
@@ -31,8 +36,8 @@ def text_history(stages: Stages, wanted: str) -> list[Event]:
         if dump.language == "mlir":
             old, new = (_holders(text, wanted) for text in texts)
         else:
-            old, new = ([stages.scope(number)] if wanted in text else [] for text in texts)
+            old, new = (_whole(stages.scope(number), text, wanted) for text in texts)
         for kind, word, these, those in (("appears", "in", new, old), ("goes", "from", old, new)):
-            if names := [name for name in dict.fromkeys(these) if name not in those]:
-                events.append(Event(number, kind, f"{word} {listed(names, 3)}"))
+            if names := [name for name in these if name not in those]:
+                events.append(Event(number, kind, f"{word} {listed(names, 3)}", these[names[0]]))
     return events

@@ -11,7 +11,7 @@ from hal_explore.dialects.opaque import cannot_run, name_of
 from hal_explore.dialects.origin import line_of
 from hal_explore.dialects.ranges import Interval, Ranges
 from hal_explore.dialects.stream import cmd, resource, tensor
-from hal_explore.dialects.stream.dispatch import DispatchOp
+from hal_explore.dialects.stream.dispatch import DispatchBinding, DispatchOp
 from hal_explore.errors import Error
 
 _ONLY_READ_A_SUBVIEW = (cmd.ExecuteOp, tensor.ExportOp, resource.LoadOp)
@@ -23,12 +23,16 @@ class BoundRange(NamedTuple):
     offset: Interval
     """From the start of the buffer."""
     length: Interval
+    base: int
+    """A number for the place that `distance` counts from. Ranges with the same one share a buffer."""
+    distance: int
 
 
 class DispatchSite(NamedTuple):
     line: int | None
     workload: tuple[Interval, ...]
     bindings: tuple[BoundRange, ...]
+    constants: tuple[Interval, ...]
 
 
 Sites = Mapping[tuple[str, str], Sequence[DispatchSite]]
@@ -48,6 +52,8 @@ def dispatch_sites(module: Operation) -> Sites:
 class _Finder:
     def __init__(self, module: Operation) -> None:
         self._ranges = Ranges()
+        # Sites hold numbers for these, since IR in the cache's values would keep its keys alive.
+        self._bases: dict[tuple[SSAValue, SSAValue | None], int] = {}
         self._ops = [
             op
             for top in module.regions[0].ops
@@ -72,11 +78,22 @@ class _Finder:
 
     def _site(self, op: DispatchOp) -> DispatchSite:
         ranges = self._ranges
-        bindings = tuple(
-            BoundRange(self._start_of(row.resource) + ranges[row.offset], ranges[row.length])
-            for row in op.bindings
+        return DispatchSite(
+            line_of(op),
+            tuple(ranges[size] for size in op.workload),
+            tuple(map(self._bound, op.bindings)),
+            tuple(ranges[constant] for constant in op.constants),
         )
-        return DispatchSite(line_of(op), tuple(ranges[size] for size in op.workload), bindings)
+
+    def _bound(self, row: DispatchBinding) -> BoundRange:
+        offset = self._ranges[row.offset]
+        base = _captured(row.resource), row.offset if offset.exact is None else None
+        return BoundRange(
+            self._start_of(row.resource) + offset,
+            self._ranges[row.length],
+            self._bases.setdefault(base, len(self._bases)),
+            offset.exact or 0,
+        )
 
     def _start_of(self, value: SSAValue) -> Interval:
         """Where a resource starts in its buffer."""

@@ -21,21 +21,31 @@ def _dragged_box(corners: list[str]) -> tuple[Index, Index] | None:
     return tuple(map(min, pairs)), tuple(abs(a - b) + 1 for a, b in pairs)
 
 
+def _place(type: ViewType, box: tuple[Index, Index]) -> str:
+    """Where a contiguous box lies. Packed elements may start or end inside a byte."""
+    first, count = type.positions(*box)
+    bits = type.element_type.bits
+    first_byte, first_bit = divmod(first * bits, 8)
+    last_byte, last_bit = divmod((first + count) * bits - 1, 8)
+    if (first_bit, last_bit) == (0, 7):
+        offset, length = type.range(*box)
+        call = f"view.range({box[0]}, {box[1]})"
+        return f"{call} = ({offset}, {length}): bytes {offset:,} to {offset + length:,}"
+    what = str(list(box[0])) if count == 1 else f"{count:,} elements from {list(box[0])}"
+    if first_byte < last_byte:
+        return f"{what}: byte {first_byte:,}, bit {first_bit} to byte {last_byte:,}, bit {last_bit}"
+    within = f"bits {first_bit} to {last_bit}" if first_bit < last_bit else f"bit {first_bit}"
+    return f"{what}: byte {first_byte:,}, {within}"
+
+
 def _verdict(type: ViewType, box: tuple[Index, Index] | None) -> Markup:
     if box is None:
         return note("Drag over a slice, or use Shift and the arrow keys, to see its byte range.")
-    call = f"view.range({box[0]}, {box[1]})"
     try:
-        offset, length = type.range(*box)
+        return div(f"{MONO}margin:4px 0;", _place(type, box), role="status")
     except Error as error:
-        return div(
-            f"{MONO}color:{WARNING};margin:4px 0;", f"{call}: {error.message}", role="status"
-        )
-    return div(
-        f"{MONO}margin:4px 0;",
-        f"{call} = ({offset}, {length}): bytes {offset:,} to {offset + length:,}",
-        role="status",
-    )
+        text = f"view.range({box[0]}, {box[1]}): {error.message}"
+        return div(f"{MONO}color:{WARNING};margin:4px 0;", text, role="status")
 
 
 def explore_view(type: ViewType, buffer: Buffer) -> Explorer:
@@ -45,9 +55,9 @@ def explore_view(type: ViewType, buffer: Buffer) -> Explorer:
         axis: ipywidgets.BoundedIntText(
             max=extent - 1,
             step=shown,
-            description=f"dim {axis} from",
+            description=f"dim {axis} (0 to {extent - 1:,}) from",
             style={"description_width": "initial"},
-            layout={"width": "180px"},
+            layout={"width": "250px"},
         )
         for axis, (extent, shown) in enumerate(zip(type.shape, window.shape, strict=True))
         if shown < extent and type.is_located and type.count

@@ -1,21 +1,18 @@
-"""The live views of modules, exports, layouts and subspans."""
+"""The live views of modules, exports and layouts."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 import ipywidgets
 
-from hal_explore.analysis.kernel.constants import Constant
 from hal_explore.analysis.kernel.outline import ExportFacts
-from hal_explore.analysis.kernel.subspans import Subspan, launch_ranges, placed
-from hal_explore.analysis.program.meanings import meaning
 from hal_explore.views import layout, subspans
 from hal_explore.views.export import export_listing
+from hal_explore.views.folds import LONGEST_FOLD
 from hal_explore.views.html import Picture, frame, join, note, section
 from hal_explore.views.listing import Listing
 from hal_explore.views.live.panel import Explorer, Panel, on_change
 
 _PAGE_LINES = 1000
-_FIRST_EXTENT = 4
 
 
 def explore_ir(picture: Callable[[], Picture], heading: str, listing: Listing) -> Explorer:
@@ -32,7 +29,8 @@ def explore_ir(picture: Callable[[], Picture], heading: str, listing: Listing) -
     current = 0
 
     def show_page() -> None:
-        panel.html = join(heading, listing.html(page.value, _PAGE_LINES, has_pages=True))
+        lines = listing.html(page.value, _PAGE_LINES, has_pages=True, sought=search.value)
+        panel.html = join(heading, lines)
 
     def show_match(number: int) -> None:
         nonlocal current
@@ -44,6 +42,9 @@ def explore_ir(picture: Callable[[], Picture], heading: str, listing: Listing) -
         onward.disabled = len(matches) < 2
         if matches:
             page.value = matches[current] // _PAGE_LINES * _PAGE_LINES
+            if len(listing.lines[matches[current]]) > LONGEST_FOLD:
+                show_page()  # The match may be in the part of a fold that was cut.
+        panel.sought = search.value
         panel.found = matches[current : current + 1] + [
             line for line in matches if 0 <= line - page.value < _PAGE_LINES
         ]
@@ -86,60 +87,3 @@ def explore_layout(export: ExportFacts) -> Explorer:
 
     on_change([abi], show)
     return Explorer(lambda: layout.layout_picture(export), [abi], panel)
-
-
-def _slider(export: ExportFacts, constant: Constant, given: int | None) -> ipywidgets.IntSlider:
-    known = max((subspan.end or subspan.byte_length or 0 for subspan in export.subspans), default=0)
-    default = _FIRST_EXTENT if constant.dimensions else 0
-    value = default if given is None else given
-    step = (
-        1
-        if constant.dimensions
-        else min(
-            subspan.element_type.bytes if subspan.element_type else 1
-            for subspan in constant.offsets
-        )
-    )
-    return ipywidgets.IntSlider(
-        value,
-        max=max(2 * value, 64 if constant.dimensions else max(2 * known, 256)),
-        step=step if value % step == 0 else 1,
-        description=f"constant {constant.ordinal}: {meaning(export, constant)}",
-        tooltip=meaning(export, constant),
-        style={"description_width": "min(55%, 440px)"},
-        layout={"width": "100%", "max_width": "1100px"},
-    )
-
-
-def explore_subspans(export: ExportFacts, words: Sequence[int] | None) -> Explorer:
-    panel = Panel()
-    values = list(words or [0] * export.layout.constants)
-    moving = [
-        constant
-        for constant in export.constants
-        if (constant.offsets or constant.dimensions) and not constant.is_high_word
-    ]
-    sliders = {
-        constant.ordinal: _slider(export, constant, words[constant.ordinal] if words else None)
-        for constant in moving
-    }
-    lengths = [0] * len(export.layout.bindings)
-
-    def current() -> Sequence[Subspan]:
-        for ordinal, slider in sliders.items():
-            values[ordinal] = slider.value
-        return placed(export.subspans, launch_ranges(values))
-
-    def show() -> None:
-        for subspan in (now := current()):
-            index = export.layout.flat_index(*subspan.slot)
-            lengths[index] = max(lengths[index], subspan.end or 0)
-        advice = None if sliders else note("No push constant moves these subspans.")
-        panel.html = frame(
-            "subspans", f"@{export.name}", [], subspans.rulers(export, now, lengths), advice
-        )
-
-    on_change(list(sliders.values()), show)
-    return Explorer(
-        lambda: subspans.subspans_picture(export, current()), list(sliders.values()), panel
-    )

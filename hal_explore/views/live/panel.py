@@ -1,6 +1,7 @@
 """The widgets that every live view is made of."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from importlib.resources import files
 from typing import TypedDict
 
@@ -10,7 +11,9 @@ import traitlets
 
 from hal_explore.views.html import Picture
 
-_WIDGETS = files("hal_explore.widgets")
+
+def browser_file(name: str) -> str:
+    return (files("hal_explore.widgets") / name).read_text(encoding="utf-8")
 
 
 class TextChange(TypedDict):
@@ -23,13 +26,15 @@ class TextChange(TypedDict):
 class Panel(anywidget.AnyWidget):
     """Shows HTML, and lights up the elements whose `data-link` or `data-lit-by` is `selected`."""
 
-    _esm = (_WIDGETS / "panel.js").read_text(encoding="utf-8")
-    _css = (_WIDGETS / "panel.css").read_text(encoding="utf-8")
+    _esm = browser_file("panel.js")
+    _css = browser_file("panel.css")
 
     html = traitlets.Unicode().tag(sync=True)
     selected = traitlets.Unicode().tag(sync=True)
     found = traitlets.List(traitlets.Int()).tag(sync=True)
     """The lines to mark as matches. The first is scrolled to."""
+    sought = traitlets.Unicode().tag(sync=True)
+    """The text that those lines match. A fold that hides it is opened."""
     line = traitlets.Int(-1).tag(sync=True)
     """A line on another page of the listing, while the browser waits for that page."""
     dragged = traitlets.List(traitlets.Unicode()).tag(sync=True)
@@ -40,13 +45,18 @@ class Explorer(ipywidgets.VBox):
     """Controls above a panel. Where there is no kernel, it shows a static picture instead."""
 
     def __init__(
-        self, picture: Callable[[], Picture], controls: Sequence[ipywidgets.Widget], panel: Panel
+        self,
+        picture: Callable[[], Picture],
+        controls: Sequence[ipywidgets.Widget],
+        panel: anywidget.AnyWidget,
+        height: str | None = None,
     ) -> None:
         row = ipywidgets.HBox(
-            list(controls), layout={"flex_flow": "row wrap", "align_items": "center"}
+            list(controls),
+            layout={"flex_flow": "row wrap", "align_items": "center", "flex": "none"},
         )
         self._parts: list[ipywidgets.Widget] = [*controls, row, panel]
-        super().__init__([row, panel] if controls else [panel])
+        super().__init__([row, panel] if controls else [panel], layout={"height": height})
         self._picture = picture
         self.controls = tuple(controls)
         self.panel = panel
@@ -58,7 +68,10 @@ class Explorer(ipywidgets.VBox):
         super().close()
 
     def _repr_mimebundle_(self, **kwargs: object) -> dict[str, object]:
-        return {**super()._repr_mimebundle_(**kwargs), **self._picture().bundle()}
+        picture = self._picture()
+        # By this mark, our JupyterLab extension knows to show the picture once the widget is gone.
+        marked = replace(picture, html=f"<div data-hal-explore>{picture.html}</div>")
+        return {**super()._repr_mimebundle_(**kwargs), **marked.bundle()}
 
     def __repr__(self) -> str:
         return self._picture().text
