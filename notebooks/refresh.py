@@ -1,6 +1,6 @@
 """Runs the course's notebooks and saves their outputs: `python notebooks/refresh.py [NOTEBOOK...]`.
 
-A saved widget reopens as an error, so each keeps only its static picture.
+Each widget keeps only its static picture, which is the same every time and needs no extension.
 """
 
 import sys

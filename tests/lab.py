@@ -14,6 +14,7 @@ from pathlib import Path
 
 import nbformat
 
+EXTENSION = Path(__file__).parents[1] / "widgets/labextension"
 BROWSERS = ("chromium", "chromium-browser", "google-chrome", "microsoft-edge")
 QUIET = [
     "--disable-quic",
@@ -70,6 +71,8 @@ def serve(folder):
     (folder / "CONFIG/labconfig/page_config.json").write_text(
         '{"disabledExtensions": {"@jupyterlab/debugger-extension": true}}'
     )
+    # An editable install has only a copy of our extension, which may be out of date.
+    shutil.copytree(EXTENSION, folder / "DATA/labextensions/hal-explore", dirs_exist_ok=True)
     command = [programs / "hal-explore", "lab", "--folder", folder / "course", *options]
     with (folder / "server.log").open("w") as log:
         server = subprocess.Popen(command, env=os.environ | settings, stdout=log, stderr=log)
