@@ -28,6 +28,11 @@ def text_writer(text: str) -> Writer:
     return lambda file: file.write(text.encode())
 
 
+def make_folder(folder: Path) -> None:
+    with _naming(folder):
+        folder.mkdir(parents=True, exist_ok=True)
+
+
 def write_text(path: Path, text: str) -> None:
     write_files({path: text_writer(text)})
 

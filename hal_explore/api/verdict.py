@@ -3,6 +3,8 @@
 import os
 from collections.abc import Sequence
 from functools import partial
+from numbers import Real
+from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
 import numpy as np
@@ -24,6 +26,7 @@ from hal_explore.diagnosis.verdict.investigation import diagnose_model
 from hal_explore.diagnosis.verdict.model import Model
 from hal_explore.errors import Error
 from hal_explore.formats.parameters import GivenParameters, open_parameters
+from hal_explore.paths import as_path
 from hal_explore.progress import working
 from hal_explore.reader.phases import SOURCES
 from hal_explore.runtime.views import as_view
@@ -47,8 +50,10 @@ class Verdict(Shown):
         check: The search of IREE's log for that pass, or None.
     """
 
-    def __init__(self, model: Model, facts: VerdictFacts) -> None:
-        self._model, self.facts = model, facts
+    def __init__(
+        self, model: Model, facts: VerdictFacts, expected: Sequence[Values] | None
+    ) -> None:
+        self._model, self.facts, self._expected = model, facts, expected
         self.ok, self.culprit, self.phase = facts.culprit is None, facts.culprit, facts.phase
         self.sentence, self.notes = facts.sentence, facts.notes
         self.command: Command | None = None
@@ -63,6 +68,26 @@ class Verdict(Shown):
             self._stages = Trace(searched.log, open_module)
             self.check = Check(self._stages, searched.search)
             self.stage = None if searched.stage is None else self._stages[searched.stage]
+
+    @working("Saving a reproducer")
+    def save(self, folder: str | os.PathLike[str], *, seconds: float = 60) -> Path:
+        """Reduce the model, and write `repro.mlir`, whose path is returned, `repro.sh` and `report.md`.
+
+        The reduced program has been diagnosed again, with the same verdict, and its commands have been run.
+
+        Args:
+            folder: It is made if it does not exist.
+            seconds: How long to spend on making the program smaller. With 0, it is the model as given.
+        """
+        from hal_explore.diagnosis.verdict.saving import save_verdict
+        from hal_explore.views.html import page
+
+        if self.ok:
+            raise Error("no fault was found, so there is nothing to reproduce")
+        if not isinstance(seconds, Real) or not seconds >= 0:
+            raise Error(f"seconds= takes a number from 0 up, not {seconds!r:.40}")
+        more = {"verdict.html": page("Verdict", self._picture().html)}
+        return save_verdict(self._model, self.facts, self._expected, as_path(folder), seconds, more)
 
     def _picture(self) -> "Picture":
         from hal_explore.views.verdict import verdict_picture
@@ -126,7 +151,8 @@ def diagnose(
         iree.driver,
         iree.seconds,
     )
-    return Verdict(model, diagnose_model(model, None if expected is None else _values(expected)))
+    right = None if expected is None else _values(expected)
+    return Verdict(model, diagnose_model(model, right), right)
 
 
 def _values(expected: object) -> list[Values]:

@@ -32,6 +32,9 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--timeout", type=float, metavar="SECONDS", help="for each compile and call"
     )
+    parser.add_argument(
+        "--save", type=Path, metavar="FOLDER", help="write a reduced reproducer there"
+    )
     parser.set_defaults(passed_on=[])
 
 
@@ -47,5 +50,7 @@ def run(options: Namespace) -> int:
         rtol=options.rtol,
         atol=options.atol,
     )
-    print(repr(verdict))
+    print(repr(verdict), flush=True)
+    if options.save and not verdict.ok:
+        print(f"Saved {verdict.save(options.save)}, with repro.sh and report.md beside it.")
     return 0 if verdict.ok else 1

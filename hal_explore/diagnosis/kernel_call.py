@@ -151,7 +151,7 @@ class KernelJudge:
     def __init__(self, call: KernelCall, backend: Backend, tolerance: Tolerance) -> None:
         self._call, self._backend, self._tolerance = call, backend, tolerance
         self._expected = call.results(call.run(call.source, backend))
-        self._rounding = Rounding(self._rerun)
+        self._rounding = Rounding(self._rerun, against_iree=True)
 
     def outcome(self, stage: ExportFacts) -> Outcome:
         findings: Sequence[Finding] = ()

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Sequence
-from functools import partial
 from pathlib import Path
 
 import yaml
@@ -14,8 +13,7 @@ from hal_explore.errors import Error, suggest
 from hal_explore.execution.arguments import from_host, to_host
 from hal_explore.execution.loaded_module import LoadedModule
 from hal_explore.formats.call_trace_items import Reader, item_of
-from hal_explore.formats.parameter_files import write_safetensors
-from hal_explore.formats.parameters import open_parameters
+from hal_explore.formats.parameters import open_parameters, parameter_files
 from hal_explore.paths import Writer, text_writer, write_files
 from hal_explore.reader.printer import print_ir
 from hal_explore.runtime.parameters import Parameters
@@ -62,13 +60,11 @@ def _parameter_entries(
 ) -> tuple[list[dict[str, str]], dict[Path, Writer]]:
     """What the trace says of them, and the files to write for those that are arrays."""
     entries, writers = list[dict[str, str]](), dict[Path, Writer]()
-    groups = [({"scope": scope}, named) for scope, named in parameters.scopes.items()]
-    for scope, named in (*groups, (dict[str, str](), parameters.in_any_scope)):
-        paths = [*{parameter.file.path: None for parameter in named.values() if parameter.file}]
-        if named and not paths:
-            paths = [trace.with_name(f"{trace.name}.{len(writers)}.safetensors")]
-            writers[paths[0]] = partial(write_safetensors, named)
-        entries += ({**scope, "path": os.path.relpath(path, trace.parent)} for path in paths)
+    for scope, path, writer in parameter_files(parameters, trace):
+        place = {"path": os.path.relpath(path, trace.parent)}
+        entries.append(place if scope is None else {"scope": scope, **place})
+        if writer:
+            writers[path] = writer
     return entries, writers
 
 

@@ -1,12 +1,14 @@
 """What `parameters=` and `--parameters=` take."""
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import partial
+from pathlib import Path
 from typing import TypeAlias, cast
 
 from hal_explore.errors import Error
-from hal_explore.formats.parameter_files import read_index
-from hal_explore.paths import as_path
+from hal_explore.formats.parameter_files import read_index, write_safetensors
+from hal_explore.paths import Writer, as_path
 from hal_explore.runtime.parameters import (
     NO_PARAMETERS,
     MappedFile,
@@ -71,3 +73,17 @@ def _of_array(name: ParameterName, array: object) -> Parameter:
     except Error as error:
         raise Error(f"the parameter {name}: {error.message}", hint=error.hint) from None
     return Parameter(view.byte_length, lambda: view.buffer.data[: view.byte_length], view.type)
+
+
+def parameter_files(
+    parameters: Parameters, stem: Path
+) -> Iterator[tuple[str | None, Path, Writer | None]]:
+    """Each scope's files. Arrays get a new one whose name starts as `stem`, and that has a writer."""
+    written = 0
+    for scope, named in (*parameters.scopes.items(), (None, parameters.in_any_scope)):
+        paths = {parameter.file.path: None for parameter in named.values() if parameter.file}
+        yield from ((scope, path, None) for path in paths)
+        if named and not paths:
+            path = stem.with_name(f"{stem.name}.{written}.safetensors")
+            yield scope, path, partial(write_safetensors, named)
+            written += 1

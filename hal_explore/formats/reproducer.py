@@ -15,7 +15,7 @@ from hal_explore.dialects.semantics import signed
 from hal_explore.dialects.stream.dispatch import DispatchOp
 from hal_explore.errors import Error
 from hal_explore.execution.snapshots import BindingValue, Snapshot
-from hal_explore.paths import Writer, text_writer, write_files
+from hal_explore.paths import Writer, make_folder, text_writer, write_files
 from hal_explore.runtime import files
 from hal_explore.runtime.buffer import View
 from hal_explore.runtime.views import view_of_bytes
@@ -69,10 +69,7 @@ def save_reproducer(
     if any(view.type.storage.count > view.type.count for _, _, view in snapshot.outputs):
         header += _PADDING_NOTE
     path = folder / "dispatch.mlir"
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise Error(f"cannot write {path}: {error.strerror}") from None
+    make_folder(folder)
     text = header + text_with(module_of_executable(export.op), main)
     write_files(writers | {path: text_writer(text)})
     return path

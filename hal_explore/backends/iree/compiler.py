@@ -142,14 +142,19 @@ def later_flags(flags: Sequence[str]) -> tuple[str, ...]:
     return tuple(flag for flag in flag_list(flags) if not flag.lstrip("-").startswith(spent))
 
 
-def _command(flags: Sequence[str], start: str | None) -> list[str]:
-    """`iree-compile` on its standard input, for a generic CPU unless the flags name a target."""
-    compiler, given = tool_path("iree-compile"), flag_list(flags)
+def all_flags(flags: Sequence[str], start: str | None) -> list[str]:
+    """A user's flags, with a generic CPU unless they name a target, and the phase to start from."""
+    given = flag_list(flags)
     has_target = any(flag.startswith("--iree-hal-target-") for flag in given)
     # Unless it is told, IREE takes IR of a later phase for a model, and silently drops its dispatches.
     if start and not any(flag.lstrip("-").startswith("compile-from") for flag in given):
         given.append(f"--compile-from={start}")
-    return [compiler, "-", *(() if has_target else _GENERIC_CPU), *given]
+    return [*(() if has_target else _GENERIC_CPU), *given]
+
+
+def _command(flags: Sequence[str], start: str | None) -> list[str]:
+    """`iree-compile` on its standard input."""
+    return [tool_path("iree-compile"), "-", *all_flags(flags, start)]
 
 
 def _words(flags: str) -> list[str]:

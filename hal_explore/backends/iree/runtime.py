@@ -6,11 +6,14 @@ results = program.call("main", [as_view(x), 3])     # or one of `failures.py`'s 
 """
 
 import itertools
+import os
 import re
+import subprocess
 import weakref
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
+from pathlib import Path
 from typing import cast
 
 import numpy as np
@@ -21,7 +24,7 @@ from hal_explore.abi.packing import Bytes
 from hal_explore.backends.iree import messages
 from hal_explore.backends.iree.failures import SECONDS_ALLOWED, Failure, LoadFailure
 from hal_explore.backends.iree.messages import FileRange, NewFence, RawBuffer, RawValue, RawView
-from hal_explore.backends.iree.process import Worker, worker
+from hal_explore.backends.iree.process import Worker, runtime_tool_path, worker
 from hal_explore.backends.registry import backend_named
 from hal_explore.errors import Error
 from hal_explore.runtime.buffer import Allocator, Buffer, View
@@ -164,6 +167,28 @@ class LoadedProgram:
             scopes.add(missing[1])
         self._holder = process
         weakref.finalize(self, process.unused.append, self._context)
+
+
+def run_module(
+    vmfb: bytes, device: RuntimeDevice, flags: Sequence[str], folder: Path, seconds: float
+) -> str | None:
+    """What `iree-run-module` says if it fails in a folder with these flags, or None."""
+    (folder / "module.vmfb").write_bytes(vmfb)
+    tool = [runtime_tool_path("iree-run-module"), "--module=module.vmfb", f"--device={device.uri}"]
+    try:
+        done = subprocess.run(
+            [*tool, *flags],
+            cwd=folder,
+            env={**os.environ, **device.environment},
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            timeout=seconds,
+            check=False,
+        )
+    except subprocess.TimeoutExpired:
+        return f"(stopped after {seconds:g} seconds)"
+    said = done.stdout.decode(errors="replace")
+    return f"{said}(exit status {done.returncode})" if done.returncode else None
 
 
 def _sent(parameters: Parameters, scope: str) -> dict[str, Bytes | FileRange]:

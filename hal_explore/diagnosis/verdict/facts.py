@@ -63,4 +63,6 @@ class VerdictFacts:
     """Where it was first seen."""
     suspect: Suspect | None = None
     searched: SearchedLog | None = None
+    is_failure: bool = False
+    """Whether IREE crashed, hung or gave an error, and so no results."""
     origins: Sequence[SourceLine] = ()

@@ -121,11 +121,15 @@ class _Investigation:
             theirs = self.model.results_in_iree(device)
         except Failure as failure:
             self.notes.append(failure.message)
-            return self._in_phases(reference) or self._in_stages_alone(device, failure)
+            found = self._in_phases(reference) or self._in_stages_alone(device, failure)
+            return replace(found, is_failure=True)
         if reference.is_exactly(theirs):
-            return self._right(device, "IREE's results are right, exactly.")
+            return self._right(device, f"IREE's results are exactly {self._right_ones(reference)}.")
         # Rounding can hide a fault in a whole model, where it cannot in one dispatch.
         return self._in_phases(reference) or self._in_dispatches(reference, device, theirs)
+
+    def _right_ones(self, reference: Reference) -> str:
+        return f"those of our own run of {_phase_text(reference.phase)}"
 
     def _right(self, device: RuntimeDevice, sentence: str) -> VerdictFacts:
         self.path.append(Step(State.RIGHT, device.driver, device.name))
@@ -175,7 +179,8 @@ class _Investigation:
         if suspect is None:
             difference = reference.difference(theirs, self.expected)
             if difference is None:
-                return self._right(device, "IREE's results are right, but for rounding.")
+                sentence = f"IREE's results are {self._right_ones(reference)}, but for rounding."
+                return self._right(device, sentence)
             # IREE's allocators do not clear memory, and a kernel may depend on what is there.
             recorded, suspect, on_leftovers = self._first_wrong_dispatch(leftover=LEFTOVER)
             if suspect:

@@ -13,6 +13,7 @@ from hal_explore.backends.cpu.backend import CPU
 from hal_explore.backends.iree import compiler
 from hal_explore.backends.iree.backend import IreeBackend
 from hal_explore.backends.iree.compiled import CompiledModule
+from hal_explore.backends.iree.failures import SECONDS_ALLOWED
 from hal_explore.backends.iree.runtime import LoadedProgram, RuntimeDevice
 from hal_explore.diagnosis.logs import LogSource
 from hal_explore.diagnosis.whole_program import results_on, values_of
@@ -85,9 +86,9 @@ class Model:
 
     @cached_property
     def function(self) -> str:
-        module = self.module_at(SOURCES)
         if self.given_function is not None:
-            return module.functions[self.given_function].sym_name.data
+            return str(self.given_function).removeprefix("@")
+        module = self.module_at(SOURCES)
         # Torch's importer adds an asynchronous twin of each function.
         names = [name for name in host_functions(module.op) if not name.endswith("$async")]
         if len(names) != 1:
@@ -119,17 +120,23 @@ class Model:
     def compiled(self) -> CompiledModule:
         return self.sources.selectors.iree.on(self.iree)
 
+    @property
+    def time_limit(self) -> float:
+        return self.seconds or SECONDS_ALLOWED
+
     def vmfb(self) -> bytes:
         """What the user's own command makes, in one compile from their text."""
         with working("IREE is compiling"):
             return compiler.compile_vmfb(
-                self.text, self.flags, start=self.start, seconds=self.compiled.seconds
+                self.text, self.flags, start=self.start, seconds=self.time_limit
             )
 
-    def results_in_iree(self, device: RuntimeDevice) -> list[Values]:
-        program = LoadedProgram(self.vmfb(), device, self.parameters, seconds=self.compiled.seconds)
+    def results_in_iree(self, device: RuntimeDevice, phase: str = SOURCES) -> list[Values]:
+        """The function's signature at `phase` says how to pass the inputs."""
+        function = self.caller_in(self.module_at(phase)).function
+        program = LoadedProgram(self.vmfb(), device, self.parameters, seconds=self.time_limit)
         with working("IREE is running the model"):
-            results = call_in_iree(program, self.sources.function, self.arguments)
+            results = call_in_iree(program, function, to_host(function, self.inputs))
         return [*map(values_of, results)]
 
     def log_of(self, text: str, start: str, stop: str) -> LogSource:
