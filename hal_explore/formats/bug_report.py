@@ -96,7 +96,7 @@ def report_text(
 
 def _plain(text: str) -> str:
     """Names come from the user's IR, and must not be read as markup."""
-    return re.sub(r"([\\`*_<>\[\]#@])", r"\\\1", " ".join(text.split()))
+    return re.sub(r"([\\`*<>\[\]#@]|(?<![^\W_])_|_(?![^\W_]))", r"\\\1", " ".join(text.split()))
 
 
 def _quoted(language: str, text: str) -> str:

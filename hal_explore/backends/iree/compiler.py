@@ -93,8 +93,7 @@ def pass_dumps(
     """
     first = b""
     if preface:
-        printed = run_tool([tool_path("iree-opt"), "-"], program.encode(), _REFUSED)
-        first = f"// -----// IR Dump After {preface} //----- //\n".encode() + printed
+        first = f"// -----// IR Dump After {preface} //----- //\n".encode() + reprinted(program)
     command = _command(flags, start)
     printing = ("--mlir-print-ir-after", "--mlir-print-ir-before")
     if not any(flag.startswith(printing) for flag in command):
@@ -115,6 +114,11 @@ def pass_dumps(
     if not dumps:
         raise error or Error("with these flags IREE dumped no IR")
     return dumps, error
+
+
+def reprinted(program: str) -> bytes:
+    """In IREE's own spelling, and without locations."""
+    return run_tool([tool_path("iree-opt"), "-"], program.encode(), _REFUSED)
 
 
 def tool_path(name: str) -> str:

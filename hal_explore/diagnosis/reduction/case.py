@@ -32,7 +32,7 @@ def is_plain_tensor(type: Attribute) -> bool:
     return is_static and numpy_type(element_of(type)) is not None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Case:
     module: ModuleOp
     name: str
@@ -98,7 +98,8 @@ class Case:
 
     def twin_of(self, value: SSAValue, original: "Case") -> SSAValue:
         """The value here that is in the place of a result of `original`'s."""
-        assert isinstance(op := value.owner, Operation)
+        op = value.owner
+        assert isinstance(op, Operation)
         twin = ops_in(self.function)[ops_in(original.function).index(op)]
         return twin.results[list(op.results).index(value)]
 

@@ -267,10 +267,10 @@ class _Investigation:
             if misfits:
                 reasons = "; ".join(dict.fromkeys(misfits))
                 return self._conclude(
-                    "driver", f"IREE's code does not fit {device.name}: {reasons}."
+                    "driver", f"IREE's code does not fit {_short(device)}: {reasons}."
                 )
             sentence = (
-                f"IREE gave no result on {device.name}, and no stage that we can run is wrong."
+                f"IREE gave no result on {_short(device)}, and no stage that we can run is wrong."
             )
             return self._conclude("unknown" if unchecked else "driver", sentence)
         self.path.append(Step(State.UNKNOWN, "device", "none here"))
@@ -308,12 +308,17 @@ class _Investigation:
             blame = blame_device(kernel, device, _our_twin(device))
             self.path += blame.path
             self.notes += blame.notes
-            sentence = f"On {device.name}, {victim}, is wrong. {blame.sentence}"
+            sentence = f"On {_short(device)}, {victim}, is wrong. {blame.sentence}"
             found = replace(
                 self._conclude(blame.culprit, sentence), difference=on_device, searched=searched
             )
         origins = source_lines(command.op, self.model.name, self.model.text)
         return replace(found, suspect=suspect, origins=origins)
+
+
+def _short(device: RuntimeDevice) -> str:
+    """Without the versions that drivers add to a name."""
+    return device.name.partition(" (")[0]
 
 
 def _our_twin(device: RuntimeDevice | None) -> Backend | None:

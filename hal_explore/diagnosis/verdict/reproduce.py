@@ -1,6 +1,7 @@
 """Finds the smallest program that real IREE still gets wrong in the way that a verdict describes."""
 
 import time
+from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -9,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hal_explore.abi.tolerance import Values
+from hal_explore.backends.iree import compiler
 from hal_explore.backends.iree.compiled import NoDevice
 from hal_explore.backends.iree.failures import Failure
 from hal_explore.backends.iree.runtime import RuntimeDevice
@@ -57,13 +59,20 @@ def _fault_in(facts: VerdictFacts) -> object:
 class _Reducer:
     def __init__(self, model: Model, facts: VerdictFacts) -> None:
         self._model, self._facts, self._device = model, facts, device_for(model)
+        self._confirmed: dict[Case, Reproducer] = {}
 
     def reduced(self, deadline: float) -> Iterator[Reproducer]:
         for start in self._starts():
-            if self._fails(start):
-                with working("Reducing"):
-                    history = reduce_case(start, self._fails, self._run, deadline)
-                yield from self._confirmed(history)
+            if not self._fails(start):
+                continue
+            with working("Reducing"):
+                history = reduce_case(start, self._fails, self._run, deadline)
+                # That asked only whether IREE is wrong, and may have strayed to another fault.
+                last = self._last_confirmed(history)
+                if last is not None and last is not history[-1]:
+                    last = reduce_case(last, self._is_confirmed, self._run, deadline)[-1]
+            if last is not None:
+                yield self._confirmed[last]
 
     def _starts(self) -> Iterator[Case]:
         suspect = self._facts.suspect
@@ -79,17 +88,22 @@ class _Reducer:
             ):
                 yield case
 
-    def _confirmed(self, history: Sequence[Case]) -> Iterator[Reproducer]:
-        """The search only asks whether IREE is wrong, so on the way it may have met another fault."""
-        place, step = len(history) - 1, 1
-        while True:
-            model = self._model_of(history[place])
-            with suppress(Error), working("Confirming the fault"):
-                if _fault_in(facts := diagnose_model(model, None)) == _fault_in(self._facts):
-                    yield Reproducer(model, facts)
-            if place == 0:
-                return
-            place, step = max(place - step, 0), step * 2
+    def _last_confirmed(self, history: Sequence[Case]) -> Case | None:
+        if self._is_confirmed(history[-1]):
+            return history[-1]
+        first_stray = bisect_left(history[:-1], True, key=lambda case: not self._is_confirmed(case))
+        return history[first_stray - 1] if first_stray else None
+
+    def _is_confirmed(self, case: Case) -> bool:
+        """Whether a whole diagnosis of it, as IREE prints it, gives the same verdict."""
+        if not self._fails(case):
+            return False
+        with suppress(Error), working("Confirming the fault"):
+            model = self._model_of(case)
+            model = replace(model, text=compiler.reprinted(model.text).decode())
+            if _fault_in(facts := diagnose_model(model, None)) == _fault_in(self._facts):
+                self._confirmed[case] = Reproducer(model, facts)
+        return case in self._confirmed
 
     def _model_of(self, case: Case) -> Model:
         text, inputs = case.written

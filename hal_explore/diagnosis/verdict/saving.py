@@ -44,7 +44,8 @@ def save_verdict(
     quotes, writers = _about_the_pass(found.facts)
     if failure:
         quotes = {"What that prints": ("", failure), **quotes}
-    report = report_text(program, found.facts.sentence, _facts(found, device, failure), quotes)
+    title = found.facts.sentence.partition(". ")[0].removesuffix(".")
+    report = report_text(program, title, _facts(found, device, failure), quotes)
     writers |= program.files | {name: text_writer(text) for name, text in more.items()}
     writers["report.md"] = text_writer(report)
     write_files({folder / name: writer for name, writer in writers.items()})
@@ -90,7 +91,10 @@ def _about_the_pass(facts: VerdictFacts) -> tuple[dict[str, tuple[str, str]], di
 
 def _facts(found: Reproducer, device: RuntimeDevice | None, failure: str | None) -> list[str]:
     facts = found.facts
-    lines = [f"IREE {version('iree-base-compiler')}" + (f", on {device.name}" if device else "")]
+    lines = [
+        facts.sentence,
+        f"IREE {version('iree-base-compiler')}" + (f", on {device.name}" if device else ""),
+    ]
     if facts.difference:
         lines.append(f"Where it is first seen: {facts.difference.reason}")
     lines += facts.notes
