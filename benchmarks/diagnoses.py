@@ -111,9 +111,8 @@ def deep_model(layers: int) -> tuple[str, list[np.ndarray]]:
         inputs.append((random.normal(size=(rows, columns)) / rows**0.5).astype(np.float32))
         old, new = f"tensor<32x{rows}xf32>", f"tensor<32x{columns}xf32>"
         weights = f"tensor<{rows}x{columns}xf32>"
-        lines.append(
-            f"%p{layer} = stablehlo.dot_general {last}, %w{layer}, contracting_dims = [1] x [0] : ({old}, {weights}) -> {new}"
-        )
+        operands = f"{last}, %w{layer}, contracting_dims = [1] x [0]"
+        lines.append(f"%p{layer} = stablehlo.dot_general {operands} : ({old}, {weights}) -> {new}")
         lines.append(f"{(last := f'%t{layer}')} = stablehlo.tanh %p{layer} : {new}")
     arguments = "".join(
         f", %w{layer}: tensor<{widths[layer]}x{widths[layer + 1]}xf32>" for layer in range(layers)

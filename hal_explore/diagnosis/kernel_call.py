@@ -7,9 +7,10 @@ are. A stage gets whole bindings, as it does from IREE's runtime.
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
+from xdsl.dialects.builtin import ModuleOp
 
 from hal_explore.abi.perturbation import Perturbation
 from hal_explore.abi.tolerance import Tolerance, Values
@@ -28,7 +29,7 @@ from hal_explore.execution.call_layout import CallLayout
 from hal_explore.execution.dispatches import CheckedDispatch, PreparedDispatch, WholeBindings
 from hal_explore.execution.launch_options import LaunchOptions, launch_options
 from hal_explore.execution.names import NamedExport
-from hal_explore.execution.variants import Selector
+from hal_explore.execution.variants import IreeCompiles, Selector
 from hal_explore.interpreter.commands import Dispatch
 from hal_explore.runtime.buffer import View
 from hal_explore.runtime.launch import (
@@ -41,6 +42,7 @@ from hal_explore.runtime.launch import (
     word_padded,
 )
 from hal_explore.runtime.memory import on_host, zeroed
+from hal_explore.runtime.parameters import NO_PARAMETERS
 
 if TYPE_CHECKING:
     from hal_explore.analysis.kernel.checked_run import AccessFacts
@@ -133,8 +135,12 @@ class KernelCall:
     ) -> tuple[PreparedDispatch, list[Bound]]:
         if len(stage.layout.bindings) != len(self.bindings):
             raise Error("this stage has other bindings than the first")
-        selector = self._selectors.setdefault(stage, Selector(NamedExport(stage)))
-        dispatch = selector.prepare(self.options, backend)
+        if stage not in self._selectors:
+            module = cast(ModuleOp, stage.op.get_toplevel_object())
+            self._selectors[stage] = Selector(
+                NamedExport(stage), IreeCompiles(module, NO_PARAMETERS)
+            )
+        dispatch = self._selectors[stage].prepare(self.options, backend)
         # SPIR-V does not say which bindings it writes, and a wrong stage may write any.
         layout = stage.layout.bindings
         writable = {index for index, binding in enumerate(layout) if not binding.read_only}

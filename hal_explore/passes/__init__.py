@@ -27,6 +27,7 @@ _CLASSES = {
     "kernel-raise-buffers": "memory.raise_buffers.RaiseBuffers",
     "kernel-generalize": "tensor.generalize.Generalize",
     "kernel-widen-sums": "schedule.widen_sums.WidenSums",
+    "kernel-perturb-freedoms": "checks.perturb_freedoms.PerturbFreedoms",
     "kernel-perturb-sums": "checks.perturb_sums.PerturbSums",
     "kernel-perturb-roundings": "checks.perturb_roundings.PerturbRoundings",
     "kernel-flush-subnormals": "checks.flush_subnormals.FlushSubnormals",

@@ -10,6 +10,7 @@ from hal_explore.abi.machine import GPU, Machine
 from hal_explore.abi.perturbation import UNDISTURBED, Perturbation
 from hal_explore.passes.checks.flush_subnormals import FlushSubnormals
 from hal_explore.passes.checks.guard import Guard
+from hal_explore.passes.checks.perturb_freedoms import PerturbFreedoms
 from hal_explore.passes.checks.perturb_roundings import PerturbRoundings
 from hal_explore.passes.checks.perturb_sums import PerturbSums
 from hal_explore.passes.checks.report_faults import ReportFaults
@@ -76,9 +77,7 @@ def shared_front(
     ]
     if checked:
         passes.append(ReportFaults(is_first=True))
-    passes += [RaiseBuffers(), Generalize(), WidenSums()]
-    if perturbation.trial is not None:
-        passes.append(PerturbSums(perturbation.trial))
+    passes += [RaiseBuffers(), *_generalizing(perturbation)]
     passes.append(RelaxSums())
     if not (machine.is_gpu or checked):
         passes.append(PairProducts())
@@ -104,6 +103,14 @@ def shared_front(
     if perturbation.flushed:
         passes.append(FlushSubnormals(perturbation.flushed))
     return [*passes, ExpandMath(), EmulateFloats(narrow_floats)]
+
+
+def _generalizing(perturbation: Perturbation) -> list[ModulePass]:
+    if (trial := perturbation.trial) is None:
+        return [Generalize(), WidenSums()]
+    if perturbation.as_iree_may:  # It keeps a narrow sum in its own type, where we widen it.
+        return [PerturbFreedoms(trial), Generalize(), PerturbSums(trial, narrow=True), WidenSums()]
+    return [Generalize(), WidenSums(), PerturbSums(trial)]
 
 
 def entry_point_passes() -> list[ModulePass]:

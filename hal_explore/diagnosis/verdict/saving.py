@@ -10,6 +10,7 @@ from hal_explore.abi.tolerance import Values
 from hal_explore.analysis.logs.diff import Diff
 from hal_explore.backends.iree import compiler
 from hal_explore.backends.iree.runtime import RuntimeDevice
+from hal_explore.backends.iree.targets import CPU_DRIVER, driver_of_module
 from hal_explore.diagnosis.verdict.facts import VerdictFacts
 from hal_explore.diagnosis.verdict.model import Model
 from hal_explore.diagnosis.verdict.phases import earliest_reference
@@ -17,6 +18,7 @@ from hal_explore.diagnosis.verdict.reproduce import Reproducer, device_for, repr
 from hal_explore.formats.bug_report import PROGRAM, FailingProgram, report_text
 from hal_explore.paths import Writer, make_folder, text_writer, write_files
 from hal_explore.progress import working
+from hal_explore.reader.phases import SOURCES
 from hal_explore.runtime.buffer import Buffer, View
 from hal_explore.runtime.parameters import NO_PARAMETERS
 from hal_explore.runtime.views import as_view, view_of_bytes
@@ -66,7 +68,7 @@ def _program(
         [value for value in map(_as_input, model.arguments) if value is not None],
         [as_view(values) for values in expected],
         model.parameters if has_parameters else NO_PARAMETERS,
-        device.driver if device else model.compiled.driver,
+        device.driver if device else driver_of_module(model.module_at(SOURCES).op) or CPU_DRIVER,
     )
 
 

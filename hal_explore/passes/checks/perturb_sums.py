@@ -29,6 +29,8 @@ class PerturbSums(KernelPass):
     SWEEPS = False
 
     trial: int = 0
+    narrow: bool = False
+    """Whether sums in types narrower than f32 may be in any order too."""
 
     def rewrite(self, function: Function, b: Builder) -> None:
         for op in ops_in(function):
@@ -36,7 +38,7 @@ class PerturbSums(KernelPass):
                 for combiner in combiners_of(op) or ():
                     # A sum that is still narrow is taken in order, and so has only its roundings.
                     is_wide = (stored_bits(combiner.results[0].type) or 0) >= 32
-                    if isinstance(combiner, arith.AddfOp) and is_wide:
+                    if isinstance(combiner, arith.AddfOp) and (is_wide or self.narrow):
                         self._perturb(b, op, combiner)
 
     def _perturb(self, b: Builder, op: linalg.GenericOp, combiner: Operation) -> None:
