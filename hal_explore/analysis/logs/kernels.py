@@ -122,12 +122,23 @@ class LoggedKernel:
         function = function_named(inner.body.block, self.name)
         earlier = [own for own in reversed(self._by_dump.values()) if own.dump <= number]
         export = self._export_from(earlier, function)
+        if not export.count.blocks:
+            self._add_earlier_count(export, earlier[1:])
         if function and is_left_open(export.count) and _needs_count(function):
             for later in (own for own in self._by_dump.values() if own.dump > number):
                 with suppress(Error):
                     if not is_left_open((settled := self._export_from([later], None)).count):
                         return settled
         return export
+
+    def _add_earlier_count(self, export: ExportOp, appearances: Sequence[Appearance]) -> None:
+        """`iree-hal-conversion` moves the count region into the host program."""
+        for place, appearance in enumerate(appearances):
+            if self._op_in(appearance, ExportOp):
+                count = self._export_from(appearances[place:], None).count
+                if count.blocks:
+                    return count.move_blocks(export.count)
+        return None
 
     def _export_from(
         self, appearances: Sequence[Appearance], function: Operation | None
