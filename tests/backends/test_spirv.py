@@ -194,8 +194,8 @@ def test_irees_own_spirv_dispatches(rng):
     np.testing.assert_allclose(y, a @ x, atol=1e-3)
     with pytest.raises(hx.Error, match="use dispatch"):
         export(a, x, device="vulkan")
-    with pytest.raises(hx.Error, match="it is SPIR-V already"):
-        export.dispatch({0: a, 1: x, 2: y})
+    export.dispatch({0: a, 1: -x, 2: y}, device="cpu")
+    np.testing.assert_allclose(y, -a @ x, atol=1e-3)
 
 
 CHAIN = """func.func @main(%x: tensor<4x4xf32>, %w: tensor<4x4xf32>) -> tensor<4x4xf32> {

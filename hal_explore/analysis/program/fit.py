@@ -24,7 +24,7 @@ from hal_explore.analysis.program.dispatch_sites import Sites, dispatch_sites
 from hal_explore.analysis.program.fit_limits import Entry, limit_requirements
 from hal_explore.analysis.program.requirement import Requirement, Scope
 from hal_explore.dialects.hal.executable import ConditionOp, ExportOp, VariantOp, is_entry_point
-from hal_explore.dialects.spirv import environment, structure
+from hal_explore.dialects.spirv import environment
 from hal_explore.errors import listed
 from hal_explore.interpreter import holds
 
@@ -51,6 +51,8 @@ class Verdict:
     requirements: tuple[Requirement, ...] = field(repr=False)
     code: Code = field(repr=False)
     op: Operation = field(repr=False, compare=False)
+    is_emulated: bool = field(default=False, repr=False)
+    """Whether it is SPIR-V on the CPU, which runs it in the place of a device that it does fit."""
 
     @property
     def reasons(self) -> list[str]:
@@ -77,7 +79,7 @@ class Verdict:
     def can_run(self) -> bool:
         """Whether a call may pick it: its condition holds and, if it is already compiled, it would load."""
         unmet = [found for found in self.requirements if found.problem]
-        if self.code is Code.SOURCE:
+        if self.code is Code.SOURCE or self.is_emulated:
             return all(found.subject != "condition" for found in unmet)
         return all(found.scope is Scope.DISPATCH for found in unmet)
 
@@ -92,12 +94,12 @@ def chosen_of(verdicts: Sequence[Verdict]) -> Verdict | None:
     """The variant that a call runs.
 
     It is the first that fits, or else the first that fits once recompiled, or else the first that
-    `can_run`.
+    `can_run`. Any source comes before SPIR-V that is emulated.
     """
     candidates = (verdict for verdict in verdicts if verdict.can_run)
     return min(
         candidates,
-        key=lambda verdict: (not verdict.ok, not verdict.fits_once_recompiled),
+        key=lambda verdict: (verdict.is_emulated, not verdict.ok, not verdict.fits_once_recompiled),
         default=None,
     )
 
@@ -112,7 +114,11 @@ def judge(variant: Operation, device_info: DeviceInfo, *, quickly: bool = False)
     sites: Sites = dispatch_sites(module) if module and not quickly else {}
     exports = [ExportFacts(op) for op in variant.regions[0].ops if isinstance(op, ExportOp)]
     entries = [
-        Entry(export, _shader_of(export), sites.get((export.executable, export.name), ()))
+        Entry(
+            export,
+            environment.shader_of(export.op),
+            sites.get((export.executable, export.name), ()),
+        )
         for export in exports
     ]
     code = _code_of(variant, exports)
@@ -126,15 +132,9 @@ def judge(variant: Operation, device_info: DeviceInfo, *, quickly: bool = False)
         found += _capabilities_without_query(variant)
     if code is Code.SOURCE and device_info.runs_spirv and not quickly:
         found += _own_shaders(exports, device_info)
-    return Verdict(symbol_of(executable), symbol_of(variant), tuple(found), code, variant)
-
-
-def _shader_of(export: ExportFacts) -> structure.FuncOp | None:
-    for module in environment.spirv_modules(export.op.parent_op()):
-        for op in module.body.ops:
-            if isinstance(op, structure.FuncOp) and op.sym_name.data == export.name:
-                return op
-    return None
+    is_emulated = code is Code.SPIRV and not (device_info.runs_spirv or device_info.is_on_paper)
+    names = symbol_of(executable), symbol_of(variant)
+    return Verdict(*names, tuple(found), code, variant, is_emulated)
 
 
 def _code_of(variant: Operation, exports: Sequence[ExportFacts]) -> Code:

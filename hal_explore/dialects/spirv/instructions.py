@@ -116,7 +116,7 @@ class Instruction(IRDLOperation):
         if form is Form.ARROW and literals:
             write(printer, " ", *literals, " ", self.operands)
         elif form in _INDEXED:
-            write(printer, " ", self.operands[:-1], "[", self.operands[-1], "]")
+            write(printer, " ", self.operands[:-1][::-1], "[", self.operands[-1], "]")
         elif "GroupOperation" in self.ENUMS and len(self.operands) == 2:
             write(printer, " ", self.operands[0], " cluster_size(", self.operands[1], ")")
         elif self.operands:
@@ -133,7 +133,7 @@ class Instruction(IRDLOperation):
             case Form.SELECT:
                 parts = (types[:2],)
             case Form.EXTRACT_AT | Form.INSERT_AT:
-                parts = (types[-2:],)
+                parts = ([types[0], types[-1]],)
             case Form.PAIR:
                 parts = (results,)
             case Form.MULTIPLY_ADD:
@@ -163,6 +163,7 @@ def _parse_operands(parser: Parser, form: Form) -> tuple[list[UnresolvedOperand]
                 parser.Delimiter.NONE, lambda: _parse_enum(parser)
             )
     if form in _INDEXED:
+        names.reverse()  # The vector is the first operand, though it is written last.
         with parser.in_square_brackets():
             names.append(parser.parse_unresolved_operand())
     elif form is Form.ARROW and (
@@ -223,7 +224,7 @@ def _parse_types(
         case Form.EXTRACT_AT | Form.REDUCE if is_vector(first):
             return types, element_of(first)
         case Form.INSERT_AT if is_vector(first):
-            return [element_of(first), *types], first
+            return [first, element_of(first), *types[1:]], first
         case _:
             return parser.raise_error("these are not the types of this op")
 
