@@ -120,7 +120,7 @@ class LoweringRunner:
     def _fresh(self, number: int) -> LoadedModule:
         if obstacle := self._source.obstacle(number):
             raise obstacle
-        return self._load(self._source.module(number))
+        return self._load(self._source.runnable(number))
 
     def run(self, number: int, call: StageCall) -> Sequence[object]:
         stage = self._loaded(number)

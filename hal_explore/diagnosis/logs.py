@@ -46,6 +46,9 @@ class LogSource:
     def kernels(self) -> list[LoggedKernel]:
         return kernels_in(self.stages)
 
+    def runnable(self, number: int) -> ModuleOp:
+        return self.module(number)
+
     def explanation(self, number: int) -> str:
         return ""
 

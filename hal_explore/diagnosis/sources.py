@@ -21,6 +21,10 @@ class TraceSource(Protocol):
 
     def module(self, number: int) -> ModuleOp: ...
 
+    def runnable(self, number: int) -> ModuleOp:
+        """Its module or, if that is past the HAL's interface, a copy in a form that runs."""
+        ...
+
     def explanation(self, number: int) -> str: ...
 
     def edited(self, number: int, text: str) -> "TraceSource":

@@ -17,7 +17,7 @@ from hal_explore.backends.base import Backend
 from hal_explore.backends.iree.backend import IreeBackend
 from hal_explore.dialects.hal.executable import ExportOp, VariantOp
 from hal_explore.dialects.origin import error_at
-from hal_explore.dialects.spirv.environment import spirv_modules
+from hal_explore.dialects.spirv.environment import CONVERTED_FROM, shader_of, spirv_modules
 from hal_explore.errors import Error, counted
 from hal_explore.execution.dispatches import (
     CheckedDispatch,
@@ -97,9 +97,7 @@ class Selector:
 
     def launcher_of(self, op: ExportOp) -> Launcher:
         if op not in self._launchers:
-            facts = self._facts_of(op)
-            is_finished = spirv_modules(op.parent_op()) and not facts.function
-            self._launchers[op] = FinishedLauncher(facts) if is_finished else SourceLauncher(facts)
+            self._launchers[op] = _launcher_for(self._facts_of(op))
         return self._launchers[op]
 
     def _facts_of(self, op: ExportOp) -> ExportFacts:
@@ -135,6 +133,16 @@ class Selector:
         reasons = (f"@{verdict.variant}: {'; '.join(verdict.reasons)}" for verdict in verdicts)
         hint = "module.fit(device) shows what each variant requires"
         raise error_at(own, "\n  ".join((cause, *reasons)), hint)
+
+
+def _launcher_for(export: ExportFacts) -> Launcher:
+    if export.function or not spirv_modules(export.op.parent_op()):
+        return SourceLauncher(export)
+    if (shader := shader_of(export.op)) and CONVERTED_FROM in shader.attributes:
+        from hal_explore.execution.own_shader import OwnShaderLauncher  # Loads the passes.
+
+        return OwnShaderLauncher(shader)
+    return FinishedLauncher(export)
 
 
 class Selectors:

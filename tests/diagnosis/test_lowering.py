@@ -42,7 +42,9 @@ def test_each_stage_reads_back_and_gives_the_same_result(where):
     trace = MLP.lower(where)
     check = trace.check(X, W, BIAS, W2)
     assert check.first_difference is None
-    assert {"kernel-vectorize", "kernel-emulate-floats"} <= {each.name for each in check.checked}
+    last = "vmvx-use-scratch" if where == "cpu" else "materialize-executable-conditions"
+    assert {"kernel-vectorize", last} <= {each.name for each in check.checked}
+    assert all(stage.language != "mlir" for stage in check.unchecked)
     for stage in trace:
         assert stage.language != "mlir" or str(hx.parse(stage.text)) == stage.text
 
@@ -90,12 +92,48 @@ def test_an_edited_stage_runs_from_there(device):
     trace = FIRST.lower(device)
     edited = trace["kernel-flatten-subspans"].edit("arith.maximumf", "arith.minimumf")
     assert [each.name for each in edited] == [each.name for each in trace]
-    result = edited["kernel-emulate-floats"].run(X, W, BIAS)
+    result = [stage for stage in edited if stage.language == "mlir"][-1].run(X, W, BIAS)
     expected = np.asarray(FIRST(X, W, BIAS)), np.asarray(FIRST(-X, W, -BIAS))
     np.testing.assert_allclose(result, -expected[1], atol=1e-5)
     assert edited.check(X, W, BIAS).first_difference.name == "kernel-flatten-subspans"
-    with pytest.raises(hx.Error, match="the last that can is"):
-        edited[-1].run(X, W, BIAS)
+
+
+def test_a_stage_past_mlir_cannot_run():
+    with pytest.raises(hx.Error, match="the last that can is .* vmvx-use-scratch"):
+        FIRST.lower("cpu")[-1].run(X, W, BIAS)
+
+
+@pytest.mark.parametrize(
+    ("where", "name", "old", "new"),
+    [
+        ("cpu", "hal-to-vmvx", "arith.maximumf", "arith.minimumf"),
+        ("vulkan", "convert-to-spirv", "spirv.FAdd", "spirv.FSub"),
+    ],
+)
+def test_an_edit_past_the_interface_runs_as_written(where, name, old, new):
+    edited = FIRST.lower(where)[name].edit(old, new)
+    assert edited.check(X, W, BIAS).first_difference.name == name
+
+
+GATHER = """func.func @main(%x: tensor<?xi8>, %at: tensor<5xi32>) -> tensor<5xi8> {
+  %e = tensor.empty() : tensor<5xi8>
+  %r = linalg.map ins(%at : tensor<5xi32>) outs(%e : tensor<5xi8>) (%i: i32, %o: i8) {
+    %index = arith.index_cast %i : i32 to index
+    %found = tensor.extract %x[%index] : tensor<?xi8>
+    linalg.yield %found : i8
+  }
+  return %r : tensor<5xi8>
+}"""
+
+
+@pytest.mark.parametrize("where", ["cpu", "vulkan"])
+def test_a_check_that_fails_past_the_interface_has_its_message(where):
+    trace = hx.iree.sources(GATHER).lower(where)
+    stage = [stage for stage in trace if stage.language == "mlir"][-1]
+    x, at = np.arange(7, dtype=np.int8) * 3, np.array([6, 0, 2, 2, 5], np.int32)
+    assert np.array_equal(stage.run(x, at), x[at])
+    with pytest.raises(hx.Error, match="index 7 is out of bounds for dimension 0, of extent 7"):
+        stage.run(x, at + 1)
 
 
 @pytest.mark.parametrize(

@@ -232,11 +232,10 @@ def compile_for_vulkan(
     export: ExportOp, device_info: DeviceInfo, adapter: Adapter, options: KernelOptions
 ) -> ShaderKernel:
     lowered, converted = convert(export, shader_options(device_info, adapter, options))
+    return shader_kernel(lowered, converted, device_info)
+
+
+def shader_kernel(lowered: ExportOp, converted: Converted, device_info: DeviceInfo) -> ShaderKernel:
     is_scheduled = kernel.SCHEDULED in converted.source.attributes
-    return ShaderKernel(
-        device_info,
-        lowered,
-        is_scheduled,
-        converted,
-        shader_of(converted.module, lowered, device_info),
-    )
+    shader = shader_of(converted.module, lowered, device_info)
+    return ShaderKernel(device_info, lowered, is_scheduled, converted, shader)

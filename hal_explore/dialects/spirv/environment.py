@@ -19,6 +19,8 @@ from hal_explore.dialects.spirv import structure
 
 FEATURE_LIST = "iree.spirv.features"
 TARGET_ENV = "spirv.target_env"
+CONVERTED_FROM = "kernel.converted_from"
+"""On a shader of ours that is about to run as a trace's stage: the kernel that it came from."""
 _GPU_TARGET_KEYS = ("iree.gpu.target", "iree_codegen.target_info")
 _ADDRESS_ROOT_FORMAT = "vulkan-spirv-bda-v1"
 _VCE = re.compile(r"vce<\s*v(\d)\.(\d)\s*,\s*\[([^]]*)\]\s*,\s*\[([^]]*)\]")

@@ -64,6 +64,28 @@ class ShaderLaunch:
     bindings: int
     can_fail: bool
 
+    @property
+    def record_bytes(self) -> int:
+        return 4 * binding_word(self.bindings) + len(self.ending)
+
+    def fill_record(self, record: Bytes) -> None:
+        """All but the bindings' entries."""
+        record[record.size - len(self.ending) :] = np.frombuffer(self.ending, np.uint8)
+        batch = max(self.batches, default=1)
+        words = math.prod(self.count), *self.count, batch, self.fuel, 2
+        record.view(np.uint32)[Word.TOTAL : Word.BINDINGS] = words
+
+
+def place_binding(record: Bytes, flat_index: int, *, shift: int, length: int, address: int) -> None:
+    entry = record.view(np.uint32)[binding_word(flat_index) :]
+    entry[BindingWord.SHIFT] = shift % 2**32
+    entry[BindingWord.LENGTH : BindingWord.SIZE].view(np.uint64)[:] = length, address
+
+
+def fault_in(record: Bytes, step: int) -> Fault | None:
+    check = int(record[:4].view(np.uint32)[0])
+    return Fault(step, check - 1, record[4:_FAULT_BYTES].view(np.int64).tolist()) if check else None
+
 
 def _launch_of(step: LaunchStep) -> ShaderLaunch:
     assert isinstance(step.launch, ShaderLaunch)
@@ -73,8 +95,7 @@ def _launch_of(step: LaunchStep) -> ShaderLaunch:
 def _record_bytes(step: Step) -> int:
     """What a step needs in the records buffer: a launch record or a pattern."""
     if isinstance(step, LaunchStep):
-        launch = _launch_of(step)
-        return 4 * binding_word(launch.bindings) + len(launch.ending)
+        return _launch_of(step).record_bytes
     return _PATTERN_BYTES if isinstance(step, FillStep) else 0
 
 
@@ -167,9 +188,8 @@ class VulkanRunner:
                 if is_written:
                     on_host(memories[base])[:] = staged[offset : offset + length]
             for step in self._may_fail:
-                fault = records[self.starts[step] :][:_FAULT_BYTES]
-                if check := int(fault[:4].view(np.uint32)[0]):
-                    return Fault(step, check - 1, fault[4:].view(np.int64).tolist())
+                if fault := fault_in(records[self.starts[step] :], step):
+                    return fault
         return None
 
 
@@ -256,16 +276,8 @@ class _RecordedSteps(CommandBuffer):
     def _dispatch(
         self, handle: int, launch: ShaderLaunch, bindings: Sequence[Place], start: int
     ) -> None:
-        record = self.records[start:][: 4 * binding_word(launch.bindings) + len(launch.ending)]
-        record[record.size - len(launch.ending) :] = np.frombuffer(launch.ending, np.uint8)
-        words, batch = record.view(np.uint32), max(launch.batches, default=1)
-        words[Word.TOTAL : Word.BINDINGS] = (
-            math.prod(launch.count),
-            *launch.count,
-            batch,
-            launch.fuel,
-            2,
-        )
+        record = self.records[start:][: launch.record_bytes]
+        launch.fill_record(record)
         ranges: dict[Slot, Range] = {
             launch.own_slots[0]: (self._records, start, record.size),
             launch.own_slots[1]: (self._scratch, 0, launch.scratch_bytes),
@@ -275,12 +287,8 @@ class _RecordedSteps(CommandBuffer):
             base, skipped = offset - offset % ALIGNMENT, offset % ALIGNMENT
             ranges[slot] = memory, base, aligned(max(skipped + place.size, 1), 4)
             address = memory.address + base if launch.uses_addresses else 0
-            own = words[binding_word(index) :]
-            own[BindingWord.SHIFT] = (skipped - place.start) % 2**32
-            own[BindingWord.LENGTH : BindingWord.SIZE].view(np.uint64)[:] = (
-                place.start + place.size,
-                address,
-            )
+            shift, length = skipped - place.start, place.start + place.size
+            place_binding(record, index, shift=shift, length=length, address=address)
         self.pipelines[launch.shader].bind(self, handle, ranges, launch.constants)
         for number, size in enumerate(launch.batches):
             if number:
