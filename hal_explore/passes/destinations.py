@@ -1,6 +1,7 @@
 """How a tensor passes from op to op: which operand each result is a changed copy of."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from xdsl.dialects import scf
 from xdsl.dialects import tensor as stock_tensor
@@ -33,6 +34,34 @@ def passed_on(region: Region) -> Sequence[SSAValue]:
     ending = region.block.last_op
     assert ending is not None
     return ending.args if isinstance(ending, scf.ConditionOp) else ending.operands
+
+
+class Handover(NamedTuple):
+    """One value that a loop or branch carries."""
+
+    senders: Sequence[tuple[Operation, int]]
+    """The ops that may give it, each with the number of its operand."""
+    receivers: Sequence[SSAValue]
+    """The arguments and results that it becomes."""
+
+
+def handovers_of(op: ControlFlow) -> list[Handover]:
+    def linked(
+        senders: Sequence[Operation | None], *receivers: Sequence[SSAValue]
+    ) -> list[Handover]:
+        """The last operands of each sender become the values of each receiver."""
+        return [
+            Handover([(sender, len(sender.operands) + n) for sender in senders if sender], values)
+            for n, values in enumerate(zip(*receivers, strict=True), -len(receivers[0]))
+        ]
+
+    endings = [block.last_op for region in op.regions for block in region.blocks]
+    if isinstance(op, scf.ForOp):
+        return linked([op, *endings], op.body.block.args[1:], op.results)
+    if isinstance(op, scf.WhileOp):
+        before, after = (region.block.args for region in op.regions)
+        return linked([op, endings[1]], before) + linked(endings[:1], after, op.results)
+    return linked(endings, op.results)
 
 
 def starts_of(op: Operation) -> Sequence[SSAValue]:

@@ -73,6 +73,16 @@ def unravelled(b: Builder, position: Extent, extents: Sequence[Extent]) -> list[
     return indices
 
 
+def carried_over(b: Builder, at: Sequence[Extent], extents: Sequence[Extent]) -> list[Extent]:
+    """The indices that `at` reaches if its last runs on from row to row. Only the first may be outside."""
+    *outer, last = at
+    if not outer or b.compare("ult", last, extents[-1]) is True:
+        return list(at)
+    length = b.maximum(extents[-1], 1)
+    outer[-1] += last // length
+    return [*carried_over(b, outer, extents[:-1]), last % length]
+
+
 def groups_of(op: ExpandOp | CollapseOp) -> list[list[int]]:
     """For each dimension of the collapsed shape, the dimensions of the expanded shape in it."""
     return [[axis.value.data for axis in group] for group in op.reassociation]

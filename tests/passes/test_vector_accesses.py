@@ -117,6 +117,19 @@ def test_accesses_to_tensors_leave_their_operands_as_they_were(device):
     np.testing.assert_array_equal(results, [shifted, scattered])
 
 
+def test_masks_and_gathers_as_mlir_lowers_them(device):
+    a = numbers(3, 4)
+    body = """
+%lanes = arith.constant dense<[0, 1, 2, 3]> : vector<4xi32>
+%count = vector.broadcast %k0 : i32 to vector<4xi32>
+%first = arith.cmpi sgt, %count, %lanes : vector<4xi32>
+%one = vector.load %in0[%c0, %c9] : memref<A>, vector<1xf32>
+%pass = vector.broadcast %one : vector<1xf32> to vector<4xf32>
+%v = vector.maskedload %in0[%c2, %c2], %first, %pass : memref<A>, vector<4xi1>, vector<4xf32> into vector<4xf32>
+vector.store %v, %out0[%c0] : memref<R0>, vector<R0>"""
+    check(body, [a], [a.flat[[10, 11, 9, 9]]], constants=(2,), device=device)
+
+
 FAULTS = {
     "promise": "vector.transfer_read %in0[%c0, %i0], %pad {in_bounds = [true, true]} : memref<A>, vector<R0>",
     "masked promise": "vector.transfer_read %in0[%c0, %i0], %pad, %all {in_bounds = [true, true]} : memref<A>, vector<R0>",

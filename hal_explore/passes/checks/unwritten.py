@@ -21,8 +21,8 @@ from hal_explore.dialects.linalg_ext.attention import AnyAttentionOp
 from hal_explore.dialects.linalg_ext.convolution import WinogradOp
 from hal_explore.dialects.linalg_ext.indexing import ArgCompareOp
 from hal_explore.dialects.linalg_ext.rows import FftOp, RowOp
-from hal_explore.dialects.shapes import is_tensor, stored_bits
-from hal_explore.dialects.upstream import linalg, pack, tensor
+from hal_explore.dialects.shapes import element_of, is_tensor, stored_bits
+from hal_explore.dialects.upstream import linalg, pack, tensor, vector
 from hal_explore.passes.bounds import is_inside
 from hal_explore.passes.extents import (
     extents_of,
@@ -33,6 +33,7 @@ from hal_explore.passes.extents import (
     slice_of,
     unravelled,
 )
+from hal_explore.passes.structured import fill
 
 _RESHAPES = stock_tensor.CastOp | stock_tensor.ExpandShapeOp | stock_tensor.CollapseShapeOp
 _READ_ALL_OF_FIRST = (
@@ -55,6 +56,13 @@ def report_unwritten(b: Builder, op: Operation) -> None:
         where = ByteRange(None, first * bits // 8, bytes_for(count, bits))
         b.report(b.select(is_unwritten, False, True, i1), "uninitialized-read", message, where)
 
+    if isinstance(op, vector.TransferReadOp) and (empty := _empty_behind(op.base)):
+        # A vector is often read only to be overwritten, so what counts is where its elements go.
+        b.location = empty.location
+        poison = b.op("ub.poison", type=element_of(op.base.type))
+        op.operands[0] = fill(b, op.base, poison.value).results[0]
+        b.location = op.location
+        return
     for number, operand in enumerate(op.operands):
         if not is_tensor(operand.type) or (count := _unwritten_count(b, operand)) is None:
             continue
@@ -68,6 +76,13 @@ def report_unwritten(b: Builder, op: Operation) -> None:
             has_gap, first = (False, 0) if is_short is True else _first_gap(b, operand)
             start, length = b.select(is_short, 0, first), b.select(is_short, count, 1)
             report(b.any([is_short, has_gap]), operand, start, length)
+
+
+def _empty_behind(value: SSAValue) -> tensor.EmptyOp | None:
+    """The `tensor.empty` that all of a value's elements come from."""
+    while isinstance(value.owner, _RESHAPES | stock_tensor.ExtractSliceOp):
+        value = value.owner.operands[0]
+    return value.owner if isinstance(value.owner, tensor.EmptyOp) else None
 
 
 def _reads_all(op: Operation, operand: int) -> bool:

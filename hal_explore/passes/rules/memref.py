@@ -28,6 +28,7 @@ from hal_explore.passes.buffers import BUFFERIZATIONS, Buffers
 from hal_explore.passes.extents import (
     SHAPES,
     SameShapeAs,
+    carried_over,
     collapsed_shape,
     expanded_shape,
     extents_of,
@@ -91,6 +92,10 @@ def _aligned_shape(b: Builder, op: memref.AssumeAlignmentOp) -> SameShapeAs:
 @GUARDS.register(memref.LoadOp, memref.StoreOp)
 def _guard_access(b: Builder, op: memref.LoadOp | memref.StoreOp) -> None:
     if op.name.startswith("vector."):
+        if op.results and shape_of(op.value.type) == (1,) and op.indices:
+            # MLIR lowers a gather to such loads, whose last index runs on from row to row.
+            at = carried_over(b, b.extents(op.indices), extents_of(b, op.memref))
+            op.operands = [op.memref, *map(b.value, at)]
         _check_vector(b, op.memref, op.indices, shape_of(op.value.type))
     else:
         check_indices(b, op.memref, op.indices, ELEMENT_BOUNDS)

@@ -21,7 +21,7 @@ from hal_explore.dialects.syntax import INDEX
 from hal_explore.dialects.upstream import memref, vector
 from hal_explore.dialects.upstream import vector_memory as masked
 from hal_explore.passes.bounds import BOUNDS, ELEMENT_BOUNDS, check_index
-from hal_explore.passes.extents import extents_of, load, unravelled
+from hal_explore.passes.extents import carried_over, extents_of, load
 from hal_explore.passes.structured import alloc, load_tile, store, store_tile
 from hal_explore.passes.vector.masks import Box, box_mask, box_of
 from hal_explore.passes.vector.tables import (
@@ -238,11 +238,11 @@ def _scattered(v: Vectors, op: masked.MaskedAccessOp, offsets: Table) -> Sequenc
     extents = extents_of(b, op.base)
     if not extents:
         raise ValueError("its base has rank 0")
-    first, row = linear_index(b.extents(op.indices), extents), math.prod(extents[1:])
+    *outer, first = b.extents(op.indices)
 
     def place(_: Sequence[Extent], position: Extent) -> tuple[Sequence[Extent], Condition]:
-        linear = first + b.convert(load(b, held, [position]), INDEX)
-        return [linear // b.maximum(row, 1), *unravelled(b, linear, extents[1:])], True
+        last = first + b.convert(load(b, held, [position]), INDEX)
+        return carried_over(b, [*outer, last], extents), True
 
     if op.READS:
         return [_read_elements(v, op.base, offsets.shape, v[op.mask], place, v[op.vector])]

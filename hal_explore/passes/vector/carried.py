@@ -5,16 +5,14 @@ each yield copies; its place among the operands and results is taken by an unuse
 """
 
 import math
-from collections.abc import Sequence
 
 import numpy as np
-from xdsl.dialects import scf
 from xdsl.dialects.builtin import UnrealizedConversionCastOp, i1
-from xdsl.ir import Operation, Region, SSAValue
+from xdsl.ir import Operation, SSAValue
 from xdsl.rewriter import Rewriter
 
 from hal_explore.dialects.shapes import element_of, is_vector, shape_of
-from hal_explore.passes.destinations import ControlFlow
+from hal_explore.passes.destinations import ControlFlow, handovers_of
 from hal_explore.passes.structured import alloc
 from hal_explore.passes.vector.tables import (
     Table,
@@ -33,26 +31,15 @@ class Carried:
 
     def enter(self, op: ControlFlow) -> None:
         """Retype the arguments and results."""
-        if isinstance(op, scf.ForOp):
-            self._link([op, _ending(op.body)], [op.body.block.args[1:], op.results])
-        elif isinstance(op, scf.WhileOp):
-            before, after = op.regions
-            self._link([op, _ending(after)], [before.block.args])
-            self._link([_ending(before)], [after.block.args, op.results])
-        elif op.results:
-            self._link([_ending(region) for region in op.regions], [op.results])
-
-    def _link(self, senders: Sequence[Operation], receivers: Sequence[Sequence[SSAValue]]) -> None:
-        """The last operands of each sender become the values of each receiver."""
-        v, count = self.v, len(receivers[0])
-        for position, values in enumerate(zip(*receivers, strict=True)):
+        v = self.v
+        for senders, values in handovers_of(op):
             if not is_vector(type := values[0].type):
                 continue
             shape, element = shape_of(type), element_of(type)
             size = math.prod(shape)
             home = alloc(v.b, [size], element) if size > v.most_in_registers else None
-            for sender in senders:
-                self.homes.setdefault(sender, {})[len(sender.operands) - count + position] = home
+            for sender, number in senders:
+                self.homes.setdefault(sender, {})[number] = home
             carried = i1 if home else shaped(element, register_shape(shape))
             for value in values if carried != type else ():
                 # Until its users are lowered, they see a value of the old type.
@@ -77,9 +64,3 @@ class Carried:
             copies.append((table, home))
         for table, home in copies:
             v.copy(table, home)
-
-
-def _ending(region: Region) -> Operation:
-    ending = region.block.last_op
-    assert ending is not None
-    return ending

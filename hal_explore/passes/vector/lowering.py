@@ -77,7 +77,9 @@ def _lower(v: Vectors, op: Operation) -> bool:
     if isinstance(op, vector.MaskOp):
         return True
     try:
-        tables = (LOWERINGS.rule_for(op) or _elementwise)(v, op)
+        rule = LOWERINGS.rule_for(op)
+        if (tables := rule(v, op) if rule else None) is None:
+            tables = _elementwise(v, op)
     except (ValueError, IndexError) as error:  # NumPy finds most of the shapes that disagree.
         raise error_at(op, f"invalid {op.name}: {error}") from None
     if tables is None:
@@ -90,7 +92,7 @@ def _lower(v: Vectors, op: Operation) -> bool:
 
 
 def _elementwise(v: Vectors, op: Operation) -> Sequence[Table] | None:
-    if not op.name.startswith(("arith.", "math.")):
+    if not op.name.startswith(("arith.", "math.")) or not op.operands:
         return None
     shape = shape_of(op.results[0].type)
     if shape and shape == register_shape(shape) and math.prod(shape) <= v.most_in_registers:

@@ -16,8 +16,10 @@ from xdsl.ir import Operation
 
 from hal_explore.dialects.builder import Condition, Extent, Term
 from hal_explore.dialects.dense import dense_array, is_dense
+from hal_explore.dialects.semantics import predicate_of
 from hal_explore.dialects.shapes import is_memref, is_vector, shape_of
 from hal_explore.dialects.slices import integers_in
+from hal_explore.dialects.syntax import INDEX
 from hal_explore.dialects.upstream import vector
 from hal_explore.passes.structured import alloc, tabulate
 from hal_explore.passes.vector.tables import (
@@ -44,6 +46,18 @@ def _create_mask(v: Vectors, op: vector.CreateMaskOp) -> Sequence[Table]:
 @LOWERINGS.register(vector.ConstantMaskOp)
 def _constant_mask(v: Vectors, op: vector.ConstantMaskOp) -> Sequence[Table]:
     return [box_mask(v, shape_of(op.result.type), integers_in(op.mask_dim_sizes))]
+
+
+@LOWERINGS.register(arith.CmpiOp)
+def _lowered_create_mask(v: Vectors, op: arith.CmpiOp) -> Sequence[Table] | None:
+    """MLIR lowers a `vector.create_mask` to `count > [0, 1, ...]`, which is still a box."""
+    counts, lanes = v[op.lhs], _constant_values(v, v[op.rhs])
+    if predicate_of(op) != "sgt" or lanes is None or counts.min() != counts.max():
+        return None
+    if not np.array_equal(lanes, np.arange(lanes.size)):
+        return None
+    count = v.b.convert(v.in_registers(counts[:1], ()), INDEX)
+    return [box_mask(v, counts.shape, [count])]
 
 
 @LOWERINGS.register(vector.YieldOp)
@@ -81,13 +95,21 @@ def box_of(v: Vectors, mask: Table) -> Box | None:
     source = v.sources[number]
     if number in v.boxes:
         return _part_of_box(v, mask, *v.boxes[number])
-    if isinstance(source.owner, arith.ConstantOp) and is_dense(source.owner.value):
-        return _constant_box(dense_array(source.owner.value).ravel()[positions(mask)] != 0)
+    if (values := _constant_values(v, mask)) is not None:
+        return _constant_box(values != 0)
     if mask.min() != mask.max():
         return None
     if is_vector(source.type) or is_memref(source.type):
         source = v.in_registers(mask.flat[:1], ())
     return Box(mask.shape, v.b.compare("ne", source, 0))
+
+
+def _constant_values(v: Vectors, table: Table) -> NDArray[np.generic] | None:
+    number = v.only_source(table)
+    op = None if number is None else v.sources[number].owner
+    if isinstance(op, arith.ConstantOp) and is_dense(op.value):
+        return dense_array(op.value).ravel()[positions(table)]
+    return None
 
 
 def _constant_box(values: NDArray[np.bool_]) -> Box | None:

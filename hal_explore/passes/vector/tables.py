@@ -251,4 +251,4 @@ def _as_loops(places: Table) -> list[tuple[int, int]] | None:
 
 
 LOWERINGS = OpTable[Vectors, Sequence[Table] | None]()
-"""A rule gives a table for each of its op's results, or None if the op can stay."""
+"""A rule gives a table for each of its op's results, or None if it does not apply."""
