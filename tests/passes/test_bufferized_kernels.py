@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import real_iree
-from kernels import executable, generic, kernel, tensor_body
+from kernels import elementwise, executable, generic, kernel, tensor_body
 
 import hal_explore as hx
 
@@ -190,6 +190,22 @@ def test_a_vector_may_cover_whole_rows_of_a_memref():
     assert np.array_equal(checked(body, X.reshape(3, 4, 2)).ravel(), X[10:18])
     with pytest.raises(hx.Error, match="reaches element 8 of memory that has 8"):
         kernel(START + body.replace("%out[%c0,", "%out[%c1,"))(X.reshape(3, 4, 2))
+
+
+def test_a_load_that_was_a_gather_has_its_whole_offset_in_the_last_index():
+    body = """%x = SUBSPAN(0) : memref<4x6xf32>
+    %out = SUBSPAN(1) : memref<1xf32>
+    %offsets = arith.constant dense<[3, 17]> : vector<2xindex>
+    %offset = vector.extract %offsets[1] : index from vector<2xindex>
+    %v = vector.load %x[%c1, %offset] : memref<4x6xf32>, vector<1xf32>
+    vector.store %v, %out[%c0] : memref<1xf32>, vector<1xf32>"""
+    assert checked(body, X.reshape(4, 6)) == X[6 + 17]
+
+
+def test_a_fused_multiply_add_in_f16_keeps_the_products_low_bits():
+    x = np.float16([1 + 2**-10] * 16)
+    result = elementwise("math.fma %x0, %x1, %x2 : f16", x, x, -np.float16([1 + 2**-9] * 16))
+    assert result.tolist() == [2**-20] * 16
 
 
 def updating(type, update):

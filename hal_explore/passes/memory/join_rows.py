@@ -1,6 +1,6 @@
 from dataclasses import dataclass
 
-from xdsl.ir import Attribute, Operation
+from xdsl.ir import Attribute, Operation, SSAValue
 
 from hal_explore.dialects.builder import Builder
 from hal_explore.dialects.hal.executable import Function
@@ -11,12 +11,17 @@ from hal_explore.passes.base import KernelPass
 from hal_explore.passes.editing import ops_in
 from hal_explore.passes.structured import reinterpreted
 
+_SUMS_AND_CASTS = ("arith.addi", "arith.index_cast", "arith.index_castui")
+_LANE_READS = ("vector.extract", "vector.to_elements")
+
 
 @dataclass(frozen=True)
 class JoinRows(KernelPass):
-    """A vector that is as long as several rows of its memref is loaded or stored by its address.
+    """A vector access that IREE means to run on past the end of a row goes by its address.
 
-    MLIR leaves such an access to the target, and IREE makes one when it folds a view into a load.
+    MLIR leaves such an access to the target. IREE makes one when it folds a view into a load, whose
+    vector then covers whole rows, and when it turns a gather into loads, whose last indices are the
+    gather's offsets.
     """
 
     name = "kernel-join-rows"
@@ -36,11 +41,22 @@ def _join(b: Builder, op: Operation, position: int, vector: Attribute) -> None:
     shape, lanes = shape_of(memory.type), shape_of(vector)
     if len(shape) < 2 or len(lanes) != 1 or element_of(memory.type) != element_of(vector):
         return
-    if not (is_memref(memory.type) and 0 < shape[-1] < lanes[0] and lanes[0] % shape[-1] == 0):
+    end = position + 1 + len(shape)
+    covers_rows = 0 < shape[-1] < lanes[0] and lanes[0] % shape[-1] == 0
+    is_gathered = lanes == (1,) and _is_lane_of_vector(op.operands[end - 1])
+    if not is_memref(memory.type) or not (covers_rows or is_gathered):
         return
     metadata = b.before(op).insert(memref.MetadataOp.of(memory))
-    end = position + 1 + len(shape)
     steps = zip(b.extents(op.operands[position + 1 : end]), metadata.strides, strict=True)
     offset = b.term(metadata.offset) + sum(index * b.term(stride) for index, stride in steps)
     row = reinterpreted(b, metadata.base, offset, lanes, [1])
     op.operands = [*op.operands[:position], row, b.value(0), *op.operands[end:]]
+
+
+def _is_lane_of_vector(index: SSAValue) -> bool:
+    """Whether an index is a lane of a vector, perhaps cast or added to another index."""
+    values = [index]
+    for value in values:
+        if isinstance(op := value.owner, Operation) and op.name in _SUMS_AND_CASTS:
+            values += [operand for operand in op.operands if operand not in values]
+    return any(isinstance(v.owner, Operation) and v.owner.name in _LANE_READS for v in values)

@@ -58,6 +58,10 @@ class EmulateFloats(KernelPass):
                 and element_of(op.results[0].type) != f32
             ):
                 op.operands[0] = _rounded_to_odd(b.before(op), b.term(op.operands[0])).value
+            elif op.name == "math.fma" and str(element_of(op.results[0].type)) in self.native:
+                # LLVM would go through f64, and round with a function that a JIT does not have.
+                wide = [b.before(op).convert(operand, f32) for operand in op.operands]
+                replace(op, [b.convert(b.op(op.name, *wide), element_of(op.results[0].type))])
         values = [
             v
             for op in ops
