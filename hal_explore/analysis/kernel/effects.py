@@ -16,6 +16,7 @@ from hal_explore.dialects.dispatch import DispatchTensorType
 from hal_explore.dialects.hal.executable import enclosing_function, function_named
 from hal_explore.dialects.hal.interface import SubspanOp
 from hal_explore.dialects.linalg_ext.base import LinalgExtOp
+from hal_explore.dialects.matrix import gpu, nvgpu, vector_ext
 from hal_explore.dialects.microkernel import ACCUMULATE, SIGNATURES, microkernel_of
 from hal_explore.dialects.opaque import is_opaque
 from hal_explore.dialects.ranges import PASS_THROUGH, Ranges
@@ -77,6 +78,12 @@ def effect_on(op: Operation, operand: int) -> tuple[frozenset[str], Sequence[SSA
         return READS, ()
     if isinstance(op, memref.StoreOp | vector.TransferWriteOp | kernel.StoreOp | dispatch.StoreOp):
         return WRITES, ()
+    if isinstance(op, gpu.LoadMatrixOp | nvgpu.LoadMatrixOp | vector_ext.GatherOp):
+        return READS, ()
+    if isinstance(op, gpu.StoreMatrixOp | vector_ext.ScatterOp):
+        return WRITES, ()
+    if isinstance(op, nvgpu.AsyncCopyOp):
+        return READS if operand else WRITES, ()
     if isinstance(op, vector_memory.MaskedAccessOp):
         return READS if op.READS else WRITES, ()
     if isinstance(op, memref.CopyOp | linalg.SoftmaxOp | LoadFromBufferOp | StoreToBufferOp):

@@ -8,6 +8,7 @@ from xdsl.ir import Attribute, SSAValue
 from xdsl.irdl import (
     AttrSizedOperandSegments,
     IRDLOperation,
+    irdl_attr_definition,
     operand_def,
     opt_operand_def,
     opt_prop_def,
@@ -23,6 +24,7 @@ from xdsl.printer import Printer
 from xdsl.traits import IsTerminator, Pure
 
 from hal_explore.dialects.definition import op_definition
+from hal_explore.dialects.matrix.inner_tiled import Settings
 from hal_explore.dialects.matrix.options import (
     OptionsOp,
     parse_bracketed,
@@ -40,6 +42,11 @@ from hal_explore.dialects.syntax import (
     parse_typed_operands,
     write,
 )
+
+
+@irdl_attr_definition
+class NestedLayout(Settings):
+    name = "iree_vector_ext.nested_layout"
 
 
 @op_definition
@@ -266,3 +273,4 @@ OPS = (
     ArgCompareOp,
     YieldOp,
 )
+ATTRIBUTES = (NestedLayout,)

@@ -11,10 +11,12 @@ from hal_explore.dialects.hal.executable import Function
 from hal_explore.dialects.opaque import cannot_run, is_opaque
 from hal_explore.dialects.program_ops import is_program_op
 from hal_explore.dialects.shapes import element_of, is_memref, is_vector, shape_of, stored_bits
+from hal_explore.dialects.upstream.amdgpu import BufferCastOp
 from hal_explore.errors import Error
 from hal_explore.passes.base import KernelPass
 from hal_explore.passes.bounds import GUARDS, is_memory, refuse_memory
 from hal_explore.passes.editing import ops_in
+from hal_explore.passes.matrix import fat_buffers
 
 _STORED_WIDTHS = (1, 2, 4, 8, 16, 32, 64, 128)
 
@@ -33,8 +35,13 @@ class Guard(KernelPass):
         for op in ops:
             if is_opaque(op) or is_program_op(op) or op.successors:
                 raise cannot_run(op)
+        casts: dict[Operation, BufferCastOp] = {}
         for op in ops:
-            _guard(b.before(op), op)
+            b.before(op)
+            if isinstance(op, BufferCastOp):
+                casts |= dict.fromkeys(fat_buffers.users_of(op), op)
+            if op not in casts or not fat_buffers.bound_access(b, op, casts[op]):
+                _guard(b, op)
 
 
 def _guard(b: Builder, op: Operation) -> None:

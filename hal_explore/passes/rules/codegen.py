@@ -1,4 +1,4 @@
-"""Rules for `iree_codegen`'s loads and stores of tensors, and for `amdgpu`'s buffer cast.
+"""Rules for `iree_codegen`'s loads and stores of tensors.
 
 `kernel-raise-buffers` replaces most of the loads and stores. Those that remain are copies.
 """
@@ -6,9 +6,7 @@
 from hal_explore.dialects.builder import Builder, Extent
 from hal_explore.dialects.codegen import LoadFromBufferOp, StoreToBufferOp
 from hal_explore.dialects.launch_config import CountHintOp
-from hal_explore.dialects.opaque import cannot_run
-from hal_explore.dialects.upstream.amdgpu import BufferCastOp
-from hal_explore.passes.bounds import GUARDS, check_same_shape, guard_same_shape
+from hal_explore.passes.bounds import GUARDS, check_same_shape
 from hal_explore.passes.buffers import BUFFERIZATIONS, Buffers
 from hal_explore.passes.editing import replace
 from hal_explore.passes.extents import SHAPES, extents_of
@@ -38,13 +36,6 @@ def _bufferize_store(buffers: Buffers, op: StoreToBufferOp) -> bool:
     copy(buffers.b, buffers.memrefs[op.tensor], op.buffer)
     buffers.replaced.append(op)
     return True
-
-
-@GUARDS.register(BufferCastOp)
-def _guard_buffer_cast(b: Builder, op: BufferCastOp) -> None:
-    if op.valid_bytes is not None:
-        raise cannot_run(op, "with validBytes")
-    guard_same_shape(b, op)
 
 
 @GUARDS.register(CountHintOp)

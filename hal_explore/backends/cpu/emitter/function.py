@@ -22,6 +22,7 @@ from hal_explore.abi.entry_point import ARGUMENTS, FAULT_VALUES, SYMBOL, Word
 from hal_explore.backends.cpu.emitter import arithmetic as llvm_arithmetic
 from hal_explore.backends.cpu.emitter import atomics as llvm_atomics
 from hal_explore.backends.cpu.emitter import memory as llvm_memory
+from hal_explore.backends.cpu.emitter.lane_product import lane_product
 from hal_explore.backends.cpu.emitter.text import (
     I8,
     I64,
@@ -37,6 +38,7 @@ from hal_explore.backends.cpu.emitter.threads import FRAMES, Threads
 from hal_explore.dialects import kernel, threads, util
 from hal_explore.dialects.hal.executable import Function
 from hal_explore.dialects.kernel import Check
+from hal_explore.dialects.matrix.lane_product import LaneProductOp
 from hal_explore.dialects.opaque import cannot_run
 from hal_explore.dialects.origin import position_of
 from hal_explore.dialects.ranges import Ranges, most_trips
@@ -184,6 +186,8 @@ class _Emitter:
             address = w.address(base, new.type, index)
             self.check(op, llvm_atomics.is_aligned(w, address, new.type), _MISALIGNED)
             return [[result] for result in llvm_atomics.compare_exchange(w, address, expected, new)]
+        if isinstance(op, LaneProductOp):
+            return [lane_product(w, op, operands)]
         if isinstance(op, kernel.CheckOp):
             self.check(op, operands[0][0], op.message.data, *self.rows(op.values))
             return ()
