@@ -52,7 +52,7 @@ CASES = {
     "rank": ("32", lambda: hx.BufferView.parse("1x" * 10**5 + "f32")),
     "constants": ("4096", lambda: kernel(f"{STORE}\n%c = CONSTANT(999999999) : i32")),
     "elements": ("too large", lambda: kernel(f"%m = SUBSPAN(0) : memref<{2**40}x{2**20}xf32>")()),
-    "vector": ("4,096", lambda: using("vector<999999999xf32>", "arith.constant dense<1.0>")),
+    "vector": ("1,048,576", lambda: using("vector<999999999xf32>", "arith.constant dense<1.0>")),
     "scratch": ("needs", lambda: using(f"tensor<{2**40}xf32>", "arith.constant dense<1.0>")),
     "workgroups": ("workgroups", lambda: kernel(STORE)(workgroups=(2**20,) * 3)),
     "view": ("needs", lambda: hx.BufferView.parse(f"{2**40}xf32=1")),

@@ -180,6 +180,42 @@ func.func @tensors(%t: !square, %row: tensor<4xf32>, %image: tensor<1x9x9x2xf32>
   return
 }
 
+func.func @vectors(%m: memref<8x8xf32>, %t: tensor<8x8xf32>, %i: index, %v: vector<4xf32>, %k: vector<4xi1>, %x: vector<4xi32>, %w: vector<4x4xf32>, %f: f32, %s: vector<[4]xf32>) {
+  %0 = vector.maskedload %m[%i, %i], %k, %v alignment = 8 {tag} : memref<8x8xf32>, vector<4xi1>, vector<4xf32> into vector<4xf32>
+  vector.maskedstore %m[%i, %i], %k, %v alignment = 8 : memref<8x8xf32>, vector<4xi1>, vector<4xf32>
+  %1 = vector.expandload %m[%i, %i], %k, %v alignment = 8 : memref<8x8xf32>, vector<4xi1>, vector<4xf32> into vector<4xf32>
+  vector.compressstore %m[%i, %i], %k, %v : memref<8x8xf32>, vector<4xi1>, vector<4xf32>
+  %2 = vector.gather %m[%i, %i] [%x], %k, %v alignment = 8 : memref<8x8xf32>, vector<4xi32>, vector<4xi1>, vector<4xf32> into vector<4xf32>
+  vector.scatter %m[%i, %i] [%x], %k, %v alignment = 8 : memref<8x8xf32>, vector<4xi32>, vector<4xi1>, vector<4xf32>
+  %3 = vector.scatter %t[%i, %i] [%x], %k, %v : tensor<8x8xf32>, vector<4xi32>, vector<4xi1>, vector<4xf32> -> tensor<8x8xf32>
+  %result, %accumulated_value = vector.scan <add>, %w, %v reduction_dim = 1, inclusive = true {tag} : vector<4x4xf32>, vector<4xf32>
+  %4 = vector.outerproduct %v, %v, %w {kind = #vector.kind<mul>, tag} : vector<4xf32>, vector<4xf32>
+  %5 = vector.outerproduct %v, %f : vector<4xf32>, f32
+  %6 = vector.constant_mask [1, 2] {tag} : vector<4x4xi1>
+  %7 = vector.extract_strided_slice %w offsets = [1], sizes = [2], strides = [1] {tag} : vector<4x4xf32> to vector<2x4xf32>
+  %8 = vector.insert_strided_slice %v, %w offsets = [1, 0], strides = [1] {tag} : vector<4xf32> into vector<4x4xf32>
+  %9 = vector.contract {fastmath = #arith.fastmath<reassoc>, indexing_maps = [affine_map<(d0) -> (d0)>, affine_map<(d0) -> (d0)>, affine_map<(d0) -> ()>], iterator_types = ["reduction"], kind = #vector.kind<add>} %v, %v, %f {tag} : vector<4xf32>, vector<4xf32> into f32
+  %10 = vector.mask %k, %v { vector.transfer_read %m[%i, %i], %f : memref<8x8xf32>, vector<4xf32> } {tag} : vector<4xi1> -> vector<4xf32>
+  vector.mask %k { vector.transfer_write %v, %m[%i, %i] : vector<4xf32>, memref<8x8xf32> } : vector<4xi1>
+  %11 = vector.mask %k, %v { vector.yield %v : vector<4xf32> } : vector<4xi1> -> vector<4xf32>
+  %12 = vector.transpose %w, [1, 0] {tag} : vector<4x4xf32> to vector<4x4xf32>
+  %13 = vector.shuffle %v, %v [0, -1] {tag} : vector<4xf32>, vector<4xf32>
+  %14 = vector.insert %f, %w [%i, -1] {tag} : f32 into vector<4x4xf32>
+  %15:4 = vector.to_elements %v {tag} : vector<4xf32>
+  %16 = vector.from_elements %f, %f {tag} : vector<2xf32>
+  %17 = vector.interleave %v, %v {tag} : vector<4xf32> -> vector<8xf32>
+  %resultEven, %resultOdd = vector.deinterleave %v {tag} : vector<4xf32> -> vector<2xf32>
+  %18 = ub.poison {tag} : f32
+  %19 = vector.step : vector<4xi32>
+  %20 = llvm.inline_asm asm_dialect = intel "vblendps $0, $1, $2, 0x33", "=x,x,x" %v, %v : (vector<4xf32>, vector<4xf32>) -> vector<4xf32>
+  %21 = vector.multi_reduction <add>, %w, %v {tag} [1] : vector<4x4xf32> to vector<4xf32>
+  %22 = vector.outerproduct %s, %s : vector<[4]xf32>, vector<[4]xf32>
+  %23 = arith.addf %22, %22 : vector<[4]x[4]xf32>
+  %24 = vector.shape_cast %w {tag} : vector<4x4xf32> to vector<16xf32>
+  %25 = vector.bitcast %v {tag} : vector<4xf32> to vector<8xi16>
+  return
+}
+
 {-#
   dialect_resources: {
     builtin: {

@@ -60,6 +60,16 @@ def test_dynamic_positions(n, target):
     check(body, [a, b], [a[2], changed], constants=(2, 1), device=target)
 
 
+def test_the_ops_of_2024():
+    a = numbers(4)
+    body = """
+%one = vector.extractelement %a[%k0 : i32] : vector<A>
+%all = vector.splat %one : vector<A>
+%first = vector.extractelement %a[%c0 : index] : vector<A>
+%r0 = vector.insertelement %first, %all[%i0 : index] : vector<A>"""
+    check(body, [a], [a[[2, 2, 0, 2]]], constants=(2,))
+
+
 def test_vectors_of_rank_0(device):
     a, b = np.float32(3), numbers(2)
     body = """

@@ -36,6 +36,7 @@ from xdsl.irdl import (
 from xdsl.parser import Parser, UnresolvedOperand
 from xdsl.printer import Printer
 from xdsl.traits import IsTerminator, Pure, RecursiveMemoryEffect
+from xdsl.utils.hints import isa
 
 from hal_explore.dialects.definition import op_definition
 from hal_explore.dialects.opaque import UNKNOWN_TYPE
@@ -176,7 +177,10 @@ class OuterProductOp(ProductOp):
         names = parse_names(parser)
         attributes = parser.parse_optional_attr_dict()
         types = parse_types(parser)
-        result = VectorType(element_of(types[0]), [n for type in types for n in shape_of(type)])
+        vectors = [type for type in types if isa(type, VectorType[Attribute])]
+        shape = [extent for type in vectors for extent in type.shape]
+        scalable = ArrayAttr(flag for type in vectors for flag in type.scalable_dims)
+        result = VectorType(element_of(types[0]), shape, scalable)
         return cls.create(
             operands=parser.resolve_operands(names, [*types, result][: len(names)], parser.pos),
             result_types=[result],

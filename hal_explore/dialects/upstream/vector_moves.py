@@ -8,6 +8,7 @@ from xdsl.dialects.builtin import (
     DenseArrayBase,
     IndexType,
     IntegerAttr,
+    IntegerType,
     StringAttr,
     VectorType,
     i64,
@@ -19,6 +20,7 @@ from xdsl.irdl import (
     IRDLOperation,
     VarConstraint,
     operand_def,
+    opt_operand_def,
     opt_prop_def,
     prop_def,
     result_def,
@@ -81,6 +83,50 @@ class InsertOp(IRDLOperation):
         "attr-dict `:` type($source) `into` type($dest)"
     )
     custom_directives = (DynamicIndexList,)
+
+
+@op_definition
+class SplatOp(IRDLOperation):
+    """Earlier releases' `vector.broadcast` of a scalar."""
+
+    name = "vector.splat"
+    T: ClassVar = VarConstraint("T", AnyAttr())
+    source = operand_def(T)
+    result = result_def(VectorType.constr(T))
+    traits = traits_def(Pure())
+    assembly_format = "$source attr-dict `:` type($result)"
+
+
+@op_definition
+class ExtractElementOp(IRDLOperation):
+    """Earlier releases' `vector.extract` at a dynamic position."""
+
+    name = "vector.extractelement"
+    T: ClassVar = VarConstraint("T", AnyAttr())
+    vector = operand_def(VectorType.constr(T))
+    position = opt_operand_def(IntegerType | IndexType)
+    result = result_def(T)
+    traits = traits_def(Pure())
+    assembly_format = (
+        "$vector `[` ($position^ `:` type($position))? `]` attr-dict `:` type($vector)"
+    )
+
+
+@op_definition
+class InsertElementOp(IRDLOperation):
+    """Earlier releases' `vector.insert` at a dynamic position."""
+
+    name = "vector.insertelement"
+    T: ClassVar = VarConstraint("T", AnyAttr())
+    V: ClassVar = VarConstraint("V", VectorType.constr(T))
+    source = operand_def(T)
+    dest = operand_def(V)
+    position = opt_operand_def(IntegerType | IndexType)
+    result = result_def(V)
+    traits = traits_def(Pure())
+    assembly_format = (
+        "$source `,` $dest `[` ($position^ `:` type($position))? `]` attr-dict `:` type($result)"
+    )
 
 
 class StridedSliceOp(IRDLOperation):
@@ -287,6 +333,9 @@ OPS = (
     BitcastOp,
     TransposeOp,
     InsertOp,
+    SplatOp,
+    ExtractElementOp,
+    InsertElementOp,
     ExtractStridedSliceOp,
     InsertStridedSliceOp,
     FromElementsOp,

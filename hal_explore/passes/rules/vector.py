@@ -42,6 +42,12 @@ def _unwrap_mask(b: Builder, ending: vector.YieldOp) -> None:
             inner.detach()
             b.place(inner)
         elif isinstance(inner, vector.TransferReadOp | vector.TransferWriteOp) and not inner.mask:
+            if (
+                op.passthru
+                and inner.permutation_map
+                and not inner.permutation_map.data.is_minor_identity()
+            ):
+                raise cannot_run(op, "with a passthru, around a transfer that permutes")
             if isinstance(inner, vector.TransferReadOp):
                 operands = [inner.base, inner.indices, inner.padding, op.mask]
             else:

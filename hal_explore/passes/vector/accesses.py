@@ -71,7 +71,7 @@ class _Window:
             if tuple(counts) == shape:
                 return [tile]
             is_valid = v.in_registers(box_mask(v, shape, counts), shape)
-            return [b.select(b.term(is_valid), tile, *padded())]
+            return [b.select(b.term(is_valid), tile, padded()[0])]
 
         return v[b.branch(touches, loaded, padded)[0].value].reshape(self.shape)
 

@@ -6,7 +6,6 @@ each yield copies; its place among the operands and results is taken by an unuse
 
 import math
 
-import numpy as np
 from xdsl.dialects.builtin import UnrealizedConversionCastOp, i1
 from xdsl.ir import Operation, SSAValue
 from xdsl.rewriter import Rewriter
@@ -17,9 +16,9 @@ from hal_explore.passes.structured import alloc
 from hal_explore.passes.vector.tables import (
     Table,
     Vectors,
+    distinct_sources,
     register_shape,
     shaped,
-    source_numbers,
 )
 
 
@@ -58,7 +57,7 @@ class Carried:
             if home is None:
                 continue
             # Another copy may overwrite the elements of this one.
-            sources = [v.sources[source] for source in np.unique(source_numbers(table)).tolist()]
+            sources = [v.sources[source] for source in distinct_sources(table)]
             if any(source in homes.values() for source in sources):
                 table = v.add(v.copy_of(table), table.shape)
             copies.append((table, home))

@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 from xdsl.dialects import arith
@@ -32,6 +33,8 @@ from hal_explore.passes.vector.tables import (
 
 KEEP_SCALARS_IN_TABLES = (moves.FromElementsOp, stock_vector.BroadcastOp)
 """Ops whose rules need no scalar operand as a value."""
+_Extract = stock_vector.ExtractOp | moves.ExtractElementOp
+_Insert = moves.InsertOp | moves.InsertElementOp
 _BLEND = re.compile(r"vblendps \$0, \$1, \$2, 0x([0-9a-fA-F]{1,2})")
 
 
@@ -67,8 +70,8 @@ def _step(v: Vectors, op: vector.StepOp) -> Sequence[Table]:
     return [integers(v, np.arange(math.prod(_result_shape(op))), element_of(op.result.type))]
 
 
-@LOWERINGS.register(stock_vector.BroadcastOp)
-def _broadcast(v: Vectors, op: stock_vector.BroadcastOp) -> Sequence[Table]:
+@LOWERINGS.register(stock_vector.BroadcastOp, moves.SplatOp)
+def _broadcast(v: Vectors, op: stock_vector.BroadcastOp | moves.SplatOp) -> Sequence[Table]:
     return [np.broadcast_to(v[op.source], _result_shape(op))]
 
 
@@ -149,11 +152,12 @@ def _insert_slice(v: Vectors, op: moves.InsertStridedSliceOp) -> Sequence[Table]
     return [result]
 
 
-def _position(
-    v: Vectors, op: stock_vector.ExtractOp | moves.InsertOp, shape: Shape
-) -> tuple[Extent, Condition, Shape]:
+def _position(v: Vectors, op: _Extract | _Insert, shape: Shape) -> tuple[Extent, Condition, Shape]:
     """The linear position of the op's part, whether it is in bounds, and the shape that it is in."""
-    at = v.b.extents(merge(integers_in(op.static_position), op.dynamic_position))
+    if isinstance(op, moves.ExtractElementOp | moves.InsertElementOp):
+        at = v.b.extents([v.b.convert(op.position, INDEX).value] if op.position else [])
+    else:
+        at = v.b.extents(merge(integers_in(op.static_position), op.dynamic_position))
     outer = shape[: len(at)]
     return linear_index(at, outer), is_inside(v.b, at, outer), outer
 
@@ -168,8 +172,8 @@ def _or_poison(v: Vectors, is_valid: Condition, table: Table) -> Table:
     return elementwise(v, v.b.select, v[is_valid.value], table, poison)
 
 
-@LOWERINGS.register(stock_vector.ExtractOp)
-def _extract(v: Vectors, op: stock_vector.ExtractOp) -> Sequence[Table]:
+@LOWERINGS.register(stock_vector.ExtractOp, moves.ExtractElementOp)
+def _extract(v: Vectors, op: _Extract) -> Sequence[Table]:
     b, whole = v.b, v[op.vector]
     position, is_valid, outer = _position(v, op, whole.shape)
     shape = whole.shape[len(outer) :]
@@ -186,8 +190,8 @@ def _extract(v: Vectors, op: stock_vector.ExtractOp) -> Sequence[Table]:
     return [_or_poison(v, is_valid, np.concatenate(pieces).reshape(shape))]
 
 
-@LOWERINGS.register(moves.InsertOp)
-def _insert(v: Vectors, op: moves.InsertOp) -> Sequence[Table]:
+@LOWERINGS.register(moves.InsertOp, moves.InsertElementOp)
+def _insert(v: Vectors, op: _Insert) -> Sequence[Table]:
     b, part, whole = v.b, v[op.source], v[op.dest]
     position, is_valid, outer = _position(v, op, whole.shape)
     if (part.shape, v.element(part)) != (whole.shape[len(outer) :], v.element(whole)):
@@ -213,13 +217,17 @@ def _bitcast(v: Vectors, op: moves.CastOp) -> Sequence[Table]:
     source, target = element_of(op.source.type), element_of(op.result.type)
     from_bits, to_bits = _width(op, source), _width(op, target)
     if from_bits == to_bits:
-        return [elementwise(v, lambda x: b.cast("bitcast", x, target), table)]
+        return [elementwise(v, partial(b.cast, "bitcast", element=target), table)]
     bits = math.gcd(from_bits, to_bits)
     part, whole, joined = IntegerType(bits), IntegerType(from_bits), IntegerType(to_bits)
-    table = elementwise(v, lambda x: b.cast("bitcast", x, whole), table)
+    table = elementwise(v, partial(b.cast, "bitcast", element=whole), table)
+
+    def cut(element: Term, shift: Term) -> Term:
+        return b.convert(element >> shift, part)
+
     if from_bits > bits:
         shifts = integers(v, np.arange(0, from_bits, bits), whole)
-        table = elementwise(v, lambda x, n: b.convert(x >> n, part), table[..., None], shifts)
+        table = elementwise(v, cut, table[..., None], shifts)
 
     def join(*parts: Term) -> Term:
         total = b.convert(parts[0], joined, unsigned=True)

@@ -1,7 +1,7 @@
 """Rules for reductions, scans and products. Each takes its terms in order, in the written type."""
 
 from collections.abc import Callable, Sequence
-from functools import reduce
+from functools import partial, reduce
 
 import numpy as np
 from xdsl.dialects import vector as stock_vector
@@ -68,7 +68,7 @@ def _reduction(v: Vectors, op: vector.ReductionOp | vector.MultiReductionOp) -> 
         return [v[total.value].reshape([1] * len(kept))]
     identity = COMBINERS[name].identity(integer_bits(element) or 0)
     start = v[op.start or b.constant(identity, element)]
-    return [_fold_masked(v, op, lambda *x: b.op(name, *x), start, [source], [*kept, *reduced])]
+    return [_fold_masked(v, op, partial(b.op, name), start, [source], [*kept, *reduced])]
 
 
 @LOWERINGS.register(vector.ScanOp)
@@ -81,16 +81,20 @@ def _scan(v: Vectors, op: vector.ScanOp) -> Sequence[Table]:
     first, *rest = terms if op.inclusive.value.data else [v[op.start], *terms[:-1]]
     totals = [first]
     for term in rest:
-        totals.append(elementwise(v, lambda *x: v.b.op(name, *x), totals[-1], term))
+        totals.append(elementwise(v, partial(v.b.op, name), totals[-1], term))
     return [np.stack(totals, axis), totals[-1]]
 
 
 def _multiply_add(v: Vectors, op: vector.ProductOp) -> Step:
     b, element = v.b, element_of(op.result.type)
     name, multiply = _combiner(op, op.kind_name, element), _combiner(op, "mul", element)
-    if name == "arith.addf":
-        return lambda total, x, y: b.op("math.fma", x, y, total)
-    return lambda total, x, y: b.op(name, total, b.op(multiply, x, y))
+
+    def step(total: Term, x: Term, y: Term) -> Term:
+        if name == "arith.addf":
+            return b.op("math.fma", x, y, total)
+        return b.op(name, total, b.op(multiply, x, y))
+
+    return step
 
 
 @LOWERINGS.register(vector.OuterProductOp)
@@ -99,7 +103,7 @@ def _outer_product(v: Vectors, op: vector.OuterProductOp) -> Sequence[Table]:
     terms = np.broadcast_arrays(lhs.reshape(-1, *[1] * rhs.ndim), rhs)
     if op.start is None:
         multiply = _combiner(op, "mul", v.element(lhs))
-        return [elementwise(v, lambda *x: v.b.op(multiply, *x), *terms)]
+        return [elementwise(v, partial(v.b.op, multiply), *terms)]
     order = list(range(terms[0].ndim))
     return [_fold_masked(v, op, _multiply_add(v, op), v[op.start], terms, order)]
 
@@ -121,7 +125,7 @@ def _contract(v: Vectors, op: vector.ContractOp) -> Sequence[Table]:
 
     def over_all_loops(table: Table, own: list[int]) -> Table:
         if v.element(table) != element:
-            table = elementwise(v, lambda x: v.b.convert(x, element), table)
+            table = elementwise(v, partial(v.b.convert, element=element), table)
         missing = [loop for loop in loops if loop not in own]
         return np.broadcast_to(np.expand_dims(table.transpose(np.argsort(own)), missing), shape)
 
@@ -132,4 +136,4 @@ def _contract(v: Vectors, op: vector.ContractOp) -> Sequence[Table]:
 
 @LOWERINGS.register(stock_vector.FMAOp)
 def _fma(v: Vectors, op: stock_vector.FMAOp) -> Sequence[Table]:
-    return [elementwise(v, lambda *x: v.b.op("math.fma", *x), *(v[x] for x in op.operands))]
+    return [elementwise(v, partial(v.b.op, "math.fma"), *(v[x] for x in op.operands))]

@@ -51,6 +51,12 @@ def source_numbers(table: Table) -> Table:
     return table >> _POSITION_BITS
 
 
+def distinct_sources(table: Table) -> list[int]:
+    """The numbers of a table's sources, in order of their first use."""
+    numbers: list[int] = source_numbers(table).ravel().tolist()
+    return list(dict.fromkeys(numbers))
+
+
 def positions(table: Table) -> Table:
     return table & (1 << _POSITION_BITS) - 1
 
@@ -133,7 +139,7 @@ class Vectors:
         operands: list[SSAValue] = []
         picks = np.empty_like(entries)
         count = 0
-        for number in dict.fromkeys(numbers.tolist()):
+        for number in distinct_sources(entries):
             source, is_own = self.sources[number], numbers == number
             wanted = positions(entries[is_own])
             pieces = [source]
