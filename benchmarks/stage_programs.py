@@ -197,3 +197,47 @@ PROGRAMS = {
     ),
     "elementwise_dynamic": Program(("?xf32",) * 2, "?xf32", _GATED, lambda a, b: np.tanh(a) * b),
 }
+
+
+def stablehlo(op: str, arguments: tuple[str, ...], result: str, reference) -> Program:
+    return Program(arguments, result, f"  %r = stablehlo.{op}", reference)
+
+
+def pooling(image: str, result: str) -> Program:
+    op = "pooling_nhwc_max {strides = dense<2> : tensor<2xi64>}"
+    return linalg(op, (image, "3x3xf32"), result, lambda a, _: windows(a, 3, 2).max((4, 5)), "-9.0")
+
+
+_DEPTHWISE = "depthwise_conv_2d_nhwc_hwc"
+_BATCHED = (
+    "dot_general %a, %b, batching_dims = [0] x [0], contracting_dims = [2] x [2] : ($a, $b) -> $r"
+)
+_PADDED = """  %nine = stablehlo.constant dense<9.0> : tensor<f32>
+  %wide = stablehlo.pad %a, %nine, low = [1, 2], high = [2, 1], interior = [0, 0] : ($a, tensor<f32>) -> $r
+  %r = stablehlo.add %wide, %b : $r"""
+
+UNSEEN = {
+    "vector_matrix": linalg("vecmat", ("96xf32", "96x24xf32"), "24xf32", np.matmul),
+    "tall_product": linalg("matmul", ("96x48xf16", "48x32xf16"), "96x32xf32", np.matmul),
+    "odd_product_i8": linalg("matmul", ("9x21xi8", "21x6xi8"), "9x6xi32", np.matmul, "0"),
+    "scores": stablehlo(
+        _BATCHED, ("3x12x20xf32", "3x10x20xf32"), "3x12x10xf32", lambda a, b: a @ b.mT
+    ),
+    "depthwise": linalg(
+        _DEPTHWISE,
+        ("1x7x7x8xf32", "3x3x8xf32"),
+        "1x5x5x8xf32",
+        lambda a, b: np.einsum("nhwcij,ijc->nhwc", windows(a, 3), b),
+    ),
+    "pooling": pooling("1x9x9x4xf32", "1x4x4x4xf32"),
+    "middle_minimum": reduction("3x70x4xi32", "3x4xi32", "minimum", "999", (1,), np.min),
+    "softmax_f16": softmax("3x256xf16"),
+    "reversed": stablehlo("reverse %a, dims = [1] : $a", ("7x45xf32",), "7x45xf32", np.fliplr),
+    "padded": Program(
+        ("5x13xf32", "8x16xf32"),
+        "8x16xf32",
+        _PADDED,
+        lambda a, b: np.pad(a, ((1, 2), (2, 1)), constant_values=9) + b,
+    ),
+}
+"""Written apart from the work on the others, to see how far that carries."""
