@@ -99,7 +99,7 @@ def two_kernels(tmp_path_factory):
 
 
 def test_a_stage_gets_its_count_and_size_from_the_log(two_kernels):
-    stage = [s for s in two_kernels if s.name == "iree-spirv-map-memref-storage-class"][0]
+    stage = two_kernels["iree-spirv-map-memref-storage-class"]
     assert "hal.executable.export" not in stage.text
     run = stage.inspect(X, constants=[300, 0])
     assert np.array_equal(run.results, X * X)
@@ -147,12 +147,11 @@ def test_the_llvm_dialect_is_refused(tmp_path):
 
 def test_a_function_pasted_from_a_log_is_an_export(tmp_path):
     trace = trace_of(log_text(SCALED_SUMS, *GFX942), tmp_path)
-    # The first has its size in an attribute, and the second its count in a hint.
-    for name in ("iree-codegen-remove-index-hints", "iree-codegen-reconcile-translation-info"):
-        text = next(
-            (s for s in trace if s.name == name and s.index in kernel_stages(trace)),
-            trace[kernel_stages(trace)[-25]],
-        ).text
+    stages = [trace[number] for number in kernel_stages(trace)]
+    resolving = next(s for s in stages if s.name == "iree-codegen-resolve-workgroup-count-hints")
+    # With its size in an attribute, its count in a hint, and both in a `dispatch_config`.
+    for stage in stages[stages.index(resolving) - 2 :][:3]:
+        text = stage.text
         module = hx.parse(text)
         (export,) = module.exports.values()
         assert not module.functions
