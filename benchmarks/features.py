@@ -50,8 +50,7 @@ def times(scale, folder):
     forget_all()
     module = timed("`hx.load`", hx.load, path)
     timed("Display the module", display, module)
-    search = timed("`module.explore()`", module.explore).controls[0]
-    timed("Widget: search", setattr, search, "value", "tanh")
+    timed("`module.explore()`", module.explore)
     timed("`str(module)`", str, module)
     timed("`module.apply`", module.apply, "hal-attach-layouts")
     timed("`module.fit`, displayed", lambda: display(module.fit("vulkan")))
@@ -65,7 +64,7 @@ def times(scale, folder):
     main, inputs = module["main"], [*map(hx.BufferView.parse, types)]
     recording = timed("`record`", main.record, *types)
     timed("Display the recording", display, recording)
-    timed("Widget: a command", setattr, recording.explore().panel, "selected", "command-1")
+    timed("`recording.explore()`", recording.explore)
     timed("First call, CPU", main, *inputs)
     timed("First call, lavapipe", main, *inputs, device="vulkan")
     timed("`hx.compare`", hx.compare, main, *inputs)

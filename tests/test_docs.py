@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 from real_iree import ROOT
+from reports import data_of
 
 import hal_explore as hx
 
@@ -42,7 +43,7 @@ def test_the_commands_run():
     (script,) = blocks(ROOT / "docs/commands.md", "sh")
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     subprocess.run(["sh", "-ec", script], check=True, env=os.environ | {"PATH": path})
-    assert "main_dispatch_0" in Path("report.html").read_text()
+    assert "main_dispatch_0" in data_of(Path("report.html"))
     assert "main" in hx.load("tidied.mlir").functions
 
 

@@ -26,7 +26,8 @@ module = hx.example("mlp")
 softmax = list(module.exports.values())[2]
 assert "llvmlite" not in sys.modules
 assert np.allclose(softmax("8x10xf32=1"), 0.1)
-assert "function render" in module.explore().panel._esm
+assert "function render" in softmax.explore().panel._esm
+assert "function Graph" in module.save_report("report.html").read_text(encoding="utf-8")
 assert copy_course(Path("course")).name == "01-tour.ipynb"
 """
 

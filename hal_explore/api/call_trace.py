@@ -91,4 +91,5 @@ def _open_capture(file: Path, device: Device, module: Module | None) -> Recordin
     if not isinstance(module, Module | None):  # pyright: ignore[reportUnnecessaryIsInstance]
         raise Error(f"module= takes a module, not {type(module).__name__}", hint="use hx.load")
     loaded = module and module._loaded  # pyright: ignore[reportPrivateUsage]
-    return Recording(CapturedCall(file, loaded, device.backend), module.exports if module else {})
+    kernels = module._kernels if module else {}  # pyright: ignore[reportPrivateUsage]
+    return Recording(CapturedCall(file, loaded, device.backend), kernels)

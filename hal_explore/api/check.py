@@ -9,6 +9,7 @@ from hal_explore.api.display import Shown
 if TYPE_CHECKING:
     from hal_explore.api.trace import Stage
     from hal_explore.diagnosis.bisection import Search
+    from hal_explore.views.explorer.pages import Page
     from hal_explore.views.html import Picture
     from hal_explore.views.live.panel import Explorer
 
@@ -48,6 +49,9 @@ class Check(Shown):
 
     def _html(self) -> str:
         return self._picture().html
+
+    def _pages(self) -> Sequence["Page"]:
+        return [*super()._pages(), *(self.first_difference or self.last_right)._pages()]  # pyright: ignore[reportPrivateUsage]
 
     def explore(self) -> "Explorer":
         """The trace's widget, at the first stage that differs or else the last that ran."""

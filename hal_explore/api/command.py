@@ -10,7 +10,7 @@ from hal_explore.analysis.program.commands import CommandFacts
 from hal_explore.analysis.program.meanings import Meaning, meanings_of
 from hal_explore.api.buffer_view import BufferView, public_view
 from hal_explore.api.display import Shown
-from hal_explore.api.export import Export
+from hal_explore.api.export import Export, outline_of
 from hal_explore.errors import Error
 from hal_explore.execution.recording import Replayable
 from hal_explore.execution.snapshots import Recorded, Snapshot
@@ -19,6 +19,8 @@ from hal_explore.progress import working
 
 if TYPE_CHECKING:
     from hal_explore.api.checked_run import CheckedRun
+    from hal_explore.views.explorer.model import ModelPage
+    from hal_explore.views.explorer.pages import Page
     from hal_explore.views.live.panel import Explorer
 
 
@@ -137,8 +139,18 @@ class Command(Shown, Recorded):
 
         return command_picture(self.number, self.facts).html
 
-    def explore(self) -> "Explorer":
-        """A widget with its ranges, constants and kernel, and buttons for its values and a reproducer."""
-        from hal_explore.views.live.recording import explore_command
+    def _page(self) -> "ModelPage":
+        from hal_explore.views.explorer.model import Focus
+        from hal_explore.views.explorer.subjects import call_page
 
-        return explore_command(self)
+        return call_page(self._call, outline_of(self._exports), Focus("recording", self.number))
+
+    def _pages(self) -> Sequence["Page"]:
+        return [self._page()]
+
+    @working("Drawing")
+    def explore(self) -> "Explorer":
+        """The explorer of its recording, with it selected."""
+        from hal_explore.views.live.model import explore_model
+
+        return explore_model(self._picture, self._page())

@@ -16,6 +16,8 @@ from hal_explore.errors import Error
 from hal_explore.progress import working
 
 if TYPE_CHECKING:
+    from hal_explore.views.explorer.model import ModelPage
+    from hal_explore.views.explorer.pages import Page
     from hal_explore.views.live.panel import Explorer
 
 
@@ -67,11 +69,22 @@ class Comparison(Shown):
 
         return comparison_picture(self.facts).html
 
-    def explore(self) -> "Explorer":
-        """A widget with the same picture, above the kernel at fault."""
-        from hal_explore.views.live.comparison import explore_comparison
+    def _page(self) -> "ModelPage":
+        from hal_explore.views.comparison import comparison_marks
+        from hal_explore.views.explorer.model import Focus
 
-        return explore_comparison(self.facts)
+        focus = Focus("comparison", marks=comparison_marks(self.facts), html=self._html())
+        return self.recording._page(focus)  # pyright: ignore[reportPrivateUsage]
+
+    def _pages(self) -> Sequence["Page"]:
+        return [self._page()]
+
+    @working("Drawing")
+    def explore(self) -> "Explorer":
+        """The explorer of its recording, at the first command that differs or writes a NaN."""
+        from hal_explore.views.live.model import explore_model
+
+        return explore_model(self._picture, self._page())
 
 
 @working("Comparing")

@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+from hal_explore.analysis.kernel.outline import Outline
 from hal_explore.api.buffer_view import BufferView, one_or_tuple
 from hal_explore.api.device import Device, device_named
 from hal_explore.api.display import Shown
@@ -208,11 +209,17 @@ class Kernels(dict[str, Export]):
     ) -> None:
         super().__init__(exports)
         self._exports, self._module, self._open_module = exports, module, open_module
+        self.outline = module.outline
 
     def __missing__(self, name: str) -> Export:
         if name in self._exports:
             return self._exports[name]
         return Export(self._module.kernels[name], self._module, self._open_module)
+
+
+def outline_of(exports: Mapping[str, Export]) -> Outline | None:
+    """That of their module. A recording from one of IREE's files may have none."""
+    return exports.outline if isinstance(exports, Kernels) else None
 
 
 def _kept(given: object) -> View:

@@ -32,6 +32,8 @@ if TYPE_CHECKING:
     from hal_explore.api.fit import Fit
     from hal_explore.api.lowering import Target
     from hal_explore.api.trace import Trace
+    from hal_explore.views.explorer.model import ModelPage
+    from hal_explore.views.explorer.pages import Page
     from hal_explore.views.html import Picture
     from hal_explore.views.live.panel import Explorer
 
@@ -153,8 +155,12 @@ class Module(Shown):
     @cached_property
     def functions(self) -> Mapping[str, Function]:
         """The public host functions, by name."""
-        kernels = Kernels(self.exports, self._loaded, self._with_same_parameters)
+        kernels = self._kernels
         return self._loaded.functions.converted(lambda op: Function(op, self._loaded, kernels))
+
+    @cached_property
+    def _kernels(self) -> Kernels:
+        return Kernels(self.exports, self._loaded, self._with_same_parameters)
 
     @property
     def imports(self) -> Mapping[str, str]:
@@ -237,10 +243,17 @@ class Module(Shown):
     def _html(self) -> str:
         return self._picture().html
 
-    def explore(self) -> "Explorer":
-        """A widget for the IR: click a value for its definition and uses, fold regions, search."""
-        from hal_explore.views import listing, module
-        from hal_explore.views.live import ir as live
+    def _page(self) -> "ModelPage":
+        from hal_explore.views.explorer.subjects import module_page
 
-        heading = module.module_heading(self._name, self._outline, folds=True)
-        return live.explore_ir(self._picture, heading, listing.Listing(self._op))
+        return module_page(self._name, self._loaded)
+
+    def _pages(self) -> Sequence["Page"]:
+        return [self._page()]
+
+    @working("Drawing")
+    def explore(self) -> "Explorer":
+        """The explorer: the IR, the kernels, and each function's graph and memory. No kernel runs."""
+        from hal_explore.views.live.model import explore_model
+
+        return explore_model(self._picture, self._page())

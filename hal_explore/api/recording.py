@@ -9,15 +9,18 @@ from hal_explore.analysis.program.events import RecordedEvent
 from hal_explore.analysis.program.lifetimes import Lifetime
 from hal_explore.api.command import Command
 from hal_explore.api.display import Shown
-from hal_explore.api.export import Export
+from hal_explore.api.export import Export, outline_of
 from hal_explore.backends.base import Backend
 from hal_explore.errors import Error
 from hal_explore.execution.arguments import to_host
 from hal_explore.execution.caller import Caller
 from hal_explore.execution.copies import copied_arguments
-from hal_explore.execution.recording import RecordedCall, Replayable, record, record_run
+from hal_explore.execution.recording import Replayable, record_run
+from hal_explore.progress import working
 
 if TYPE_CHECKING:
+    from hal_explore.views.explorer.model import Focus, ModelPage
+    from hal_explore.views.explorer.pages import Page
     from hal_explore.views.live.panel import Explorer
 
 
@@ -89,16 +92,20 @@ class Recording(Shown):
             timing_picture(self.facts, timing) if timing else recording_picture(self.facts)
         ).html
 
+    def _page(self, focus: "Focus | None" = None) -> "ModelPage":
+        from hal_explore.views.explorer.subjects import call_page
+
+        return call_page(self._call, outline_of(self._exports), focus)
+
+    def _pages(self) -> Sequence["Page"]:
+        return [self._page()]
+
+    @working("Drawing")
     def explore(self) -> "Explorer":
-        """A widget with a box for each argument's shape. Click a command for its constants, kernel and values."""
-        from hal_explore.views.live.recording import explore_recording
+        """The explorer: its graph, memory, times and IR, and each command's values and reproducer."""
+        from hal_explore.views.live.model import explore_model
 
-        def with_arguments(texts: Sequence[str]) -> Recording:
-            if not isinstance(self._call, RecordedCall):
-                raise Error("this recording is from a file, and takes no arguments")
-            return Recording(record(self._call.caller, texts), self._exports)
-
-        return explore_recording(self, with_arguments)
+        return explore_model(self._picture, self._page())
 
 
 def lead_to_recording(

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from hal_explore.api.module import Module
     from hal_explore.diagnosis.check import LoweringRunner, StageCall
     from hal_explore.diagnosis.log_runner import LogRunner
+    from hal_explore.views.explorer.pages import Page
     from hal_explore.views.live.panel import Explorer
 
 OpenModule = Callable[[ModuleOp], "Module"]
@@ -158,6 +159,11 @@ class Stage(Shown):
         from hal_explore.views.trace import stage_html
 
         return stage_html(self)
+
+    def _pages(self) -> Sequence["Page"]:
+        from hal_explore.views.explorer.log import LogPage
+
+        return [LogPage(self.trace, self.index)]
 
     def explore(self) -> "Explorer":
         """The trace's widget, at this stage."""
@@ -330,6 +336,11 @@ class Trace(Shown, Sequence[Stage]):
         from hal_explore.views.trace import trace_html
 
         return trace_html(self)
+
+    def _pages(self) -> Sequence["Page"]:
+        from hal_explore.views.explorer.log import LogPage
+
+        return [LogPage(self)]
 
     def explore(self, stage: int = 0) -> "Explorer":
         """A widget that steps through the stages, filters and searches them, and follows a subspan."""

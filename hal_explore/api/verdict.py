@@ -32,6 +32,7 @@ from hal_explore.reader.phases import SOURCES
 from hal_explore.runtime.views import as_view
 
 if TYPE_CHECKING:
+    from hal_explore.views.explorer.pages import Page
     from hal_explore.views.html import Picture
     from hal_explore.views.live.panel import Explorer
 
@@ -101,6 +102,21 @@ class Verdict(Shown):
 
     def _html(self) -> str:
         return self._picture().html
+
+    def _pages(self) -> Sequence["Page"]:
+        """The verdict, the model at the first wrong dispatch, and IREE's log at the first wrong pass."""
+        from hal_explore.views.explorer.model import Focus
+        from hal_explore.views.explorer.subjects import call_page
+        from hal_explore.views.findings import Mark
+
+        pages = [*super()._pages()]
+        if suspect := self.facts.suspect:
+            mark = Mark("first wrong dispatch", self.sentence, suspect.command.number)
+            outline = self._model.module_at(SOURCES).outline
+            pages.append(call_page(suspect.recorded, outline, Focus("recording", marks=[mark])))
+        if check := self.check:
+            pages += (self.stage or check.first_difference or check.last_right)._pages()  # pyright: ignore[reportPrivateUsage]
+        return pages
 
     def explore(self) -> "Explorer":
         """The widget for IREE's log, at the first wrong pass. With no log, that for the model's kernels."""

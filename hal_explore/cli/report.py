@@ -1,69 +1,54 @@
-"""`hal-explore report`: one HTML page for a module or a log, which needs no other file and runs no script."""
+"""`hal-explore report`: the explorer of a module or a log, as one HTML file that needs no other."""
 
 from argparse import ArgumentParser, Namespace
-from collections.abc import Iterator
+from collections.abc import Sequence
 from pathlib import Path
 
-from markupsafe import Markup
-
 from hal_explore.api.display import Shown
-from hal_explore.api.function import parts_of
 from hal_explore.api.module import Module, load
 from hal_explore.api.trace import Trace
 from hal_explore.diagnosis.logs import LogSource
-from hal_explore.errors import Error, counted
-from hal_explore.execution.declared_arguments import declared_arguments
-from hal_explore.paths import has_suffix, write_text
-from hal_explore.progress import working
+from hal_explore.errors import Error, listed
+from hal_explore.paths import has_suffix
 from hal_explore.reader.log import read_log_at
-from hal_explore.views.html import Child, page, section
-from hal_explore.views.trace import whole_trace_html
-
-_MOST_EXPORTS = 200
 
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("file", type=Path)
     parser.add_argument("-o", "--output", type=Path, help="default: FILE.html, in this folder")
+    parser.add_argument("--function", help="the function to record with --input")
+    parser.add_argument(
+        "--input",
+        action="append",
+        default=[],
+        metavar="SHAPE",
+        help="one for each argument, as in 4x32xf32; default: those that the IR declares",
+    )
 
 
 def run(options: Namespace) -> None:
     target = options.output or Path(f"{options.file.resolve().name}.html")
-    write_report(options.file, target)
+    write_report(options.file, target, options.function, options.input)
     print(f"Wrote {target}")
 
 
-def _picture(shown: Shown) -> Markup:
-    return Markup(shown._repr_html_())  # pyright: ignore[reportPrivateUsage]
-
-
-def _of_module(module: Module) -> Iterator[Child]:
-    yield _picture(module)
-    for function in module.functions.values():
-        try:
-            shapes = declared_arguments(parts_of(function)[0].function)
-            if (
-                all(shape and "?" not in shape for shape in shapes)
-                and (recording := function.record(*shapes)).commands
-            ):
-                yield _picture(recording)
-        except Error as error:
-            yield section(f"@{function.name} cannot be recorded", str(error), is_open=False)
-    for name, export in list(module.exports.items())[:_MOST_EXPORTS]:
-        pictures = map(_picture, (export.layout, export.subspans, export))
-        yield section(f"@{name}", pictures, is_open=len(module.exports) <= 3)
-    if (more := len(module.exports) - _MOST_EXPORTS) > 0:
-        yield f"and {counted(more, 'more export')}"
-
-
-@working("Writing the report")
-def write_report(source: Path, target: Path) -> None:
+def write_report(
+    source: Path, target: Path, function: str | None = None, inputs: Sequence[str] = ()
+) -> None:
     if target.resolve() == source.resolve():
         raise Error(f"the report would overwrite {source}", hint="choose another file with -o")
-    dumps = () if has_suffix(source, ".mlirbc") else read_log_at(source)
-    body = (
-        whole_trace_html(Trace(LogSource(source.name, dumps), Module))
-        if dumps
-        else _of_module(load(source))
-    )
-    write_text(target, page(source.name, body))
+    _subject(source, function, inputs).save_report(target)
+
+
+def _subject(source: Path, function: str | None, inputs: Sequence[str]) -> Shown:
+    is_call = function is not None or bool(inputs)
+    if not has_suffix(source, ".mlirbc") and (dumps := read_log_at(source)):
+        if is_call:
+            raise Error(f"--function and --input are for a module, and {source} is a log")
+        return Trace(LogSource(source.name, dumps), Module)
+    module = load(source)
+    if not is_call:
+        return module
+    if function is None and len(module.functions) != 1:
+        raise Error("--input needs a --function", hint=f"the module has {listed(module.functions)}")
+    return module.functions[function or next(iter(module.functions))].record(*inputs)

@@ -37,6 +37,8 @@ class Source:
     """The ops that were copied from an earlier parse, and so need no verifying."""
     opaque: frozenset[str] = frozenset()
     """Ops to keep as text, though we define them."""
+    module: Operation | None = field(default=None, repr=False)
+    """What it was read as. Passes work on copies, which this text no longer describes."""
     compile_flags: tuple[str, ...] = ()
     """If we had IREE compile this text, the flags that it goes on with."""
 

@@ -168,4 +168,5 @@ def _read(source: Source, start: int, end: int) -> ModuleOp:
         cause = "this is nested too deeply" if isinstance(error, RecursionError) else str(error)
         raise Error(cause, place) from None
     verify(module)
+    source.module = module
     return module

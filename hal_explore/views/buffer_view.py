@@ -6,6 +6,7 @@ import operator
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+import numpy as np
 from markupsafe import Markup
 
 from hal_explore.abi.element_text import format_elements
@@ -395,6 +396,31 @@ def view_html(window: Window, box: _Box | None = None, remark: Child = None) -> 
 
 def view_picture(type: ViewType, buffer: Buffer) -> Picture:
     return Picture(view_text(type, buffer), view_html(first_window(type, buffer)))
+
+
+def _spread_text(type: ViewType, buffer: Buffer) -> str:
+    """The range of all its elements, since a grid shows only the first."""
+    values = unpack(buffer.data, type)
+    if np.iscomplexobj(values) or values.dtype == np.bool_:
+        return ""
+    finite = values[np.isfinite(values)]
+    nans = int(np.count_nonzero(np.isnan(values)))
+    parts = [f"from {finite.min()!s} to {finite.max()!s}"] if finite.size else []
+    for count, what in ((nans, "NaN"), (values.size - finite.size - nans, "infinite")):
+        if count:
+            parts.append(f"{count:,} {what}")
+    return ", ".join(parts)
+
+
+def values_html(title: str, type: ViewType, buffer: Buffer) -> Markup:
+    """Just the first elements and the range of all, for a small pane."""
+    if not type.is_located or not type.count:
+        return _title(title, view_text(type, buffer))
+    window = first_window(type, buffer)
+    shown = sum(map(len, window.rows()))
+    part = f"{shown:,} of {type.count:,} shown" if shown < type.count else ""
+    facts = filter(None, (str(type), _spread_text(type, buffer), part))
+    return join(_title(title, " · ".join(facts)), _grid(window, None))
 
 
 def layout_html(type: ViewType) -> Markup:

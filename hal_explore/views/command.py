@@ -43,18 +43,21 @@ def _constants(meanings: Sequence[Meaning]) -> Markup:
     return table(("constant", "meaning", "formula", "value"), rows)
 
 
+def command_remark(command: CommandFacts) -> str:
+    if command.variant:
+        return (
+            f"compiled for {command.variant}, so which bytes of its bindings it touches is unknown"
+        )
+    return "" if command.is_exact else "the ranges are upper bounds"
+
+
 def command_picture(number: int, command: CommandFacts) -> Picture:
     meanings = list(meanings_of(command))
     export = command.export
-    remark = "" if command.is_exact else "the ranges are upper bounds"
-    if command.variant:
-        remark = (
-            f"compiled for {command.variant}, so which bytes of its bindings it touches is unknown"
-        )
     html = frame(
         f"command {number}",
         command.name,
-        [f"line {command.line}" if command.line else "", remark],
+        [f"line {command.line}" if command.line else "", command_remark(command)],
         (
             div(
                 "",

@@ -11,6 +11,7 @@ from hal_explore.diagnosis.compare import MarkedElements
 from hal_explore.diagnosis.sides import ComparisonFacts, Side
 from hal_explore.diagnosis.whole_program import WholeProgram
 from hal_explore.errors import counted
+from hal_explore.views.findings import Mark
 from hal_explore.views.grid import Grid
 from hal_explore.views.html import MONO, MUTED, WARNING, Picture, div, error_box, frame, tint
 
@@ -89,6 +90,21 @@ def map_of(where: Mask) -> Markup:
         (f"background-color:{WARNING};color:#fff;", "!"),
     )
     return div("margin-top:4px;", grid.html(squares, looks.__getitem__))
+
+
+def comparison_marks(facts: ComparisonFacts) -> list[Mark]:
+    """What was found, for the explorer, in the order of the commands."""
+    marks: list[Mark] = []
+    for title, marked in titled_findings(facts).items():
+        if marked:
+            _, *lines = _finding(title, marked, facts).lines
+            message = "; ".join(line.strip() for line in lines)
+            marks.append(Mark(title, message, marked.command.number, map_of(marked.where)))
+    marks.sort(key=lambda mark: mark.command or 0)
+    if (whole := facts.whole) and (whole.difference or whole.failure):
+        message = "; ".join(line.strip() for line in _whole(whole, facts.sides).lines)
+        marks.append(Mark("whole program", message.removeprefix("whole program: "), None))
+    return marks
 
 
 def comparison_picture(facts: ComparisonFacts) -> Picture:

@@ -66,7 +66,7 @@ def _facts(export: ExportFacts) -> list[str]:
     return list(filter(None, (export.target, counted(len(layout.bindings), "binding"), constants)))
 
 
-def _computes(op: Operation) -> str:
+def computation_text(op: Operation) -> str:
     """The ops in the body of a `linalg.generic`, as a short label. Empty for any other op."""
     if not isinstance(op, linalg.GenericOp):
         return ""
@@ -83,7 +83,7 @@ def export_text(export: ExportFacts) -> str:
         op for flow in dataflow(export.function) for op in (flow.source, flow.target)
     )
     steps = [
-        f"{name_of(op)} [{_computes(op)}]" if _computes(op) else name_of(op)
+        f"{name_of(op)} [{computation_text(op)}]" if computation_text(op) else name_of(op)
         for op in export.function.walk()
         if op in ops
     ]
@@ -113,7 +113,7 @@ def dataflow_graph(export: ExportFacts) -> Markup:
             )
         else:
             title = name_of(op).rpartition("dispatch.tensor.")[2]
-            graph.node(key, title, _computes(op) or f"line {line_of(op)}")
+            graph.node(key, title, computation_text(op) or f"line {line_of(op)}")
     for flow in flows:
         shape = [None if extent < 0 else extent for extent in shape_of(flow.value.type)]
         is_new = (

@@ -1,6 +1,7 @@
 """Findings as a list, and as notes on a listing."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from markupsafe import Markup
 
@@ -8,6 +9,16 @@ from hal_explore.analysis.kernel.findings import Finding
 from hal_explore.views.html import WARNING, div, join, note, span, tint
 
 _MOST_SHOWN = 20
+
+
+class Mark(NamedTuple):
+    """A finding from outside a recording, such as a comparison's first NaN."""
+
+    kind: str
+    message: str
+    command: int | None
+    html: str = ""
+    """A picture to show with the command."""
 
 
 def findings_text(findings: Sequence[Finding]) -> list[str]:

@@ -5,7 +5,6 @@ those that it writes and, in a transient buffer, one for those that stay live af
 phase a dispatch has the ranges of its bindings instead, and submissions and barriers lie between rows.
 """
 
-from collections import Counter
 from collections.abc import Sequence
 
 from markupsafe import Markup
@@ -13,13 +12,12 @@ from markupsafe import Markup
 from hal_explore.analysis.program.commands import (
     ByteRange,
     CommandFacts,
-    RecordedBuffer,
     covers,
-    merged,
 )
 from hal_explore.analysis.program.events import RecordedEvent
 from hal_explore.analysis.program.lifetimes import Lifetime
 from hal_explore.analysis.program.recording import RecordingFacts
+from hal_explore.analysis.program.tensors import operands_of
 from hal_explore.errors import counted, listed
 from hal_explore.views.events import event_html, event_text
 from hal_explore.views.findings import findings_html, findings_text
@@ -33,7 +31,6 @@ from hal_explore.views.html import (
     binding_colour,
     div,
     frame,
-    join,
     note,
     short_size,
     shortened,
@@ -41,18 +38,12 @@ from hal_explore.views.html import (
     span,
     tint,
 )
+from hal_explore.views.kernel_names import kernel_label
+from hal_explore.views.recording_columns import Column, columns_for
 
-COMMANDS_SHOWN, _BUFFERS_SHOWN, _RANGES_SHOWN = 48, 7, 24
-_LABEL_WIDTH, _NAME_LENGTH = 300, 12
-_MADE_FOR_WRITING = ("transient", "buffer")
-_SHORT_KINDS = {
-    "argument": "arg",
-    "external": "ext",
-    "constant": "const",
-    "variable": "var",
-    "buffer": "buf",
-}
-_MARK = "float:left;overflow:hidden;font-size:9px;line-height:10px;"
+_COMMANDS_SHOWN, _RANGES_SHOWN = 48, 24
+_LABEL_PERCENT = 28
+_MARK = "float:left;box-sizing:border-box;overflow:hidden;font-size:9px;line-height:10px;"
 _LANES = {
     "may read or write": ("?", 0.12, 10),
     "reads": ("R", 0.25, 10),
@@ -66,7 +57,12 @@ def _variants(commands: Sequence[CommandFacts]) -> list[str]:
     return [*dict.fromkeys(command.variant for command in commands if command.variant)]
 
 
-def _summary(recorded: RecordingFacts) -> list[str]:
+def has_live_bytes(recorded: RecordingFacts) -> bool:
+    """What is alive follows from the bytes that are touched, which a compiled kernel does not tell."""
+    return not _variants(recorded.commands) and recorded.peak_bytes > 0
+
+
+def recording_summary(recorded: RecordingFacts, other_findings: int = 0) -> list[str]:
     transient = sum(buffer.size for buffer in recorded.buffers if buffer.lifetime == "transient")
     variants = _variants(recorded.commands)
     is_on_tensors = any(command.op.dialect_name() == "flow" for command in recorded.commands)
@@ -78,13 +74,21 @@ def _summary(recorded: RecordingFacts) -> list[str]:
         *(["a buffer for each tensor, since this IR allocates none"] if is_on_tensors else []),
         counted(len(recorded.buffers), "buffer"),
         f"{size_text(transient)} transient{peak}",
-        counted(len(recorded.findings), "finding"),
+        counted(len(recorded.findings) + other_findings, "finding"),
     ]
 
 
+def _first_shown(recorded: RecordingFacts) -> int:
+    """The commands that a picture has room for start at 0 or, to show the first finding, later."""
+    faulty = next((found.command for found in recorded.findings if found.command is not None), 0)
+    if faulty < _COMMANDS_SHOWN:
+        return 0
+    return min(faulty - _COMMANDS_SHOWN // 2, len(recorded.commands) - _COMMANDS_SHOWN)
+
+
 def _in_order(recorded: RecordingFacts, first: int) -> list[CommandFacts | RecordedEvent]:
-    """One page of commands, with the events that come before each, and after the last of all."""
-    commands = recorded.commands[first : first + COMMANDS_SHOWN]
+    """The commands that are shown, with the events that come before each, and after the last of all."""
+    commands = recorded.commands[first : first + _COMMANDS_SHOWN]
     end = first + len(commands) + (first + len(commands) == len(recorded.commands))
     events = [event for event in recorded.events if first <= event.before < end]
     return sorted(
@@ -102,32 +106,27 @@ def _command_text(command: CommandFacts) -> str:
 
 
 def recording_text(recorded: RecordingFacts) -> str:
-    lines = [f"Recording of {recorded.title}: {', '.join(_summary(recorded))}"]
+    lines = [f"Recording of {recorded.title}: {', '.join(recording_summary(recorded))}"]
+    if first := _first_shown(recorded):
+        lines.append(f"  after {counted(first, 'command')}:")
     lines += [
         f"  {_command_text(step)}" if isinstance(step, CommandFacts) else f"  -- {event_text(step)}"
-        for step in _in_order(recorded, 0)
+        for step in _in_order(recorded, first)
     ]
-    if len(recorded.commands) > COMMANDS_SHOWN:
-        lines.append(f"  and {len(recorded.commands) - COMMANDS_SHOWN:,} more")
+    if (more := len(recorded.commands) - first - _COMMANDS_SHOWN) > 0:
+        lines.append(f"  and {more:,} more")
     return "\n".join((*lines, *findings_text(recorded.findings)))
 
 
-def _extent(byte_range: ByteRange) -> tuple[float, float]:
-    """Where a range's mark starts and how wide it is, as percentages of its buffer."""
-    size = max(byte_range.buffer.size, 1)
-    width = min(max(100 * byte_range.length / size, 1.5), 100)
-    return max(min(100 * byte_range.offset / size, 100 - width), 0), width
-
-
-def _binding_lanes(command: CommandFacts, buffer: RecordedBuffer, colour: str) -> list[Markup]:
+def _binding_lanes(command: CommandFacts, column: Column, colour: str) -> list[Markup]:
     """An outline for each range that is bound, with the numbers of its bindings."""
     numbers: dict[ByteRange, list[str]] = {}
     for number, bound in enumerate(command.bindings):
-        if bound.buffer == buffer:
+        if bound.buffer in column.starts:
             numbers.setdefault(bound, []).append(str(number))
     lanes: list[Markup] = []
     for bound, own in numbers.items():
-        start, width = _extent(bound)
+        start, width = column.extent(bound)
         may_write = not covers(command.reads, [bound]) or covers(command.unknown, [bound])
         label = ", ".join(own)
         style = (
@@ -140,44 +139,39 @@ def _binding_lanes(command: CommandFacts, buffer: RecordedBuffer, colour: str) -
     return lanes or [div("height:22px;")]
 
 
-def _lane(ranges: Sequence[ByteRange], buffer: RecordedBuffer, colour: str, kind: str) -> Markup:
+def _lane(tensors: Sequence[Sequence[ByteRange]], column: Column, colour: str, kind: str) -> Markup:
+    """Each tensor's ranges have a line at their left, so that two that touch do not look like one."""
     letter, opacity, height = _LANES[kind]
-    own = merged([byte_range for byte_range in ranges if byte_range.buffer == buffer])
-    if len(own) > _RANGES_SHOWN:
-        own = [ByteRange(buffer, own[0].offset, own[-1].end - own[0].offset)]
+    own: list[ByteRange] = []
+    for ranges in (ranges for ranges in tensors if ranges[0].buffer in column.starts):
+        whole = ranges[0]._replace(length=ranges[-1].end - ranges[0].offset)
+        own += ranges if len(ranges) <= _RANGES_SHOWN else [whole]
+    paint = f"background-color:{tint(colour, opacity)};border-left:1px solid {colour};"
     marks: list[Markup] = []
     position = 0.0
-    for byte_range in own:
-        start, width = _extent(byte_range)
-        style = f"{_MARK}height:{height}px;margin-left:{start - position:.2f}%;width:{width:.2f}%;"
-        marks.append(
-            div(
-                f"{style}background-color:{tint(colour, opacity)};",
-                letter,
-                title=f"{kind} {byte_range}",
-            )
-        )
+    for part in sorted(dict.fromkeys(own), key=column.extent):
+        start, width = column.extent(part)
+        place = f"height:{height}px;margin-left:{start - position:.2f}%;width:{width:.2f}%;"
+        marks.append(div(f"{_MARK}{place}{paint}", letter, title=f"{kind} {part}"))
         position = start + width
     return div(f"height:{height + 1}px;", marks)
 
 
-def _cell(
-    command: CommandFacts, lifetimes: Sequence[Lifetime], buffer: RecordedBuffer, colour: str
-) -> Child:
+def _cell(command: CommandFacts, kept: Sequence[Lifetime], column: Column, colour: str) -> Child:
+    """`kept` has the lifetimes that go on after the command."""
     if command.variant:
-        return _binding_lanes(command, buffer, colour)
-    lanes = [
-        _lane(command.reads, buffer, colour, "reads"),
-        _lane(command.writes, buffer, colour, "writes"),
-    ]
+        return _binding_lanes(command, column, colour)
+    kinds = {"read": "reads", "write": "writes"}
     if command.unknown:
-        lanes.append(_lane(command.unknown, buffer, colour, "may read or write"))
-    if buffer.lifetime != "transient":
-        return lanes
-    kept = [
-        lifetime.range for lifetime in lifetimes if lifetime.first <= command.number < lifetime.last
+        kinds["unknown"] = "may read or write"
+    operands = [*operands_of(command)]
+    lanes = [
+        _lane([own.ranges for own in operands if own.access == access], column, colour, kind)
+        for access, kind in kinds.items()
     ]
-    return [*lanes, _lane(kept, buffer, "#808690", "keeps")]
+    if column.is_transient:
+        lanes.append(_lane([[lifetime.range] for lifetime in kept], column, "#808690", "keeps"))
+    return lanes
 
 
 def _alive(recorded: RecordingFacts, number: int) -> Markup:
@@ -188,101 +182,40 @@ def _alive(recorded: RecordingFacts, number: int) -> Markup:
     )
 
 
-def _row(
-    label: Child, cells: Sequence[Child], shares: Sequence[int], link: str | None = None
-) -> Markup:
+def _row(label: Child, cells: Sequence[Child], shares: Sequence[int]) -> Markup:
     styles = (f"{_CELL}width:{99.9 * share / sum(shares):.3f}%;" for share in shares)
     return div(
         f"overflow:hidden;border-top:1px solid {LINE};",
         div(
-            f"{MONO}font-size:11px;float:left;width:{_LABEL_WIDTH}px;padding-top:4px;white-space:nowrap;",
+            f"{MONO}font-size:11px;float:left;width:{_LABEL_PERCENT}%;padding-top:4px;"
+            "white-space:nowrap;overflow:hidden;text-overflow:ellipsis;",
             label,
         ),
-        div(f"margin-left:{_LABEL_WIDTH}px;", map(div, styles, cells)),
-        data_link=link,
-        tabindex=link and "0",
+        div(f"margin-left:{_LABEL_PERCENT}%;", map(div, styles, cells)),
     )
 
 
-def _short_name(buffer: RecordedBuffer) -> str:
-    """Abbreviate a buffer's name for its column, which is narrow unless the buffer is transient."""
-    if buffer.lifetime == "parameter":
-        # The keys of a model differ at their ends, as in "layers.0.mlp.up.weight".
-        name = buffer.name.removeprefix("parameter ")
-        return name if len(name) <= _NAME_LENGTH else f"…{name[1 - _NAME_LENGTH :]}"
-    kind, _, number = buffer.name.rpartition(" ")
-    return f"{_SHORT_KINDS.get(kind, kind)} {number}"
-
-
-def recording_html(recorded: RecordingFacts, first: int = 0, below: Child = None) -> Markup:
-    commands, buffers = recorded.commands, recorded.buffers
-    # What is alive follows from the bytes that are touched, which a compiled kernel does not tell.
-    has_live_bytes = not _variants(commands) and recorded.peak_bytes > 0
-    lifetimes = recorded.lifetimes if has_live_bytes else ()
-    shown = commands[first : first + COMMANDS_SHOWN]
-    touched = Counter(
-        buffer
-        for command in shown
-        for buffer in {
-            range.buffer for range in (*command.reads, *command.writes, *command.unknown)
-        }
+def _heading(column: Column, colour: str) -> Child:
+    style = "font-size:11px;white-space:nowrap;overflow:hidden;"
+    return (
+        div(f"{style}color:{colour};", column.name, title=column.title),
+        div(f"{SMALL}{style}", short_size(column.size)),
     )
-    written = {range.buffer for command in shown for range in command.writes}
-    written |= {buffer for buffer in touched if buffer.lifetime in _MADE_FOR_WRITING}
-    kept = sorted(
-        (buffer for buffer in buffers if buffer in touched),
-        key=lambda buffer: (buffer not in written, -touched[buffer]),
-    )[:_BUFFERS_SHOWN]
-    columns = {
-        buffer: binding_colour(number)
-        for number, buffer in enumerate(buffer for buffer in buffers if buffer in kept)
-    }
-    shares = [4 if buffer.lifetime == "transient" else 1 for buffer in columns]
-    faulty = {finding.command for finding in recorded.findings}
-    headings: list[Child] = [
-        (
-            div(
-                f"font-size:11px;white-space:nowrap;overflow:hidden;color:{colour};",
-                _short_name(buffer),
-                title=buffer.name,
-            ),
-            div(f"{SMALL}white-space:nowrap;", short_size(buffer.size)),
-        )
-        for buffer, colour in columns.items()
-    ]
-    if has_live_bytes:
-        shares.append(1)
-        headings.append(div(SMALL, "alive"))
-    rows = [_row("", headings, shares)]
-    for command in _in_order(recorded, first):
-        if isinstance(command, RecordedEvent):
-            rows.append(event_html(command, columns))
-            continue
-        number = command.number
-        label = span(
-            f"color:{WARNING};" if number in faulty else "",
-            f"{number} {shortened(command.name, 40)}",
-            title=command.name + (f", line {command.line}" if command.line else ""),
-        )
-        lanes = [_cell(command, lifetimes, buffer, colour) for buffer, colour in columns.items()]
-        if command.workgroups:
-            grid = "×".join(map(str, command.workgroups))
-            label = join(
-                label, div(f"{SMALL}font-size:10px;line-height:11px;", f"{grid} workgroups")
-            )
-        if has_live_bytes:
-            lanes.append(_alive(recorded, number))
-        rows.append(_row(label, lanes, shares, f"command-{number}"))
-    left_out = [
-        counted(count, noun)
-        for count, noun in (
-            (len(commands) - len(shown), "command"),
-            (len(touched) - len(columns), "buffer"),
-        )
-        if count
-    ]
+
+
+def _label(command: CommandFacts, *, is_faulty: bool) -> Child:
+    name = span(
+        f"color:{WARNING};font-weight:bold;" if is_faulty else "",
+        f"{command.number} {shortened(kernel_label(command.name), 60)}",
+        title=command.name + (f", line {command.line}" if command.line else ""),
+    )
+    grid = "×".join(map(str, command.workgroups))
+    return name, grid and div(f"{SMALL}font-size:10px;line-height:11px;", f"{grid} workgroups")
+
+
+def _legend(recorded: RecordingFacts, shown: Sequence[CommandFacts]) -> str:
     legend = "R is read and W is written."
-    if has_live_bytes:
+    if has_live_bytes(recorded):
         legend += " A grey line is bytes that a later command still needs."
     if _variants(shown):
         legend += (
@@ -293,16 +226,53 @@ def recording_html(recorded: RecordingFacts, first: int = 0, below: Child = None
         legend += " A dashed line is a barrier; commands with none between them may run together."
     if any(command.unknown and not command.variant for command in shown):
         legend += " ? goes to an op that we do not know, which may read or write it."
-    if left_out:
-        legend += f" Not shown: {' and '.join(left_out)}."
+    if len(shown) < len(recorded.commands):
+        legend += (
+            f" These are commands {shown[0].number} to {shown[-1].number}"
+            f" of {len(recorded.commands):,}, and the buffers that they touch; .explore() has all."
+        )
+    return legend
+
+
+def _table(recorded: RecordingFacts, shown: Sequence[CommandFacts], first: int) -> list[Markup]:
+    touched = {
+        part.buffer
+        for command in shown
+        for part in (*command.reads, *command.writes, *command.unknown)
+    }
+    columns = columns_for([buffer for buffer in recorded.buffers if buffer in touched])
+    colours = {column: binding_colour(number) for number, column in enumerate(columns)}
+    buffer_colours = {buffer: colours[column] for column in columns for buffer in column.buffers}
+    shares = [4 if column.is_transient else 1 for column in columns]
+    headings = [_heading(*item) for item in colours.items()]
+    if is_alive_known := has_live_bytes(recorded):
+        shares.append(1)
+        headings.append(div(SMALL, "alive"))
+    faulty = {finding.command for finding in recorded.findings}
+    rows = [_row("", headings, shares)]
+    for step in _in_order(recorded, first):
+        if isinstance(step, RecordedEvent):
+            rows.append(event_html(step, buffer_colours))
+            continue
+        lifetimes = recorded.lifetimes if is_alive_known else ()
+        kept = [lifetime for lifetime in lifetimes if lifetime.first <= step.number < lifetime.last]
+        cells = [_cell(step, kept, *item) for item in colours.items()]
+        if is_alive_known:
+            cells.append(_alive(recorded, step.number))
+        rows.append(_row(_label(step, is_faulty=step.number in faulty), cells, shares))
+    return rows
+
+
+def recording_html(recorded: RecordingFacts) -> Markup:
+    first = _first_shown(recorded)
+    shown = recorded.commands[first : first + _COMMANDS_SHOWN]
     return frame(
         "recording",
         recorded.title,
-        _summary(recorded),
+        recording_summary(recorded),
         findings_html(recorded.findings),
-        div("overflow-x:auto;", div(f"min-width:{_LABEL_WIDTH + 45 * sum(shares)}px;", rows)),
-        note(legend),
-        below,
+        _table(recorded, shown, first),
+        note(_legend(recorded, shown)),
     )
 
 

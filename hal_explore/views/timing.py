@@ -16,6 +16,7 @@ from hal_explore.views.html import (
     binding_colour,
     div,
     frame,
+    join,
     note,
     short_size,
     shortened,
@@ -45,16 +46,25 @@ class _Row(NamedTuple):
             bound + prefixed(size / self.seconds, "B/s") if size and self.seconds else "",
         ]
 
-    def text(self, total: float) -> str:
+    def work_text(self) -> str:
         flops, flop_rate, size, byte_rate = self.cells()
         parts = [
-            f"{time_text(self.seconds)} ({self.seconds / total:.0%})",
             "FLOPs unknown"
             if self.flops is None
             else " at ".join(filter(None, (flops, flop_rate))),
             "bytes unknown" if size == _UNKNOWN else " at ".join(filter(None, (size, byte_rate))),
         ]
-        return f"{self.command.number} {self.command.name}: {'; '.join(parts)}"
+        return "; ".join(parts)
+
+    def text(self, total: float) -> str:
+        time = f"{time_text(self.seconds)} ({self.seconds / total:.0%})"
+        return f"{self.command.number} {self.command.name}: {time}; {self.work_text()}"
+
+
+def work_text(recorded: RecordingFacts, timing: Timing, number: int) -> str:
+    """A command's FLOPs and bytes, with their rates if it was timed."""
+    seconds = timing.seconds[number] or 0
+    return _Row(recorded.commands[number], seconds, recorded.flops[number]).work_text()
 
 
 def _points(rows: Sequence[_Row]) -> Iterator[Point]:
@@ -98,10 +108,26 @@ def _roof_text(timing: Timing) -> str:
     )
 
 
-def timing_picture(recorded: RecordingFacts, timing: Timing) -> Picture:
+def _slowest_first(recorded: RecordingFacts, timing: Timing) -> list[_Row]:
     columns = zip(recorded.commands, timing.seconds, recorded.flops, strict=True)
     rows = [_Row(command, time, flops) for command, time, flops in columns if time is not None]
-    rows.sort(key=lambda row: -row.seconds)
+    return sorted(rows, key=lambda row: -row.seconds)
+
+
+def roofline_html(recorded: RecordingFacts, timing: Timing) -> Markup:
+    """Empty if no command has a place on it."""
+    rows = _slowest_first(recorded, timing)
+    points = list(_points(rows))
+    legend = f"A dot is a dispatch, and a larger one took longer. {_roof_text(timing)}"
+    if not all(point.is_exact for point in points):
+        legend += " A hollow one may touch fewer bytes."
+    if unplotted := len(rows) - len(points):
+        legend += f" Not drawn: {counted(unplotted, 'command')} whose FLOPs are zero or unknown."
+    return join(roofline(points, timing.roof), note(legend)) if points else join()
+
+
+def timing_picture(recorded: RecordingFacts, timing: Timing) -> Picture:
+    rows = _slowest_first(recorded, timing)
     total, shown, rest = sum(row.seconds for row in rows), rows[:_SHOWN], rows[_SHOWN:]
     count = counted(len(recorded.commands), "command")
     summary = [
@@ -119,12 +145,6 @@ def timing_picture(recorded: RecordingFacts, timing: Timing) -> Picture:
         f"  {_roof_text(timing)}",
         *findings_text(recorded.findings),
     ]
-    points = list(_points(rows))
-    legend = f"A dot is a dispatch, and a larger one took longer. {_roof_text(timing)}"
-    if not all(point.is_exact for point in points):
-        legend += " A hollow one may touch fewer bytes."
-    if unplotted := len(rows) - len(points):
-        legend += f" Not drawn: {counted(unplotted, 'command')} whose FLOPs are zero or unknown."
     html = frame(
         "profile",
         recorded.title,
@@ -132,6 +152,6 @@ def timing_picture(recorded: RecordingFacts, timing: Timing) -> Picture:
         findings_html(recorded.findings),
         div("overflow-x:auto;", _table(shown, total or 1)),
         note(f"{more.capitalize()}. {method}" if rest else method),
-        [roofline(points, timing.roof), note(legend)] if points else None,
+        roofline_html(recorded, timing),
     )
     return Picture("\n".join(lines), html)

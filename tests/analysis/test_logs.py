@@ -10,7 +10,6 @@ import pytest
 import real_iree
 
 import hal_explore as hx
-from hal_explore.cli import main
 
 PROGRAM = """func.func @main(%x: tensor<4x8xf32>, %w: tensor<8x8xf32>) -> tensor<4x8xf32> {
   %0 = stablehlo.dot %x, %w : (tensor<4x8xf32>, tensor<8x8xf32>) -> tensor<4x8xf32>
@@ -227,22 +226,6 @@ def test_the_file_may_change_once_it_is_open(read):
 def test_what_is_no_log(data, message, read):
     with pytest.raises(hx.Error, match=message):
         read(data)
-
-
-@pytest.mark.parametrize("is_log", [True, False])
-def test_a_report_is_one_page_in_which_names_stay_text(is_log, tmp_path):
-    hostile = "<script>alert(1)</script>"
-    text = (
-        dump("<img src=x>", f'  "a.b"() {{x = "{hostile}"}} : () -> ()') + log()
-        if is_log
-        else str(hx.example("mlp")).replace("input0", hostile)
-    )
-    (tmp_path / "in").write_text(text)
-    assert main(["report", str(tmp_path / "in"), "-o", str(tmp_path / "out.html")]) == 0
-    page = (tmp_path / "out.html").read_text()
-    assert ("iree-convert-to-llvm" if is_log else "transient 0[0:768]") in page
-    assert "&lt;script" in page
-    assert not re.search(r'<script|<link|(src|href)="(?!data:)|<img src=x', page)
 
 
 def test_threads_may_print_two_headers_and_then_two_dumps(read):

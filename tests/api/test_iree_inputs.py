@@ -8,6 +8,7 @@ import onnx
 import pytest
 import real_iree
 from onnx import TensorProto, helper, numpy_helper
+from reports import data_of
 
 import hal_explore as hx
 from hal_explore.cli.report import write_report
@@ -98,7 +99,7 @@ def test_bytecode_opens_if_iree_is_installed(dumps, tmp_path, monkeypatch):
     real_iree.tool("iree-opt", file_of(dumps, "executable-sources"), "--emit-bytecode", "-o", path)
     assert_is_the_model(hx.load(path))
     write_report(path, tmp_path / "report.html")
-    assert "main_dispatch_1" in (tmp_path / "report.html").read_text()
+    assert "main_dispatch_1" in data_of(tmp_path / "report.html")
     assert str(hx.parse(path.read_bytes())) == str(hx.iree.sources(path)) == str(hx.load(path))
     with pytest.raises(hx.Error, match="IREE cannot read the bytecode"):
         hx.parse(path.read_bytes()[:40])

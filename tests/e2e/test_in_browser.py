@@ -51,17 +51,9 @@ def test_a_value_shows_its_definition_and_uses(tour):
     output = tour.output("module.explore()")
     output.get_by_text("%cst", exact=True).first.click()
     expect(output.locator(".hx-lit")).to_have_count(3)
-    expect(output.locator(".hx-status")).to_have_text("%cst is defined on line 12 and used on 2227")
-
-
-def test_search_unfolds_a_region(tour):
-    output = tour.output("module.explore()")
-    line = output.locator("[data-line]", has_text="linalg.softmax")
-    output.get_by_text("@classify_dispatch_2", exact=True).first.click()
-    expect(line).to_be_hidden()
-    output.get_by_placeholder("Search the IR").fill("linalg.softmax")
-    expect(line).to_be_visible()
-    expect(line).to_have_class("hx-match hx-current")
+    expect(output.locator(".hx-value-status")).to_have_text(
+        "%cst is defined on line 12 and used on 22 27"
+    )
 
 
 def test_a_binding_lights_its_subspans_and_lines_from_the_keyboard(tour):
@@ -171,15 +163,6 @@ def test_features_move_the_chosen_variant_and_addresses_replace_descriptors(open
     expect(output).to_contain_text("address slot 0")
 
 
-def test_a_command_shows_its_kernel(open_notebook):
-    output = open_notebook("/lab/workspaces/memory/tree/08-a-models-memory.ipynb").output(
-        "recording.explore()"
-    )
-    output.locator('[data-link="command-1"]').click()
-    expect(output).to_contain_text(re.compile(r"writes\s*transient 0\[768:1088\]"))
-    expect(output).to_contain_text("linalg.matmul")
-
-
 def test_a_recording_takes_other_shapes_and_shows_a_commands_constants(open_notebook):
     output = open_notebook("/lab/workspaces/shapes/tree/08-a-models-memory.ipynb").output(
         "dynamic.explore()"
@@ -188,7 +171,7 @@ def test_a_recording_takes_other_shapes_and_shows_a_commands_constants(open_note
     box.fill("100x8xf32")
     box.press("Enter")
     expect(output).to_contain_text("at most 6.25 KiB alive")
-    output.locator('[data-link="command-1"]').click()
+    output.locator('[data-command="1"]').click()
     expect(output.locator("tr", has_text="dimension 0 of argument 0, low word")).to_contain_text(
         "100"
     )
@@ -334,10 +317,16 @@ def test_a_command_shows_its_values_and_saves_itself_from_the_keyboard(others):
     assert others.evaluate("len(hx.load('command-0/dispatch.mlir').exports)") == "1"
 
 
-def test_a_comparison_lights_a_value_of_the_kernel_at_fault(others):
-    live(others, "comparison").get_by_text("%in_0", exact=True).first.click()
-    expect(live(others, "comparison").locator(".hx-lit")).to_have_count(2)
-    assert others.evaluate("live['comparison'].panel.selected").startswith("'value-")
+def test_a_comparison_opens_on_its_first_nan_and_shares_its_selection_with_python(others):
+    output = live(others, "comparison")
+    expect(output.locator(".hx-finding")).to_contain_text("first NaN binding 3, 192 of 192")
+    for key in ("ArrowDown", "ArrowDown"):
+        output.get_by_label("Graph of commands").press(key)
+    expect(output.locator(".hx-title h3 i")).to_have_text("2")
+    expect(output.get_by_label("Graph of commands")).to_be_focused()
+    assert others.evaluate("live['comparison'].panel.selected") == "2"
+    others.evaluate("setattr(live['comparison'].panel, 'selected', 1)")
+    expect(output.locator(".hx-title h3 i")).to_have_text("1")
 
 
 def test_the_arrow_keys_reach_a_value(others):
@@ -362,6 +351,16 @@ def test_a_stage_steps_on(name, others):
     assert others.evaluate(f"live['{name}'].controls[0].value") == str(before + 1)
 
 
+def test_search_unfolds_a_region(others):
+    output = live(others, "export")
+    line = output.locator("[data-line]", has_text="linalg.yield")
+    output.get_by_text("linalg.generic", exact=True).first.click()
+    expect(line).to_be_hidden()
+    output.get_by_placeholder("Search the IR").fill("linalg.yield")
+    expect(line).to_be_visible()
+    expect(line).to_have_class("hx-match hx-current")
+
+
 def test_search_opens_the_fold_that_hides_its_text(others):
     output = live(others, "export")
     hidden = output.locator("[data-fold] > span").first
@@ -371,7 +370,7 @@ def test_search_opens_the_fold_that_hides_its_text(others):
 
 
 OFF_SCREEN = """(output) => [...output.querySelectorAll("span, td, input")]
-    .filter((part) => part.checkVisibility() && !part.closest("[data-stage]"))
+    .filter((part) => part.checkVisibility() && !part.closest("[data-stage], .hx-code, .hx-graph"))
     .filter((part) => part.getBoundingClientRect().right > output.getBoundingClientRect().right + 1)
     .map((part) => part.textContent)"""
 

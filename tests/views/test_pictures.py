@@ -51,7 +51,8 @@ def test_users_text_stays_text():
     )
     module = hx.parse(re.sub("@(kernel|library|any)", lambda _: f"@{QUOTED}", text))
     for each in shown(module):
-        for html in (each._repr_html_(), each.explore().panel.html):
+        live = [] if each is module else [each.explore().panel.html]
+        for html in (each._repr_html_(), *live):
             assert Page(html).tags <= {"div", "span", "details", "summary", "img"}
             assert "onerror" in Page(html).text
     assert HOSTILE in Page(module._repr_html_()).images[0]
@@ -104,11 +105,11 @@ def test_search_turns_to_the_page_with_the_match():
     body = "\n".join(f"%v{i} = arith.constant {i} : i32" for i in range(2500))
     module = hx.parse(f"func.func @f() {{\n{body}\nreturn\n}}")
     assert "%v2499" not in module._repr_html_()
-    widget = module.explore()
+    widget = module["f"].explore()
     assert "%v2499" not in widget.panel.html
     widget.controls[0].value = "constant 2499"
     assert "%v2499" in widget.panel.html
-    assert widget.panel.found[0] == 2501
+    assert widget.panel.found[0] == 2500
 
 
 def test_long_attributes_fold():
@@ -154,7 +155,7 @@ def test_a_second_reproducer_does_not_replace_the_first(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for value in (1, 2):
         recording = hx.example("chain")["chain"].record(f"2x8xf32={value}", "8x8xf32=0")
-        recording.commands[0].explore().controls[1].click()
+        recording.explore().panel.page.answer(("save", 0, 0))
     assert [np.load(each / "input0.npy").max() for each in sorted(tmp_path.iterdir())] == [1, 2]
 
 

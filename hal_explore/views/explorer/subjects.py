@@ -1,0 +1,43 @@
+"""The explorer's page for a module, and for one call."""
+
+from functools import partial
+
+from hal_explore.analysis.kernel.outline import Outline
+from hal_explore.dialects.hal.executable import Function
+from hal_explore.dialects.hal.fence import FenceType
+from hal_explore.dialects.origin import line_of
+from hal_explore.execution.declared_arguments import declared_arguments, record_declared
+from hal_explore.execution.loaded_module import LoadedModule
+from hal_explore.execution.recording import RecordedCall, Replayable, record
+from hal_explore.views.explorer.model import Entry, Focus, ModelPage
+
+
+def module_page(name: str, module: LoadedModule) -> ModelPage:
+    def entry(name: str, function: Function) -> Entry:
+        declared = declared_arguments(function)
+        return Entry(
+            name,
+            line_of(function),
+            declared,
+            first_recording=lambda: record_declared(module.caller(function), declared),
+            record=lambda arguments: record(module.caller(function), arguments),
+        )
+
+    # Torch gives each function an asynchronous twin, which is not the one that people call.
+    functions = sorted(
+        module.outline.functions.items(),
+        key=lambda item: FenceType() in item[1].function_type.inputs,
+    )
+    return ModelPage(name, module.outline, [entry(*item) for item in functions])
+
+
+def call_page(call: Replayable, outline: Outline | None, focus: Focus | None = None) -> ModelPage:
+    """A call from one of IREE's files takes no other arguments, and may have no module."""
+    facts = call.facts
+    entry = Entry(facts.name, None, facts.arguments, first_recording=lambda: call, record=None)
+    if isinstance(call, RecordedCall):
+        entry = entry._replace(
+            line=line_of(call.caller.function), record=partial(record, call.caller)
+        )
+    focus = focus or Focus("profile" if facts.timing else "recording")
+    return ModelPage(facts.title, outline, [entry], focus)
