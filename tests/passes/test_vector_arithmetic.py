@@ -93,6 +93,13 @@ def test_a_float_reduction_keeps_its_order_and_width(dtype, n):
     check(body, [a], [in_order])
 
 
+def test_an_fma_of_halves_is_fused():
+    a = np.float16([1 + 2**-10, 3])
+    body = "%b = arith.negf %a : vector<A>\n%square = arith.mulf %a, %b : vector<A>\n"
+    body += "%r0 = vector.fma %a, %a, %square : vector<A>"
+    check(body, [a], [np.float16([2**-20, 0])])
+
+
 def test_scans(device):
     a, b = numbers(3, 4), numbers(3)
     body = """

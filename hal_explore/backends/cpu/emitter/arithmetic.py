@@ -53,7 +53,7 @@ _INTRINSICS = {
     **{f"arith.{name}f": name for name in ("minimum", "maximum")},
     **{f"arith.{name}numf": f"{name}imumnum" for name in ("min", "max")},
     **{f"math.{name}": name for name in ("sqrt", "floor", "ceil", "round", "roundeven", "trunc")},
-    **{f"math.{name}": name for name in ("fma", "copysign", "ctpop")},
+    **{f"math.{name}": name for name in ("copysign", "ctpop")},
     "math.absf": "fabs",
     "vector.fma": "fmuladd",
 }
@@ -104,6 +104,13 @@ def _truncate(w: Writer, type: Type, value: Value) -> Value:
     return w.cast("fptrunc", w.cast("fptrunc", value, "float"), type.element)
 
 
+def _fused(w: Writer, type: Type, operands: Sequence[Value]) -> Value:
+    # Left to itself, LLVM would take halves through double, and need the library of `_truncate`.
+    wide = type.of("float") if type.element == "half" else type
+    total = w.call(wide, "llvm.fma", *(w.cast("fpext", x, wide.element) for x in operands))
+    return w.cast("fptrunc", total, type.element)
+
+
 def _library(w: Writer, name: str, type: Type, *operands: Value) -> Value:
     """A call to the C library for each lane."""
     if type.lanes:
@@ -152,6 +159,7 @@ _RULES: list[tuple[Iterable[str], Rule]] = [
         [f"math.{name}" for name in LIBM_FUNCTIONS],
         lambda w, op, t, x: _library(w, _name(op), t, *x),
     ),
+    (["math.fma"], lambda w, _, t, x: _fused(w, t, x)),
     (["math.powf"], lambda w, _, t, x: _library(w, "pow", t, *x)),
     (["math.fpowi"], lambda w, _, t, x: _integer_power(w, t, *x)),
     (
