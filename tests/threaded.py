@@ -22,10 +22,10 @@ def threaded(body, size, **options):
     return hx.parse(threaded_text(body, size, **options))["kernel"]
 
 
-def per_thread(body, count, *, element="i32", **options):
+def per_thread_text(body, count, *, element="i32", **options):
     """Each thread `%t` loads `%x` from the first binding, and stores `%y` to the second."""
     type = f"memref<{count}x{element}>"
-    return threaded(
+    return threaded_text(
         f"""%in = SUBSPAN(0) flags(ReadOnly) : {type}
         %out = SUBSPAN(1) : {type}
         %t = gpu.thread_id x
@@ -35,6 +35,10 @@ def per_thread(body, count, *, element="i32", **options):
         (count, 1, 1),
         **options,
     )
+
+
+def per_thread(body, count, **options):
+    return hx.parse(per_thread_text(body, count, **options))["kernel"]
 
 
 def line_with(text, words):

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 class CheckedRun(Shown):
     """Who touched which byte in one dispatch, and what was wrong with that. `export.inspect` makes one.
 
-    Workgroups are numbered with x fastest.
+    Workgroups and threads are numbered with x fastest.
 
     Attributes:
         results: What a call would return.
@@ -46,7 +46,7 @@ class CheckedRun(Shown):
 
     @cached_property
     def findings(self) -> Sequence[Finding]:
-        """Each has `.kind`, `.message`, `.line`, `.workgroup`, `.binding`, `.offset` and `.length`."""
+        """Each has `.kind`, `.message`, `.line`, `.workgroup`, `.thread`, `.binding`, `.offset` and `.length`."""
         return self._accesses.findings
 
     @property
@@ -62,10 +62,21 @@ class CheckedRun(Shown):
         """As `readers`, for writes."""
         return self._bytes(set, binding, writes=True)
 
-    def _bytes(self, set: int, binding: int, *, writes: bool) -> NDArray[np.int32]:
+    def reading_threads(self, binding: int, set: int = 0) -> NDArray[np.int32]:
+        """As `readers`, for the threads of workgroup 0, or of the one that `only` has run."""
+        return self._bytes(set, binding, writes=False, of_threads=True)
+
+    def writing_threads(self, binding: int, set: int = 0) -> NDArray[np.int32]:
+        """As `reading_threads`, for writes."""
+        return self._bytes(set, binding, writes=True, of_threads=True)
+
+    def _bytes(
+        self, set: int, binding: int, *, writes: bool, of_threads: bool = False
+    ) -> NDArray[np.int32]:
         run, index = self._accesses, self._accesses.export.layout.flat_index(set, binding)
         ends = (subspan.end or 0 for subspan in run.subspans if subspan.slot == (set, binding))
-        return run.workgroups_at(index, writes, np.arange(max(ends, default=0)) * 8)
+        users_at = run.threads_at if of_threads else run.workgroups_at
+        return users_at(index, writes, np.arange(max(ends, default=0)) * 8)
 
     def only(self, workgroup: Counts) -> "CheckedRun":
         """The run of one workgroup alone, given by its number or as (x, y, z)."""

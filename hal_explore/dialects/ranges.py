@@ -27,7 +27,7 @@ from hal_explore.dialects.semantics import (
     signed,
 )
 from hal_explore.dialects.shapes import integer_bits, shape_of
-from hal_explore.dialects.upstream import affine, linalg
+from hal_explore.dialects.upstream import affine, gpu, linalg
 
 PASS_THROUGH = (
     util.AssumeIntOp,
@@ -233,6 +233,8 @@ def _derive(value: SSAValue, inputs: list[Interval], bits: int) -> Interval | in
         return op.value.value.data if isinstance(op.value, IntegerAttr) else None
     if isinstance(op, WorkgroupOp):
         return Interval(0 if op.QUANTITY == "id" else 1, MAX_WORKGROUPS)
+    if isinstance(op, gpu.IndexOp):
+        return Interval(0, threads.MAX_THREADS)
     if isinstance(op, threads.ThreadIdOp):
         return Interval(0, op.count.value.data - 1)
     if isinstance(op, linalg.IndexOp):

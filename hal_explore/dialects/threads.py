@@ -18,7 +18,7 @@ from xdsl.irdl import (
     result_def,
     traits_def,
 )
-from xdsl.traits import MemoryReadEffect, NoTerminator, Pure
+from xdsl.traits import IsTerminator, MemoryReadEffect, Pure
 
 from hal_explore.dialects.definition import op_definition
 from hal_explore.dialects.origin import error_at
@@ -37,7 +37,7 @@ ATOMIC = "kernel.atomic"
 SHARED_BY = "kernel.shared_by"
 """On an allocation among threads: how many neighbours share one copy, which starts with any values."""
 WORKGROUP_MEMORY = "kernel.workgroup_memory"
-"""Marks an allocation that the source placed in workgroup memory."""
+"""On an allocation that the source placed in workgroup memory: the type that it had there."""
 
 
 @op_definition
@@ -51,7 +51,6 @@ class ThreadsOp(IRDLOperation):
     count = prop_def(IntegerAttr[IndexType])
     stride = prop_def(IntegerAttr[IndexType])
     body = region_def("single_block")
-    traits = traits_def(NoTerminator())
     assembly_format = "$count `stride` $stride attr-dict-with-keyword $body"
 
     @property
@@ -63,6 +62,13 @@ class ThreadsOp(IRDLOperation):
     def verify_(self) -> None:
         if min(self.count.value.data, self.stride.value.data) < 1 or self.last_id >= MAX_THREADS:
             raise error_at(self, f"a workgroup has from 1 to {MAX_THREADS:,} threads")
+
+
+@op_definition
+class JoinOp(IRDLOperation):
+    name = "kernel.join"
+    traits = traits_def(IsTerminator())
+    assembly_format = "attr-dict"
 
 
 @op_definition
@@ -158,4 +164,4 @@ def ops_in_step(fork: ThreadsOp) -> set[Operation]:
     return found
 
 
-OPS = (ThreadsOp, ThreadIdOp, SyncOp, BarrierOp, IsActiveOp, FirstInactiveOp)
+OPS = (ThreadsOp, JoinOp, ThreadIdOp, SyncOp, BarrierOp, IsActiveOp, FirstInactiveOp)

@@ -219,7 +219,5 @@ class SourceDispatch:
         checked = self._launcher.checked_kernel(shapes, overlapping=overlapping)
         if id(checked) not in self._checked_launches:
             self._checked_launches[id(checked)] = self._plan(checked.kernel)
-        count, reports, shadows = checked.run(self._checked_launches[id(checked)], bound, only)
-        return AccessFacts(
-            self._export, self._subspans, count, reports, shadows, only, results_start_blank=is_call
-        )
+        notes = checked.run(self._checked_launches[id(checked)], bound, only)
+        return AccessFacts(self._export, self._subspans, notes, only, results_start_blank=is_call)

@@ -36,7 +36,7 @@ _CLASSES = {
     "kernel-split-reductions": "schedule.split_reductions.SplitReductions",
     "kernel-distribute": "schedule.distribute.Distribute",
     "kernel-stream-reductions": "schedule.stream_reductions.StreamReductions",
-    "kernel-fork-threads": "threads.fork_threads.ForkThreads",
+    "kernel-fork-threads": "schedule.fork_threads.ForkThreads",
     "kernel-bufferize": "memory.bufferize.Bufferize",
     "kernel-split-phases": "schedule.split_phases.SplitPhases",
     "kernel-vectorize": "vector.vectorize.Vectorize",

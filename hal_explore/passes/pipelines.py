@@ -33,6 +33,7 @@ from hal_explore.passes.scalar.inline_calls import InlineCalls
 from hal_explore.passes.scalar.lower_affine import LowerAffine
 from hal_explore.passes.scalar.split_complex import SplitComplex
 from hal_explore.passes.schedule.distribute import Distribute
+from hal_explore.passes.schedule.fork_threads import ForkThreads
 from hal_explore.passes.schedule.pair_products import PairProducts
 from hal_explore.passes.schedule.relax_sums import RelaxSums
 from hal_explore.passes.schedule.split_phases import SplitPhases
@@ -45,7 +46,6 @@ from hal_explore.passes.spirv.to_spirv import convert_exports
 from hal_explore.passes.tensor.drop_encodings import DropEncodings
 from hal_explore.passes.tensor.generalize import Generalize
 from hal_explore.passes.tensor.wrap_elementwise import WrapElementwise
-from hal_explore.passes.threads.fork_threads import ForkThreads
 from hal_explore.passes.vector.lower_vectors import LowerVectors
 from hal_explore.passes.vector.unroll_vectors import UnrollVectors
 from hal_explore.passes.vector.vectorize import Vectorize

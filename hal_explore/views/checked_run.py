@@ -1,6 +1,6 @@
 """A checked run: each subspan coloured by the workgroup that touched it, and findings beside their lines."""
 
-import colorsys
+import math
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -25,25 +25,12 @@ from hal_explore.views.html import (
     frame,
     note,
     section,
-    tint,
+    span,
 )
+from hal_explore.views.thread_maps import OUTSIDE, PAST_THE_END, RACED, look, threads_section
 
 _MOST_SUBSPANS = 12
-_PAST_THE_END, _RACED = -3, -4
-_GOLDEN = 0.618034
-
-
-def _look(value: int) -> tuple[str, str]:
-    if value >= 0:
-        red, green, blue = colorsys.hls_to_rgb(0.1 + (0.6 + value * _GOLDEN) % 1 * 0.75, 0.52, 0.65)
-        colour = f"#{bytes(int(255 * channel) for channel in (red, green, blue)).hex()}"
-        return f"background-color:{tint(colour, 0.55)};", str(value)
-    return {
-        NOBODY: (f"background-color:{tint('#808690', 0.1)};", ""),
-        SEVERAL: (f"background-color:{tint('#808690', 0.5)};", "*"),
-        _RACED: (f"background-color:{WARNING};color:#fff;", "!"),
-        _PAST_THE_END: ("", ""),
-    }[value]
+_MOST_STRAYS = 3
 
 
 def _sides(run: AccessFacts) -> Iterator[tuple[Subspan, bool]]:
@@ -55,23 +42,35 @@ def _sides(run: AccessFacts) -> Iterator[tuple[Subspan, bool]]:
         )
 
 
-def _map(run: AccessFacts, subspan: Subspan, writes: bool, findings: Sequence[Finding]) -> Markup:
+def _map(
+    run: AccessFacts,
+    whole: AccessFacts,
+    subspan: Subspan,
+    writes: bool,
+    findings: Sequence[Finding],
+) -> Markup:
     grid = Grid.of([extent or 0 for extent in subspan.shape])
     places = grid.sampled()
-    users = np.where(places < 0, _PAST_THE_END, run.elements(subspan, writes, places))
-    if writes:
-        readers = run.elements(subspan, False, places)
-        is_shared = (users == SEVERAL) | ((users >= 0) & (readers != NOBODY) & (readers != users))
-        users = np.where(is_shared, _RACED, users)
-    squares = users.max(2, initial=_RACED)
-    for value in (SEVERAL, _RACED):
+    users = np.where(places < 0, PAST_THE_END, run.elements(subspan, writes, places))
+    if writes or run is not whole:
+        is_touched = (users != NOBODY) & (places >= 0)
+        users = np.where(is_touched & whole.raced(subspan, places), RACED, users)
+    squares = users.max(2, initial=RACED)
+    for value in (SEVERAL, RACED):
         squares = np.where((users == value).any(2), value, squares)
     index = run.export.layout.flat_index(*subspan.slot)
-    # A large map samples its elements, and might miss the one in a race.
-    for finding in findings if writes and not subspan.layout else ():
-        start, bits = (finding.offset or 0) - (subspan.offset or 0), subspan.element_bits
-        if (finding.kind, finding.binding) == ("race", index) and 0 <= 8 * start < grid.size * bits:
-            squares[grid.square_of(8 * start // bits)] = _RACED
+    strays: list[Markup] = []
+    for finding in (f for f in findings if f.binding == index and f.offset is not None):
+        place = 8 * ((finding.offset or 0) - (subspan.offset or 0)) // max(subspan.element_bits, 1)
+        is_inside = 0 <= place < grid.size and not subspan.layout
+        # A large map samples its elements, and might miss the one in a race.
+        is_own = run.only is None or finding.workgroup == run.workgroup(run.only)
+        if finding.kind == "race" and writes and is_inside and is_own:
+            squares[grid.square_of(place)] = RACED
+        if finding.kind == "out-of-bounds" and (writes or not subspan.writes):
+            strays.append(_stray(finding))
+            if is_inside:
+                squares[grid.square_of(place)] = OUTSIDE
     title = f"{binding_name(run.export, subspan.slot)} {'written' if writes else 'read'}"
     where = f"{subspan.type_name} {subspan.layout}" if subspan.layout else subspan.type_name
     if subspan.offset:
@@ -80,8 +79,20 @@ def _map(run: AccessFacts, subspan: Subspan, writes: bool, findings: Sequence[Fi
         binding_colour(index),
         div("font-weight:bold;font-size:12px;", title),
         div(f"{MONO}{SMALL}margin-bottom:3px;", where),
-        grid.html(squares, _look),
+        grid.html(squares, look),
+        strays[:_MOST_STRAYS],
         link=f"binding-{index}",
+    )
+
+
+def _stray(finding: Finding) -> Markup:
+    """A mark for an access that is out of bounds, which may have no square to be shown on."""
+    start = finding.offset or 0
+    style, label = look(OUTSIDE)
+    return div(
+        f"font-size:11px;margin-top:3px;color:{WARNING};",
+        span(f"display:inline-block;width:19px;text-align:center;margin-right:5px;{style}", label),
+        f"line {finding.line} goes out of bounds, at bytes {start:,} to {start + (finding.length or 0):,}",
     )
 
 
@@ -89,6 +100,8 @@ def _facts(run: AccessFacts, findings: Sequence[Finding]) -> list[str]:
     x, y, z = run.count
     grid = f"{x:,} × {y:,} × {z:,} workgroups" if y * z != 1 else counted(x, "workgroup")
     alone = "" if run.only is None else f"workgroup {run.workgroup(run.only)} of "
+    if run.has_threads:
+        grid += f" of {counted(math.prod(run.export.op.size), 'thread')}"
     return [alone + grid, counted(len(findings), "finding")]
 
 
@@ -97,7 +110,10 @@ def run_text(run: AccessFacts, findings: Sequence[Finding]) -> str:
     return "\n".join((head, *findings_text(findings)))
 
 
-def run_picture(run: AccessFacts, findings: Sequence[Finding]) -> Picture:
+def run_picture(
+    run: AccessFacts, findings: Sequence[Finding], whole: AccessFacts | None = None
+) -> Picture:
+    """If `run` is of one workgroup, `whole` is that of them all, which shows where it races."""
     more = len(run.subspans) - _MOST_SUBSPANS
     legend = (
         "Each colour and number is a workgroup. Grey * is several, red ! a race, and pale none."
@@ -112,8 +128,9 @@ def run_picture(run: AccessFacts, findings: Sequence[Finding]) -> Picture:
         f"@{run.export.name}",
         _facts(run, findings),
         findings_html(findings),
-        div("overflow-x:auto;", (_map(run, *side, findings) for side in _sides(run))),
+        div("overflow-x:auto;", (_map(run, whole or run, *side, findings) for side in _sides(run))),
         note(legend),
+        threads_section(run, list(_sides(run))),
         section("IR", listing, is_open=bool(findings)),
     )
     return Picture(run_text(run, findings), html)

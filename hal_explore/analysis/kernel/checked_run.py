@@ -1,7 +1,8 @@
-"""What a checked run shows: its findings, and which workgroup touched each element."""
+"""What a checked run shows: its findings, and which workgroup and thread touched each element."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+import re
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,12 +13,15 @@ from hal_explore.abi.packing import from_storage
 from hal_explore.analysis.kernel.findings import Finding, in_order, misalignment
 from hal_explore.analysis.kernel.outline import ExportFacts
 from hal_explore.analysis.kernel.subspans import Subspan
-from hal_explore.backends.cpu.checked import Shadow
+from hal_explore.analysis.kernel.thread_facts import NOBODY as NOBODY
+from hal_explore.analysis.kernel.thread_facts import SEVERAL as SEVERAL
+from hal_explore.analysis.kernel.thread_facts import WorkgroupMemory, threads_in, workgroup_memories
+from hal_explore.backends.cpu.checked import Notes
 from hal_explore.dialects.shapes import element_of, is_vector, part_of, stored_bits
-from hal_explore.passes.checks.watch_accesses import Site
+from hal_explore.passes.checks.reports import Site
 from hal_explore.runtime.launch import Bound, Triple, overlapping_groups, places_in_group
 
-NOBODY, SEVERAL = -1, -2
+_PLACEHOLDER = re.compile(r"workgroup \{workgroup\}|thread \{thread\}|\{line\}|\{\}")
 
 
 def shadow_shapes(
@@ -52,23 +56,42 @@ class AccessFacts:
 
     export: ExportFacts
     subspans: Sequence[Subspan]
-    count: Triple
-    reports: Sequence[tuple[Site, Sequence[int]]]
-    shadows: Mapping[tuple[int, bool], Shadow]
+    notes: Notes
     only: int | None
     results_start_blank: bool
     """True for a call of an export. In a program, other commands may write the rest of a result."""
 
+    @property
+    def count(self) -> Triple:
+        return self.notes.count
+
+    @property
+    def has_threads(self) -> bool:
+        return bool(self.notes.cells)
+
+    @property
+    def workgroup_memories(self) -> list[WorkgroupMemory]:
+        return list(workgroup_memories(self.notes.cells))
+
     def workgroup(self, number: int) -> Triple:
-        x, y, _ = self.count
-        return number % x, number // x % y, number // x // y
+        return _coordinates(number, self.count)
+
+    def thread(self, number: int) -> Triple:
+        return _coordinates(number, self.export.op.size)
+
+    def threads_at(self, binding: int, writes: bool, bits: NDArray[np.int64]) -> NDArray[np.int32]:
+        """As `workgroups_at`, for the threads of the first workgroup that ran."""
+        for owner, cells in self.notes.cells:
+            if owner == binding:
+                return threads_in(cells, bits // cells.granule, writes=writes)
+        return np.full(bits.shape, NOBODY, np.int32)
 
     def workgroups_at(
         self, binding: int, writes: bool, bits: NDArray[np.int64]
     ) -> NDArray[np.int32]:
         """The number of the workgroup that touched each of these bits, or `NOBODY` or `SEVERAL`."""
         found = np.full(bits.shape, NOBODY, np.int32)
-        if (own := self.shadows.get((binding, writes))) is not None:
+        if (own := self.notes.shadows.get((binding, writes))) is not None:
             places = bits // own.granule - own.first
             inside = (places >= 0) & (places < own.stamps.size)
             stamps = own.stamps[places[inside]]
@@ -80,18 +103,39 @@ class AccessFacts:
         self, subspan: Subspan, writes: bool, positions: NDArray[np.int64]
     ) -> NDArray[np.int32]:
         """`workgroups_at`, for elements of a subspan by their place in row-major order."""
-        if subspan.layout and (type := subspan.view_type).count:
-            positions = np.asarray(
-                type.position(np.unravel_index(positions % type.count, type.shape))
-            )
-        bits = subspan.element_bits
         binding = self.export.layout.flat_index(*subspan.slot)
-        return self.workgroups_at(binding, writes, positions * bits + 8 * (subspan.offset or 0))
+        return self.workgroups_at(binding, writes, _bits_of(subspan, positions))
+
+    def threads_of(
+        self, subspan: Subspan, writes: bool, positions: NDArray[np.int64]
+    ) -> NDArray[np.int32]:
+        """As `elements`, for the threads of the first workgroup that ran."""
+        binding = self.export.layout.flat_index(*subspan.slot)
+        return self.threads_at(binding, writes, _bits_of(subspan, positions))
+
+    def raced(self, subspan: Subspan, positions: NDArray[np.int64]) -> NDArray[np.bool_]:
+        """Whether each element is written by one workgroup, and read or written by another."""
+        writers, readers = (self.elements(subspan, side, positions) for side in (True, False))
+        return (writers == SEVERAL) | ((writers >= 0) & (readers != NOBODY) & (readers != writers))
+
+    def races_with(self, alone: "AccessFacts") -> list[Finding]:
+        """The races between workgroups on the bindings where one of them, run alone, has a part."""
+        involved: set[int] = set()
+        for subspan in self.subspans:
+            places = np.arange(math.prod(extent or 0 for extent in subspan.shape))
+            own = [alone.elements(subspan, side, places) != NOBODY for side in (True, False)]
+            if self.raced(subspan, places[own[0] | own[1]]).any():
+                involved.add(self.export.layout.flat_index(*subspan.slot))
+        return [
+            self._finding(site, row)
+            for site, row in self.notes.reports
+            if site.binding in involved and "{workgroup}" in site.message
+        ]
 
     @property
     def findings(self) -> list[Finding]:
         found = in_order(
-            (*self._misaligned(), *(self._finding(*report) for report in self.reports))
+            (*self._misaligned(), *(self._finding(*report) for report in self.notes.reports))
         )
         # A fault may have ended a workgroup before its stores.
         return found or in_order(self._unwritten_results())
@@ -111,7 +155,7 @@ class AccessFacts:
     def written_elements(self, subspan: Subspan) -> NDArray[np.bool_]:
         """Whether any workgroup wrote each element of a subspan, in its shape."""
         type = subspan.view_type
-        writers = self.shadows.get((self.export.layout.flat_index(*subspan.slot), True))
+        writers = self.notes.shadows.get((self.export.layout.flat_index(*subspan.slot), True))
         if writers is None:
             return np.zeros(type.shape, bool)
         first = 8 * (subspan.offset or 0) // writers.granule - writers.first
@@ -131,16 +175,14 @@ class AccessFacts:
                 yield found._replace(workgroup=self.workgroup(int([*users[users >= 0][:1], 0][0])))
 
     def _finding(self, site: Site, row: Sequence[int]) -> Finding:
-        count, number, offset, length, *values = row
-        message = site.message
-        if "{workgroup}" in message:
-            other = (
-                f"workgroup {self.workgroup(values[0] - 1)}" if values[0] else "another workgroup"
-            )
-            message = message.replace("workgroup {workgroup}", other)
-        for value in values:
-            message = message.replace("{}", str(value), 1)
+        count, number, thread_number, offset, length, *values = row
+        unused = iter(values)
+        message = _PLACEHOLDER.sub(
+            lambda match: self._filled(match[0], next(unused, 0)), site.message
+        )
         details = [f"workgroup {self.workgroup(number)}"]
+        if thread := self.thread(thread_number) if thread_number >= 0 else None:
+            details.append(f"thread {thread}")
         if length:
             holder = "" if site.binding is None else f" of binding {site.binding}"
             details.append(f"bytes {offset:,} to {offset + length:,}{holder}")
@@ -148,4 +190,27 @@ class AccessFacts:
         message = f"{', '.join(details)}: {message}"
         if count > 1:
             message += f" ({count:,} times in all)"
-        return Finding(site.kind, message, site.line, self.workgroup(number), *where)
+        return Finding(site.kind, message, site.line, self.workgroup(number), *where, thread=thread)
+
+    def _filled(self, placeholder: str, value: int) -> str:
+        match placeholder:
+            case "workgroup {workgroup}":
+                return f"workgroup {self.workgroup(value - 1)}" if value else "another workgroup"
+            case "thread {thread}":
+                return f"thread {self.thread(value - 1)}" if value else "another thread"
+            case "{line}":
+                return f" at line {line}" if (line := self.notes.lines[value]) else ""
+            case _:
+                return str(value)
+
+
+def _coordinates(number: int, size: Triple) -> Triple:
+    x, y, _ = size
+    return number % x, number // x % y, number // x // y
+
+
+def _bits_of(subspan: Subspan, positions: NDArray[np.int64]) -> NDArray[np.int64]:
+    """Where in their binding elements start, given their places in row-major order."""
+    if subspan.layout and (type := subspan.view_type).count:
+        positions = np.asarray(type.position(np.unravel_index(positions % type.count, type.shape)))
+    return positions * subspan.element_bits + 8 * (subspan.offset or 0)

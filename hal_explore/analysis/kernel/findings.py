@@ -19,6 +19,8 @@ class Finding(NamedTuple):
     offset: int | None = None
     length: int | None = None
     command: int | None = None
+    thread: tuple[int, int, int] | None = None
+    """The first thread of `workgroup` in which the fault was seen."""
 
     def __str__(self) -> str:
         return f"{self.kind}, line {self.line}: {self.message}"

@@ -8,12 +8,11 @@ from xdsl.dialects.builtin import (
     IndexType,
     IntegerAttr,
     IntegerType,
-    MemRefType,
-    TensorType,
     UnitAttr,
     i1,
     i32,
 )
+from xdsl.dialects.vector import CombiningKindFlag
 from xdsl.ir import Attribute, Data, Operation
 from xdsl.irdl import (
     AnyAttr,
@@ -30,11 +29,9 @@ from xdsl.irdl import (
 from xdsl.parser import AttrParser, Parser
 from xdsl.printer import Printer
 from xdsl.traits import Pure
-from xdsl.utils.hints import isa
 
 from hal_explore.dialects.definition import op_definition
 from hal_explore.dialects.origin import error_at
-from hal_explore.dialects.semantics import COMBINERS
 from hal_explore.dialects.syntax import (
     INDEX,
     define,
@@ -98,7 +95,7 @@ class ShuffleModeAttr(KeywordAttr):
 @irdl_attr_definition
 class ReductionKindAttr(KeywordAttr):
     name = "gpu.all_reduce_op"
-    WORDS = tuple(dict.fromkeys(combiner.kind for combiner in COMBINERS.values()))
+    WORDS = tuple(kind.value for kind in CombiningKindFlag)
 
 
 @irdl_attr_definition
@@ -138,13 +135,6 @@ class LaneMappingAttr(MappingAttr):
 
 
 WORKGROUP = AddressSpaceAttr("workgroup")
-
-
-def address_space_of(type: Attribute) -> Attribute | None:
-    """A memref's memory space. IREE gives a tensor's as its encoding."""
-    if isa(type, MemRefType):
-        return type.memory_space
-    return type.encoding if isa(type, TensorType) else None
 
 
 class IndexOp(IRDLOperation):

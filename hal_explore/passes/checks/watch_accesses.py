@@ -5,53 +5,67 @@ One records which workgroup read the granule, and one which workgroup wrote it, 
 An access first compares the stamps with its own workgroup, and then leaves its own stamp. A vector
 access tests a whole row at once, and goes element by element only if some lane looks wrong.
 
-An allocation's shadow says only whether each element has been written. Last, each `kernel.report`
-becomes a counter in a table, with the details of its first occurrence.
+An allocation's shadow says only whether each element has been written. `watch_threads.py` looks
+for races within a workgroup, and `reports.py` writes down what is found.
 """
 
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import cast
+from functools import partial
+from typing import NamedTuple, cast
 
-from xdsl.dialects.builtin import MemRefType, StringAttr, UnitAttr, VectorType, i1, i32, i64
-from xdsl.ir import Attribute, Operation, SSAValue
+from xdsl.dialects.builtin import DYNAMIC_INDEX, MemRefType, i1, i32, i64
+from xdsl.ir import Attribute, Block, Operation, SSAValue
 
 from hal_explore.abi import shadow
 from hal_explore.abi.encoding import bytes_for
 from hal_explore.abi.layout import Binding, DescriptorSet
-from hal_explore.dialects import kernel
+from hal_explore.dialects import kernel, threads
 from hal_explore.dialects.builder import Builder, ByteRange, Condition, Extent, Term, mixed
 from hal_explore.dialects.hal.attributes import LayoutAttr, SpelledLayout
 from hal_explore.dialects.hal.executable import ExportOp
 from hal_explore.dialects.hal.interface import SubspanOp
 from hal_explore.dialects.origin import line_of
-from hal_explore.dialects.shapes import shape_of, stored_bits
+from hal_explore.dialects.shapes import element_of, integer_bits, shape_of, stored_bits
 from hal_explore.dialects.slices import dynamic_of, static_of
-from hal_explore.dialects.syntax import INDEX, index_attr, int_of
+from hal_explore.dialects.syntax import INDEX, index_attr
 from hal_explore.dialects.upstream import memref
-from hal_explore.dialects.upstream.vector import combining_kind
-from hal_explore.passes.editing import erase, ops_in, sweep
+from hal_explore.passes.checks import watch_threads
+from hal_explore.passes.checks.reports import Reports, Site
+from hal_explore.passes.checks.routines import Routines
+from hal_explore.passes.checks.rows import Access, Row, for_rows
+from hal_explore.passes.editing import ops_in, sweep
 from hal_explore.passes.extents import extents_of, load
-from hal_explore.passes.structured import alloc, flat_workgroup, load_tile, store, store_tile
+from hal_explore.passes.structured import alloc, flat_workgroup, store
 
-_Access = memref.LoadOp | memref.StoreOp | kernel.TileAccess
+UNWRITTEN_WORKGROUP_MEMORY = "this reads workgroup memory that no thread has written, and uses it"
+"""A site with this message is a fault only if what it reads changes a result."""
+_MOST_WATCHED_IN_LINE = 24
+"""With more accesses, the time to compile matters more than that of a call at each."""
+_OWN_LINE = "{own line}"
 
 
-@dataclass(frozen=True)
-class Site:
-    """A row of the table of reports. Each `{}` takes a value, and each `{workgroup}` a stamp's."""
+class SharedAllocation(NamedTuple):
+    """An allocation that threads share."""
 
-    kind: str
-    message: str
+    count: int
     line: int | None
-    binding: int | None
+    declared: Attribute | None
+    """Its type in the source, if that has it in workgroup memory."""
 
 
 @dataclass(frozen=True)
 class Watched:
+    """What the instrumented kernel binds after its own: the table, `shadows`, and then `cells`."""
+
     sites: Sequence[Site]
     shadows: Sequence[tuple[int, bool]]
-    """For each shadow, its binding's flat index and whether it records writes. They are bound last."""
+    """For each shadow, its binding's flat index and whether it records writes."""
+    cells: Sequence[int | SharedAllocation]
+    """The bindings, by flat index, and the allocations that threads access."""
+    lines: Sequence[int | None]
+    """The lines that have an access, by their numbers in the shadows."""
 
 
 def watch_accesses(export: ExportOp, shapes: Sequence[shadow.Shape]) -> Watched:
@@ -59,46 +73,15 @@ def watch_accesses(export: ExportOp, shapes: Sequence[shadow.Shape]) -> Watched:
     return _Watcher(export, shapes).run()
 
 
-@dataclass(frozen=True)
-class _Row:
-    """Evenly spaced elements. Without lanes it is one element."""
+class _Occasion(NamedTuple):
+    """What differs between the accesses that one routine watches."""
 
-    b: Builder
-    at: Extent
-    step: Extent = 0
-    valid: Extent = 1
-    lanes: int = 0
-
-    def stamps(self, memory: SSAValue) -> Term:
-        if not self.lanes:
-            return load(self.b, memory, [self.at])
-        type = VectorType(i32, [self.lanes])
-        return load_tile(self.b, memory, [self.at], [[self.step]], [self.valid], type)
-
-    def stamp(self, memory: SSAValue, value: Term) -> None:
-        if self.lanes:
-            store_tile(self.b, value, memory, [self.at], [[self.step]], [self.valid])
-        else:
-            store(self.b, value, memory, [self.at])
-
-    def spread(self, value: Term) -> Term:
-        type = VectorType(value.type, [self.lanes])
-        return self.b.op("vector.broadcast", value, type=type) if self.lanes else value
-
-    def examine_if(self, suspect: Condition, examine: Callable[["_Row"], None]) -> None:
-        """Examine each element, if any is suspect."""
-        b = self.b
-        if not self.lanes:
-            return examine(self)
-        assert isinstance(suspect, Term)  # Comparisons of vectors are never folded.
-        inside = b.op("vector.create_mask", b.term(self.valid), type=suspect.type)
-        found = b.op("vector.reduction", suspect & inside, type=i1, kind=combining_kind("or"))
-
-        def examine_lane(lane: Extent, _: Sequence[Term]) -> Sequence[Term]:
-            return examine(_Row(b, self.at + lane * self.step)) or ()
-
-        b.branch(found, lambda: b.loop((0, self.valid, 1), examine_lane))
-        return None
+    line: Extent
+    store: Extent
+    """Which of its binding's stores it is."""
+    racer: Extent
+    """The thread or, in a forall on subgroups, the subgroup's first."""
+    thread: Extent
 
 
 class _Watcher:
@@ -113,22 +96,40 @@ class _Watcher:
             max((descriptor_set.ordinal for descriptor_set in self.layout.sets), default=0) + 1
         )
         self.b = Builder(self.function.body.blocks[0])
-        self.accesses = [op for op in ops_in(self.function) if isinstance(op, _Access)]
+        self.routines = Routines(self.b, self.function)
+        self.accesses = [op for op in ops_in(self.function) if isinstance(op, Access)]
         self.bindings = {
             op: int(self.layout.flat_index(*source.slot))
             for op in self.accesses
-            if isinstance(source := op.memref.owner, SubspanOp)
+            if isinstance(source := op.memref.owner, SubspanOp) and not _is_atomic(op)
         }
+        kinds = {(index, not op.results) for op, index in self.bindings.items()}
         self.shadows = sorted(
             {
-                (other, not op.results)
-                for op, index in self.bindings.items()
-                for other in self.bindings.values()
+                (other, writes)
+                for index, writes in kinds
+                for other, _ in kinds
                 if self.groups[other] == self.groups[index]
             }
         )
+        self.stores: dict[int, dict[int | None, Operation]] = {group: {} for group in self.groups}
+        """For each group of bindings that overlap, a store to them on each line that has any."""
+        for op, index in self.bindings.items():
+            if not op.results:
+                self.stores[self.groups[index]][line_of(op)] = op
+        self.lines: dict[int | None, int] = {None: 0}
         self.memories: dict[tuple[SSAValue, bool], SSAValue] = {}
-        self.sites: list[Site] = []
+        self.threaded = {
+            op for op in self.accesses if threads.threads_around(op) and not _is_atomic(op)
+        }
+        self.shared = {op.memref for op in self.threaded}
+        self.cell_owners: list[int | SharedAllocation] = []
+        self.cells: dict[SSAValue, SSAValue] = {}
+        self.own_line = ""
+        """How a message names the line of the access that is being watched."""
+        self.thread_ids: dict[threads.ThreadsOp, Term] = {}
+        self.routine_sites: dict[object, list[tuple[Site, bool]]] = {}
+        """The sites of each routine, and whether each is at the line that calls it."""
 
     def run(self) -> Watched:
         b = self.b
@@ -136,27 +137,34 @@ class _Watcher:
         b.before(next(op for op in ops if op.name != "arith.constant"))
         # The table grows with each site, so no size is claimed for it.
         self.table = self._subspan(0, 0, 0, i64)
-        self.workgroup = b.term(flat_workgroup(b)[0])
-        self.own_stamp = b.convert(self.workgroup + 1, i32)
+        workgroup = b.term(flat_workgroup(b)[0])
+        self.reports = Reports(b, self.routines, self.table, workgroup)
+        self.own_stamp = b.convert(workgroup + 1, i32)
         only = b.convert(load(b, self.table, [shadow.ONLY_WORKGROUP]), i32)
         is_due = b.any([b.compare("eq", only, 0), b.compare("eq", only, self.own_stamp)])
-        leave = kernel.CheckOp.create(
-            operands=[b.value(is_due)], properties={"message": StringAttr("")}
-        )
-        b.insert(leave).attributes[kernel.QUIET] = UnitAttr()
+        watch_threads.leave_unless(b, is_due)
+        self.is_first = b.any([b.compare("ne", only, 0), b.compare("eq", workgroup, 0)])
         for op in ops:
+            if isinstance(op, threads.ThreadsOp):
+                self._watch_fork(op)
+            elif isinstance(op, threads.BarrierOp):
+                watch_threads.watch_barrier(b, op, self.table, b.term(self._thread_ids(op)[0]))
+            elif isinstance(op, Access):
+                self._watch(op)
             if isinstance(op, SubspanOp) or kernel.WATCHED in op.attributes:
                 self._add_shadows(op)
-            elif isinstance(op, _Access):
-                self._watch(op)
+            if op.results and op.results[0] in self.shared:
+                self._add_cells(op)
         for op in ops_in(self.function):
             if isinstance(op, kernel.ReportOp):
-                self._lower_report(op)
+                row = self.reports.rows_for([Site.of(op)])
+                self.reports.lower(op, row, self._thread_ids(op)[-1])
         sweep(self.function)
-        added = tuple(Binding(self.set, ordinal) for ordinal in range(len(self.shadows) + 1))
+        count = 1 + len(self.shadows) + len(self.cell_owners)
+        added = tuple(Binding(self.set, ordinal) for ordinal in range(count))
         sets = (*self.layout.sets, DescriptorSet(self.set, added))
         self.export.layout = LayoutAttr(SpelledLayout(replace(self.layout, sets=sets), True))
-        return Watched(self.sites, self.shadows)
+        return Watched(self.reports.sites, self.shadows, self.cell_owners, list(self.lines))
 
     def _subspan(self, binding: int, offset: Extent, count: Extent, element: Attribute) -> SSAValue:
         size = mixed([count])
@@ -167,83 +175,176 @@ class _Watcher:
         )
         return self.b.insert(op).result
 
+    def _granules(self, memory: SSAValue) -> int:
+        """How many an element has."""
+        if not isinstance(op := memory.owner, SubspanOp):
+            return 1
+        return (stored_bits(memory.type) or 8) // self.granules[self.layout.flat_index(*op.slot)]
+
+    def _stamps_for(self, op: SubspanOp, binding: int, words: int, word: Attribute) -> SSAValue:
+        """A subspan's part of an added binding, which has so many words for each granule."""
+        b, granule = self.b, self.granules[self.layout.flat_index(*op.slot)]
+        first = b.extent(op.byte_offset or 0) * 8 // granule
+        count = extents_of(b, op.result)[0] * self._granules(op.result)
+        start = first * bytes_for(words, integer_bits(word) or 0)
+        return self._subspan(binding, start, count * words, word)
+
     def _add_shadows(self, op: Operation) -> None:
         assert op.next_op is not None
         b = self.b.before(op.next_op)
         memory = op.results[0]
-        count = extents_of(b, memory)[0]
         if not isinstance(op, SubspanOp):
-            self.memories[memory, True] = alloc(b, [count], i32)
+            self.memories[memory, True] = alloc(b, extents_of(b, memory), i32)
             return
-        index = self.layout.flat_index(*op.slot)
-        granule = self.granules[index]
-        offset = b.extent(op.byte_offset or 0)
         for number, (binding, writes) in enumerate(self.shadows, 1):
-            if binding == index:
-                start = offset * 8 // granule * shadow.STAMP_BYTES
-                stamps = count * ((stored_bits(memory.type) or 8) // granule)
-                self.memories[memory, writes] = self._subspan(number, start, stamps, i32)
+            if binding == self.layout.flat_index(*op.slot):
+                self.memories[memory, writes] = self._stamps_for(op, number, 1, i32)
 
-    def _watch(self, op: _Access) -> None:
-        b = self.b.before(op)
-        if op in self.bindings:
-            granules = (stored_bits(op.memref.type) or 8) // self.granules[self.bindings[op]]
+    def _add_cells(self, op: Operation) -> None:
+        assert op.next_op is not None
+        self.b.before(op.next_op)
+        memory, first_number = op.results[0], 1 + len(self.shadows)
+        if isinstance(op, SubspanOp):
+            if (index := int(self.layout.flat_index(*op.slot))) not in self.cell_owners:
+                self.cell_owners.append(index)
+            number = first_number + self.cell_owners.index(index)
+            self.cells[memory] = self._stamps_for(op, number, shadow.Cell.SIZE.value, i64)
+        elif isinstance(op, memref.AllocOp) and threads.threads_around(op) is None:
+            (count,) = shape_of(memory.type)
+            if count != DYNAMIC_INDEX:
+                number = first_number + len(self.cell_owners)
+                self.cells[memory] = self._subspan(number, 0, count * shadow.Cell.SIZE, i64)
+                declared = op.attributes.get(threads.WORKGROUP_MEMORY)
+                self.cell_owners.append(SharedAllocation(count, line_of(op), declared))
 
-            def visit(row: _Row) -> None:
-                def part(number: Extent, _: Sequence[Term]) -> Sequence[Term]:
-                    at = row.at * granules + number
-                    step = row.step * granules
-                    return self._watch_binding(op, replace(row, at=at, step=step)) or ()
+    def _watch_fork(self, op: threads.ThreadsOp) -> None:
+        if threads.threads_around(op) is None:
+            clocks = shadow.BINDINGS_EPOCH, shadow.WORKGROUP_EPOCH
+            watch_threads.begin_epoch(self.b.before(op), self.table, clocks)
+        b = self.b.before(op.body.block.first_op or op)
+        self.thread_ids[op] = b.term(b.insert(threads.ThreadIdOp.among(op.last_id + 1)).result)
 
-                b.loop((0, granules, 1), part)
+    def _thread_ids(self, op: Operation) -> list[Extent]:
+        """The id in each `kernel.threads` around an op, outermost first, or just -1."""
+        ids: list[Extent] = []
+        while fork := threads.threads_around(op):
+            ids.insert(0, self.thread_ids[fork])
+            op = fork
+        return ids or [-1]
 
-            self._for_rows(op, visit)
-        elif (op.memref, True) in self.memories:
-            self._for_rows(op, lambda row: self._watch_allocation(op, row))
+    def _watch(self, op: Access) -> None:
+        if not (
+            op in self.bindings or op.memref in self.cells or (op.memref, True) in self.memories
+        ):
+            return
+        # A store is watched once it is done, so that its value can be read back.
+        b = self.b.before(op if op.results else op.next_op or op)
+        b.location, line = op.location, line_of(op)
+        if len(self.lines) <= shadow.MAX_LINES:
+            self.lines.setdefault(line, len(self.lines))
+        is_stamped = op in self.bindings and not op.results
+        store = [*self._stores(op)].index(line) % (1 << shadow.SITE_BITS) if is_stamped else 0
+        ids = self._thread_ids(op)
+        occasion = _Occasion(self.lines.get(line, 0), store, ids[0], ids[-1])
+        is_in_line = op not in self.threaded and len(self.accesses) <= _MOST_WATCHED_IN_LINE
+        self.own_line = str(line) if is_in_line else _OWN_LINE
+        for_rows(b, op, partial(self._watch_row if is_in_line else self._call_watch, op, occasion))
 
-    def _for_rows(self, op: _Access, visit: Callable[[_Row], None]) -> None:
+    def _call_watch(self, op: Access, occasion: _Occasion, row: Row) -> None:
+        """Do `_watch_row` in a routine that all such accesses to this memory share."""
         b = self.b
-        if not isinstance(op, kernel.TileAccess):
-            return visit(_Row(b, b.extent(op.indices[0])))
-        steps = [b.extent(step) for (step,) in op.mixed_steps]
-        valid = b.extents(op.mixed_valid)
-        lanes = shape_of((op.results or op.operands)[0].type)[-1]
+        static = (extent if isinstance(extent, int) else None for extent in (row.step, row.valid))
+        key = (op.memref, not op.results, _is_clearing(op), op in self.threaded, row.lanes, *static)
 
-        def rows(axis: int, at: Extent) -> Sequence[Term]:
-            step = steps[axis]
-            if axis == len(steps) - 1:
-                return (
-                    visit(_Row(b, at) if step == 0 else _Row(b, at, step, valid[-1], lanes)) or ()
-                )
-            count = 1 if step == 0 else valid[axis]
-            return b.loop((0, count, 1), lambda i, _: rows(axis + 1, at + i * step))
+        def build(first_row: Term, at: Term, step: Extent, valid: Extent, *given: Term) -> None:
+            self._watch_row(op, _Occasion(*given), Row(b, at, step, valid, row.lanes))
+            block = cast(Block, first_row.value.owner)
+            reports = [inner for inner in block.walk() if isinstance(inner, kernel.ReportOp)]
+            self.routine_sites[key] = [(Site.of(r), r.location is op.location) for r in reports]
+            for number, report in enumerate(reports):
+                b.before(report)
+                self.reports.lower(report, first_row + number, _Occasion(*given).thread)
 
-        rows(0, b.extent(op.indices[0]))
-        return None
+        def rows() -> int:
+            sites = self.routine_sites[key]
+            return self.reports.rows_for(
+                [_at_line(site, line_of(op), moves=is_own) for site, is_own in sites]
+            )
 
-    def _watch_allocation(self, op: _Access, row: _Row) -> None:
+        given = (b.term(row.at), row.step, row.valid, *map(b.term, occasion))
+        call = self.routines.call(key, build, b.term(0), *given)
+        call.operands[0] = b.value(rows())  # The routine's sites are known only now.
+
+    def _watch_row(self, op: Access, occasion: _Occasion, row: Row) -> None:
+        if op in self.bindings:
+            watch = partial(self._watch_binding, op, occasion.store)
+            row.for_granules(self._granules(op.memref), watch)
+        elif (op.memref, True) in self.memories:
+            self._watch_allocation(op, occasion.line, row)
+        if op in self.threaded and op.memref in self.cells:
+            self._watch_thread(op, occasion, row)
+
+    def _watch_thread(self, op: Access, occasion: _Occasion, row: Row) -> None:
+        b, cells, granules = self.b, self.cells[op.memref], self._granules(op.memref)
+
+        def note_holder(one: Row) -> None:
+            watch_threads.note_holder(b, cells, one.at, occasion.thread, writes=not op.results)
+
+        b.branch(
+            self.is_first,
+            lambda: row.for_elements(lambda one: one.for_granules(granules, note_holder)),
+        )
+        if op in self.bindings and not self._stores(op):
+            return
+        clock = shadow.BINDINGS_EPOCH if op in self.bindings else shadow.WORKGROUP_EPOCH
+        epoch = load(b, self.table, [clock])
+        accessor = watch_threads.Accessor.of(b, cells, epoch, occasion.line, occasion.racer)
+
+        def watch_element(element: Row) -> None:
+            where = self._bytes(op, element.at)
+            if op.results:
+                return element.for_granules(granules, lambda one: accessor.read(one.at, where))
+            value = watch_threads.bits_at(b, op.memref, element.at)
+            return element.for_granules(granules, lambda one: accessor.write(one.at, value, where))
+
+        row.for_elements(watch_element)
+
+    def _watch_allocation(self, op: Access, line: Extent, row: Row) -> None:
         b = self.b
         written = self.memories[op.memref, True]
         if not op.results:
-            # The zero fill that bufferization adds has the location of its allocation.
-            is_clearing = op.location is cast(Operation, op.memref.owner).location
-            return row.stamp(written, row.spread(b.term(int(not is_clearing), i32)))
+            return row.stamp(written, row.spread(b.term(int(not _is_clearing(op)), i32)))
+        is_workgroups = threads.WORKGROUP_MEMORY in cast(Operation, op.memref.owner).attributes
+        message = "this reads an element of an allocation that nothing has written"
 
-        def examine(one: _Row) -> None:
-            bits = stored_bits(op.memref.type) or 8
-            where = ByteRange(None, one.at * bits // 8, bytes_for(1, bits))
-            message = "this reads an element of an allocation that nothing has written"
-            b.report(b.compare("ne", one.stamps(written), 0), "uninitialized-read", message, where)
+        def spoil(one: Row) -> Sequence[Term]:
+            element = element_of(op.memref.type)
+            store(
+                b, b.term(-1 if integer_bits(element) else math.nan, element), op.memref, [one.at]
+            )
+            return ()
+
+        def report(one: Row) -> Sequence[Term]:
+            text = UNWRITTEN_WORKGROUP_MEMORY if is_workgroups else message
+            b.report(False, "uninitialized-read", text, self._bytes(op, one.at))
+            if is_workgroups:
+                spoiled = b.convert(load(b, self.table, [shadow.SPOILED_LINE]), INDEX)
+                is_due = b.any(b.compare("eq", spoiled, due) for due in (line, shadow.EVERY_LINE))
+                b.branch(is_due, lambda: spoil(one))
+            return ()
+
+        def examine(one: Row) -> None:
+            b.branch(b.compare("eq", one.stamps(written), 0), lambda: report(one))
 
         return row.examine_if(b.compare("eq", row.stamps(written), 0), examine)
 
-    def _is_another(self, row: _Row, stamps: Term) -> Condition:
+    def _is_another(self, row: Row, stamps: Term) -> Condition:
         """Whether each stamp is that of another workgroup."""
         return self.b.compare("ne", stamps, 0) & self.b.compare(
             "ne", stamps, row.spread(self.own_stamp)
         )
 
-    def _watch_binding(self, op: _Access, row: _Row) -> None:
+    def _watch_binding(self, op: Access, store: Extent, row: Row) -> None:
         b = self.b
         subspan = op.memref.owner
         assert isinstance(subspan, SubspanOp)
@@ -264,34 +365,26 @@ class _Watcher:
             )
             return row.stamp(readers, new)
         assert writers is not None
-        mine = row.spread(
-            self.own_stamp << shadow.SITE_BITS
-            | [*self._stores(op)].index(line_of(op)) % (1 << shadow.SITE_BITS)
-        )
+        mine = row.spread(self.own_stamp << shadow.SITE_BITS | b.convert(store, i32))
         row.stamp(writers, b.select(suspects[-1], mine | shadow.SEVERAL, mine))
         if subspan.is_read_only_in(self.layout):
-            b.report(
-                False, "read-only-write", "this writes to a read-only binding", self._bytes(op, row)
-            )
+            where = self._bytes(op, row.at // self._granules(op.memref))
+            b.report(False, "read-only-write", "this writes to a read-only binding", where)
         return None
 
-    def _stores(self, op: _Access) -> dict[int | None, Operation]:
+    def _stores(self, op: Access) -> dict[int | None, Operation]:
         """The stores to the op's binding or to one that overlaps it, one for each line."""
-        group = self.groups[self.bindings[op]]
-        own = (access for access, index in self.bindings.items() if self.groups[index] == group)
-        return {line_of(access): access for access in own if not access.results}
+        return self.stores[self.groups[self.bindings[op]]]
 
-    def _bytes(self, op: _Access, row: _Row) -> ByteRange:
-        subspan = cast(SubspanOp, op.memref.owner)
-        bits = stored_bits(op.memref.type) or 8
-        granule = self.granules[self.bindings[op]]
-        start = row.at // (bits // granule) * bits // 8 + self.b.extent(subspan.byte_offset or 0)
-        return ByteRange(self.bindings[op], start, bytes_for(1, bits))
+    def _bytes(self, op: Access, element: Extent) -> ByteRange:
+        bits, source = stored_bits(op.memref.type) or 8, op.memref.owner
+        offset = self.b.extent(source.byte_offset or 0) if isinstance(source, SubspanOp) else 0
+        return ByteRange(self.bindings.get(op), element * bits // 8 + offset, bytes_for(1, bits))
 
-    def _report_races(self, op: _Access, one: _Row) -> None:
+    def _report_races(self, op: Access, one: Row) -> None:
         """A race is reported at its write."""
         b = self.b
-        where = self._bytes(op, one)
+        where = self._bytes(op, one.at // self._granules(op.memref))
 
         def report(is_race: Condition, message: str, other: Extent) -> None:
             b.report(b.term(is_race, i1) ^ -1, "race", message, where, b.convert(other, INDEX))
@@ -311,29 +404,24 @@ class _Watcher:
                     other,
                 )
             return
-        for site, write in enumerate(self._stores(op).values()):
+        for site, write in enumerate([*self._stores(op).values()][: 1 << shadow.SITE_BITS]):
             is_site = b.compare("eq", stamp & (1 << shadow.SITE_BITS) - 1, site)
             b.location = write.location
-            message = f"line {line_of(op)} reads what workgroup {{workgroup}} writes here"
+            message = f"line {self.own_line} reads what workgroup {{workgroup}} writes here"
             report(b.all([was_written, is_site]), message, writer)
         b.location = op.location
 
-    def _lower_report(self, op: kernel.ReportOp) -> None:
-        b = self.b.before(op)
-        site = Site(op.kind.data, op.message.data, line_of(op), int_of(op.binding))
-        if site not in self.sites:
-            self.sites.append(site)
-        row = shadow.row_start(self.sites.index(site))
 
-        def save_details() -> Sequence[Term]:
-            for column, value in enumerate((self.workgroup, *op.values), shadow.Column.WORKGROUP):
-                store(b, b.convert(value, i64), self.table, [row + column])
-            return ()
+def _is_atomic(op: Access) -> bool:
+    return threads.ATOMIC in op.attributes
 
-        def count_finding() -> Sequence[Term]:
-            count = load(b, self.table, [row])
-            store(b, count + 1, self.table, [row])
-            return b.branch(b.compare("eq", count, 0), save_details)
 
-        b.branch(b.term(op.condition), tuple, count_finding)
-        erase(op)
+def _is_clearing(op: Access) -> bool:
+    """The zero fill that bufferization adds has the location of its allocation."""
+    return op.location is cast(Operation, op.memref.owner).location
+
+
+def _at_line(site: Site, line: int | None, *, moves: bool) -> Site:
+    """A site as the access at `line` has it. If it `moves`, that line is where it is reported."""
+    message = site.message.replace(_OWN_LINE, str(line))
+    return replace(site, message=message, line=line if moves else site.line)

@@ -70,8 +70,7 @@ def map_to_threads(
     if op.attributes[MAPPED] == SHARES:
         own_trips()
     else:
-        with b.inside(group.fork(workers, stride=width).body.block):
-            own_trips()
+        group.fork(workers, own_trips, stride=width)
 
 
 def _by_number(

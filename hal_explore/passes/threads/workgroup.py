@@ -43,6 +43,10 @@ class Workgroup:
     def has_size(self) -> bool:
         return self._setting("workgroup_size") is not None
 
+    @property
+    def has_subgroup_size(self) -> bool:
+        return self._setting("subgroup_size") is not None
+
     def _setting(self, name: str) -> Attribute | None:
         return self._export.get_attr_or_prop(name) if self._export else None
 
@@ -83,12 +87,15 @@ class Workgroup:
             self.mark()
         return self.b.insert(op)
 
-    def fork(self, count: int, *, stride: int = 1) -> threads.ThreadsOp:
-        """A `kernel.threads` with an empty body."""
+    def fork(self, count: int, body: Callable[[], object], *, stride: int = 1) -> threads.ThreadsOp:
+        """A `kernel.threads` around what `body` builds."""
+        self._function.attributes[threads.FORKED] = UnitAttr()
         properties = {"count": index_attr(count), "stride": index_attr(stride)}
         op = threads.ThreadsOp.create(properties=properties, regions=[Region(Block())])
-        self._function.attributes[threads.FORKED] = UnitAttr()
-        return self.b.insert(op)
+        with self.b.inside(self.b.insert(op).body.block):
+            body()
+            self.b.insert(threads.JoinOp.create())
+        return op
 
     def thread_id(self) -> Term:
         """From 0, with x fastest."""

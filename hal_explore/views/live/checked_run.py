@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 import ipywidgets
 
 from hal_explore.analysis.kernel.checked_run import AccessFacts
-from hal_explore.analysis.kernel.findings import Finding
+from hal_explore.analysis.kernel.findings import Finding, in_order
 from hal_explore.views.checked_run import run_picture
 from hal_explore.views.live.panel import Explorer, Panel, on_change
 
@@ -19,8 +19,13 @@ def explore_run(
     number = ipywidgets.IntSlider(max=max(math.prod(run.count) - 1, 0), description="workgroup")
 
     def show() -> None:
-        shown = run if every.value else alone(number.value)
-        panel.html = run_picture(shown, findings if every.value else shown.findings).html
+        if every.value:
+            panel.html = run_picture(run, findings).html
+            return
+        # Alone, a workgroup has none to race with.
+        shown = alone(number.value)
+        own = in_order([*shown.findings, *run.races_with(shown)])
+        panel.html = run_picture(shown, own, run).html
 
     def step(_: object) -> None:
         if every.value:

@@ -36,7 +36,7 @@ from hal_explore.backends.cpu.emitter.text import (
 )
 from hal_explore.backends.cpu.emitter.threads import FRAMES, Threads
 from hal_explore.dialects import kernel, threads, util
-from hal_explore.dialects.hal.executable import Function
+from hal_explore.dialects.hal.executable import Function, function_named
 from hal_explore.dialects.kernel import Check
 from hal_explore.dialects.matrix.lane_product import LaneProductOp
 from hal_explore.dialects.opaque import cannot_run
@@ -56,6 +56,7 @@ _STEPS_BETWEEN_POLLS = 1 << 23
 which would cost its loop a register."""
 _MISALIGNED = "the address of an atomic update must be a multiple of its size"
 _LAUNCH = Value(POINTER, "%bindings")
+_Terminator = scf.YieldOp | scf.ConditionOp | func.ReturnOp | util.ReturnOp | threads.JoinOp
 _SCRATCH = "%past_frames"
 _FAIL = f"""define internal void @fail(ptr %launch, i64 %check, <{FAULT_VALUES} x i64> %values) cold noinline {{
   %swap = cmpxchg ptr %launch, i64 0, i64 %check monotonic monotonic
@@ -101,7 +102,7 @@ def _steps(block: Block, sizes: Mapping[Block, int], ranges: Ranges) -> float:
 
 def emit_llvm(function: Function) -> Emitted:
     """`function` must be the last stage of the CPU pipeline."""
-    emitter = _Emitter(function)
+    emitter = _Emitter(function, _entry_arguments(function))
     emitter.block(function.body.block)
     w = emitter.w
     parameters = ", ".join(map(str, emitter.parameters))
@@ -120,8 +121,22 @@ def emit_llvm(function: Function) -> Emitted:
     return Emitted(text, tuple(emitter.checks), emitter.sizes, emitter.frame_bytes)
 
 
+def _entry_arguments(function: Function) -> dict[SSAValue, Rows]:
+    """A memref is its address and its length."""
+    values: dict[SSAValue, Rows] = {}
+    for name, argument in zip(ARGUMENTS, function.body.block.args, strict=True):
+        pointer, number = Value(POINTER, f"%{name}"), Value(I64, f"%{name}")
+        if is_memref(argument.type):
+            values[argument] = [pointer, Value(I64, f"%{name}.length")]
+        else:
+            values[argument] = [pointer if isinstance(argument.type, util.ListType) else number]
+    return values
+
+
 class _Emitter:
-    def __init__(self, function: Function) -> None:
+    def __init__(
+        self, function: Function, arguments: dict[SSAValue, Rows], caller: "_Emitter | None" = None
+    ) -> None:
         self.function = function
         self.w = Writer()
         self.ranges = Ranges()
@@ -129,16 +144,11 @@ class _Emitter:
         self.sizes: dict[Block, int] = {}
         self.frame_bytes = 0
         self._threads: Threads | None = None
-        # A memref is its address and, where the entry point's arguments give it, its length.
-        self.values: dict[SSAValue, Rows] = {}
-        for name, argument in zip(ARGUMENTS, function.body.block.args, strict=True):
-            pointer, number = Value(POINTER, f"%{name}"), Value(I64, f"%{name}")
-            if is_memref(argument.type):
-                self.values[argument] = [pointer, Value(I64, f"%{name}.length")]
-            else:
-                self.values[argument] = [
-                    pointer if isinstance(argument.type, util.ListType) else number
-                ]
+        self.values = arguments
+        self._is_routine = caller is not None
+        self._routines: set[str] = caller._routines if caller else set()
+        if caller:
+            self.w.globals = caller.w.globals
         self.parameters = self.rows(function.body.block.args)
         if threads.FORKED in function.attributes:
             scratch = function.body.block.args[ARGUMENTS.index("local_memory")]
@@ -164,7 +174,7 @@ class _Emitter:
         if op.regions:
             self._control_flow(op)
             return 0
-        if not isinstance(op, scf.YieldOp | scf.ConditionOp | func.ReturnOp | util.ReturnOp):
+        if not isinstance(op, _Terminator):
             self.values |= zip(op.results, self._op(op), strict=True)
         return len(self.w.lines) - before
 
@@ -191,9 +201,30 @@ class _Emitter:
         if isinstance(op, kernel.CheckOp):
             self.check(op, operands[0][0], op.message.data, *self.rows(op.values))
             return ()
+        if isinstance(op, func.CallOp):
+            return self._call(op, operands)
         if self._threads and isinstance(op, threads.Query):
             return [[self._threads.answer(op, operands)]]
         return [self._memref(op, operands)]
+
+    def _call(self, op: func.CallOp, operands: Sequence[Rows]) -> Sequence[Rows]:
+        """Call one of a checked run's routines. Any other function has been inlined."""
+        symbol, arguments = op.callee.root_reference.data, [rows[0] for rows in operands]
+        name = f"routine.{symbol.rpartition('.')[2]}"
+        if symbol not in self._routines:
+            self._routines.add(symbol)
+            assert self.function.parent is not None
+            routine = function_named(self.function.parent, symbol)
+            assert routine is not None
+            own = (Value(value.type, f"%argument{n}") for n, value in enumerate(arguments))
+            pairs = zip(routine.body.block.args, own, strict=True)
+            callee = _Emitter(routine, {argument: [value] for argument, value in pairs}, self)
+            callee.block(routine.body.block)
+            parameters = ", ".join(map(str, callee.parameters))
+            head = f"define internal void @{name}({parameters}) nounwind #0 {{"
+            self.w.globals["\n".join((head, "start:", *callee.w.lines, "  ret void", "}"))] = None
+        self.w.statement(f"call void @{name}({', '.join(map(str, arguments))})")
+        return ()
 
     def _access(self, op: memref.LoadOp | memref.StoreOp | kernel.TileAccess) -> Sequence[Rows]:
         w = self.w
@@ -329,6 +360,8 @@ class _Emitter:
 
     def poll(self) -> None:
         """Leave if the launch was interrupted or another workgroup failed."""
+        if self._is_routine:
+            return  # Its loops are over one row of a vector.
         w = self.w
         stop = w.instruction(I64, f"load atomic i64, {_LAUNCH} monotonic, align 8")
         onward = w.fresh("onward")

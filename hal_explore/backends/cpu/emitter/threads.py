@@ -279,7 +279,7 @@ class Threads:
         """Write a block, and leave its last stretch open. Gives what the block yields."""
         steps, yielded = 0, list[Rows]()
         for op in block.ops:
-            if isinstance(op, scf.YieldOp | scf.ConditionOp):
+            if isinstance(op, scf.YieldOp | scf.ConditionOp | threads.JoinOp):
                 yielded = [self._fetch(operand) for operand in op.operands]
             elif isinstance(op, threads.Sync):
                 self._end_stretch()

@@ -3,9 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from xdsl.dialects.builtin import MemRefType, StringAttr, UnitAttr
+from xdsl.dialects.builtin import MemRefType, StringAttr
 from xdsl.ir import Operation
-from xdsl.traits import is_side_effect_free
 from xdsl.utils.hints import isa
 
 from hal_explore.dialects import iree_gpu, kernel, threads
@@ -19,6 +18,7 @@ from hal_explore.dialects.upstream import gpu, memref
 from hal_explore.dialects.upstream.forall import ForallOp
 from hal_explore.passes.base import KernelPass
 from hal_explore.passes.editing import ops_in, replace
+from hal_explore.passes.threads.collectives import is_pure, leave_tiles_to_one_thread
 from hal_explore.passes.threads.foralls import FORKS, MAPPED, SHARES, Level, level_of
 from hal_explore.passes.threads.workgroup import Workgroup
 
@@ -58,13 +58,14 @@ class ForkThreads(KernelPass):
             return
         for op in ops:
             if isinstance(op, memref.AllocOp) and _is_shared(op):
-                op.attributes[threads.WORKGROUP_MEMORY] = UnitAttr()
+                op.attributes[threads.WORKGROUP_MEMORY] = op.memref.type
         for loop in _foralls_in(outside):
             if is_explicit:
                 _share(loop)
             else:
                 _fork(Workgroup(b, loop), loop)
         if is_explicit:
+            leave_tiles_to_one_thread(group, function)
             _fork_function(group, function, outside)
 
 
@@ -155,7 +156,8 @@ def _fork_function(group: Workgroup, function: Function, ops: Sequence[Operation
     b = group.b
     *body, ending = function.body.block.ops
     b.before(ending).location = function.location
-    fork = group.fork(group.thread_count)
+    fork = group.fork(group.thread_count, body=tuple)
+    (join,) = fork.body.ops
     for loop in (op for op in ops if isinstance(op, ForallOp) and op.is_on_workgroups):
         # One of our workgroups may stand for several of the forall's in turn, in the same memory.
         b.before(loop.body.block.first_op or loop)
@@ -164,7 +166,7 @@ def _fork_function(group: Workgroup, function: Function, ops: Sequence[Operation
         is_own = any(fork.is_ancestor(operand.owner) for operand in op.operands)
         if is_own or not _runs_once(op):
             op.detach()
-            fork.body.block.add_op(op)
+            fork.body.block.insert_op_before(op, join)
     _hoist_shared(fork, fork)
 
 
@@ -174,4 +176,4 @@ def _runs_once(op: Operation) -> bool:
         return not op.attributes  # A check of bounds must stay next to its access.
     if op.regions or _needs_threads(op) or any(map(is_tensor, op.result_types)):
         return False
-    return is_side_effect_free(op)
+    return is_pure(op)
