@@ -11,7 +11,7 @@ from hal_explore.runtime.steps import Place
 
 Triple = tuple[int, int, int]
 _WORD = 4
-"""IREE rounds bindings up to this, and kernels rely on it to reach narrow elements through words."""
+"""IREE's shaders reach narrow elements through words, and so expect a binding to end with a whole one."""
 
 
 def slot_name(slot: Slot) -> str:

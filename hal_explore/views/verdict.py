@@ -90,8 +90,9 @@ def verdict_picture(
     colour = {None: RIGHT, "unknown": UNKNOWN}.get(facts.culprit, WARNING)
     searched, difference = facts.searched, facts.difference
     stage = stages[searched.stage] if searched and searched.stage is not None else None
-    is_said = difference is None or difference.elements or difference.findings
-    remarks = [*([] if is_said or not difference else [difference.reason]), *facts.notes]
+    remarks = list(facts.notes)
+    if difference and not difference.findings and difference.reason != str(difference.elements):
+        remarks.insert(0, difference.reason)
     html = frame(
         "verdict",
         _TITLES[facts.culprit],

@@ -4,6 +4,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 
+import numpy as np
+
+from hal_explore.analysis.kernel.checked_run import NOBODY
 from hal_explore.analysis.kernel.findings import Finding
 from hal_explore.analysis.kernel.outline import ExportFacts, exports_of
 from hal_explore.analysis.logs.kernels import kernel_named
@@ -11,17 +14,18 @@ from hal_explore.analysis.program.fit import judge
 from hal_explore.backends.base import Backend
 from hal_explore.backends.cpu.backend import CPU
 from hal_explore.backends.iree import dispatch_functions
-from hal_explore.diagnosis.bisection import Outcome, bisect
+from hal_explore.diagnosis.bisection import Outcome, bisect, outcome_of
+from hal_explore.diagnosis.differences import Difference
 from hal_explore.diagnosis.kernel_call import KernelCall, KernelJudge
 from hal_explore.diagnosis.log_runner import LogRunner
 from hal_explore.diagnosis.verdict.facts import SearchedLog, Suspect
 from hal_explore.diagnosis.verdict.model import Model
 from hal_explore.dialects.hal.executable import variants_in
 from hal_explore.dialects.syntax import index_attr
-from hal_explore.errors import Error
 from hal_explore.execution.recording import RecordedCall, record
 from hal_explore.interpreter.commands import Dispatch
 from hal_explore.reader.phases import SOURCES, TARGETS
+from hal_explore.runtime.launch import word_padded
 
 
 class CompiledKernel:
@@ -33,6 +37,7 @@ class CompiledKernel:
         self._kernel = kernel_named(self._log.kernels, export.full_name)
         self._call = KernelCall.of_dispatch(export, dispatch)
         self._judge = KernelJudge(self._call, CPU, model.tolerance)
+        self._iree, self._lengths = model.iree, [span.length for span in dispatch.spans]
 
     @cached_property
     def searched(self) -> SearchedLog:
@@ -40,6 +45,34 @@ class CompiledKernel:
             return self._runner.kernel_outcome(self._kernel, self._judge, number)
 
         return SearchedLog(self._log, bisect(self._kernel.changes, outcome))
+
+    def past_the_end(self) -> SearchedLog | None:
+        """If IREE is right once each binding is whole words, the first stage to need that.
+
+        The other searches give every stage such bindings, as a GPU that checks no bounds does.
+        """
+        if all(length == word_padded(length) for length in self._lengths):
+            return None
+        if self._on(self._iree, self._call.source) is not None:
+            return None
+
+        def outcome(number: int) -> Outcome:
+            return outcome_of(lambda: self._overreach(self._runner.export_at(self._kernel, number)))
+
+        search = bisect(self._kernel.changes, outcome)
+        return None if search.first_wrong is None else SearchedLog(self._log, search)
+
+    def _overreach(self, stage: ExportFacts) -> Difference | None:
+        _, accesses = self._call.run_checked(stage)
+        for binding, length in enumerate(self._lengths):
+            padding = 8 * np.arange(length, word_padded(length))
+            for verb, writes in (("reads", False), ("writes", True)):
+                if (accesses.workgroups_at(binding, writes, padding) != NOBODY).any():
+                    end = word_padded(length)
+                    return Difference(
+                        f"it {verb} bytes {end - 4:,} to {end:,} of binding {binding}, which has {length:,}"
+                    )
+        return None
 
     @property
     def source_findings(self) -> Sequence[Finding]:
@@ -59,11 +92,10 @@ class CompiledKernel:
 
     def finished_on(self, backend: Backend) -> Outcome:
         """Of its last stage, on one of our own devices."""
-        try:
-            after = self._call.run(self._finished(), backend)
-        except Error as obstacle:
-            return obstacle
-        return self._judge.difference(after)
+        return self._on(backend, self._finished())
+
+    def _on(self, backend: Backend, stage: ExportFacts) -> Outcome:
+        return outcome_of(lambda: self._judge.difference(self._call.run(stage, backend)))
 
     def at_subgroup_size(self, size: int) -> Outcome:
         """Of its last stage, on the CPU, with subgroups of another size than it was built for."""

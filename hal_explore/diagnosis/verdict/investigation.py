@@ -299,6 +299,17 @@ class _Investigation:
         searched = kernel.searched
         if searched.search.first_wrong is not None:
             found = replace(self._blame_pass(searched, victim, "in code generation"), phase=TARGETS)
+        elif device and (overreaching := kernel.past_the_end()):
+            self.notes.append(
+                "That pass reaches narrow elements through 32-bit words, and IREE's runtime does not "
+                "round a binding up to one. With bindings that are rounded up, IREE is right."
+            )
+            found = replace(
+                self._blame_pass(overreaching, victim, "in code generation"), phase=TARGETS
+            )
+            assert found.difference is not None
+            elements = on_device and on_device.elements
+            found = replace(found, difference=replace(found.difference, elements=elements))
         elif findings := kernel.source_findings:
             sentence = f"The source of {victim}, has a fault already: {findings[0]}."
             found = replace(self._conclude("unknown", sentence), phase=SOURCES)
