@@ -17,6 +17,7 @@ _CLASSES = {
     "kernel-lift-branches": "control.lift_branches.LiftBranches",
     "kernel-tidy-buffers": "memory.tidy_buffers.TidyBuffers",
     "kernel-join-rows": "memory.join_rows.JoinRows",
+    "kernel-lower-matrices": "matrix.lower_matrices.LowerMatrices",
     "kernel-lower-affine": "scalar.lower_affine.LowerAffine",
     "kernel-unpack-booleans": "memory.unpack_booleans.UnpackBooleans",
     "kernel-drop-encodings": "tensor.drop_encodings.DropEncodings",

@@ -18,6 +18,7 @@ from hal_explore.passes.control.lift_branches import LiftBranches
 from hal_explore.passes.hal.attach_layouts import AttachLayouts
 from hal_explore.passes.hal.materialize_conditions import MaterializeConditions
 from hal_explore.passes.hal.to_vmvx import ToVmvx
+from hal_explore.passes.matrix.lower_matrices import LowerMatrices
 from hal_explore.passes.memory.bufferize import Bufferize
 from hal_explore.passes.memory.flatten_subspans import FlattenSubspans
 from hal_explore.passes.memory.join_rows import JoinRows
@@ -66,6 +67,7 @@ def shared_front(
         ExpandMicrokernels(),
         InlineCalls(),
         LiftBranches(),
+        LowerMatrices(),
         TidyBuffers(),
         JoinRows(),
         LowerAffine(),
