@@ -44,3 +44,13 @@ def test_rows_with_gaps_cannot_be_collapsed():
         %view = memref.collapse_shape %rows [[0, 1]] : {rows} into {type}"""
     with pytest.raises(hx.Error, match="not contiguous"):
         copying(views, type, "12")(X)
+
+
+def test_dimensions_of_one_are_collapsed_whatever_their_strides():
+    one, type = (
+        "memref<1x1xf32, strided<[6, 1], offset: 8>>",
+        "memref<1xf32, strided<[6], offset: 8>>",
+    )
+    views = f"""%one = memref.subview %x[1, 2] [1, 1] [1, 1] : memref<4x6xf32> to {one}
+        %view = memref.collapse_shape %one [[0, 1]] : {one} into {type}"""
+    assert np.array_equal(copying(views, type, "1")(X), [8])

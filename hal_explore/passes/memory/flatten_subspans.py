@@ -172,7 +172,7 @@ def _merged(
 ) -> Extent:
     """The stride of the dimension that a group collapses to. The group must be contiguous."""
     extents = extents_of(b, op.src)
-    axes = [axis for axis in group if extents[axis] != 1] or group
+    axes = [axis for axis in group if extents[axis] != 1] or group[-1:]
     for outer, inner in itertools.pairwise(axes):
         joined = b.compare("eq", source.strides[outer], source.strides[inner] * extents[inner])
         b.check(
