@@ -19,7 +19,7 @@ from hal_explore.diagnosis.kernel_call import OPTIONS, KernelCall
 from hal_explore.diagnosis.rounding import Rounding
 from hal_explore.diagnosis.sources import TraceSource
 from hal_explore.errors import Error, InternalError, listed, suggest
-from hal_explore.execution.dispatches import CheckedDispatch
+from hal_explore.execution.dispatches import CheckedDispatch, UnsuitedStage
 from hal_explore.execution.launch_options import launch_options
 from hal_explore.execution.loaded_module import LoadedModule
 from hal_explore.execution.names import NamedExport
@@ -148,6 +148,8 @@ class LoweringRunner:
                 return judge.difference(self._fresh(number))
             except InternalError:
                 raise
+            except UnsuitedStage as obstacle:
+                return obstacle
             except Error as error:
                 return Difference(f"it stops with an error: {error}")
 

@@ -8,6 +8,7 @@ from xdsl.ir import Operation
 from hal_explore.abi.device_info import DeviceInfo
 from hal_explore.analysis.kernel.outline import ExportFacts
 from hal_explore.backends.base import Backend, Kernel
+from hal_explore.errors import Error
 from hal_explore.execution.launch_options import LaunchOptions
 from hal_explore.runtime.buffer import View
 
@@ -16,6 +17,10 @@ if TYPE_CHECKING:  # It imports the passes of a checked run.
 
 WholeBindings = Mapping[object, object]
 """From a binding, or a set and binding, to an array, view or buffer that is all of its bytes."""
+
+
+class UnsuitedStage(Error):
+    """A stage of our own was compiled for other calls than this one, which says nothing against it."""
 
 
 class KernelLaunch(NamedTuple):

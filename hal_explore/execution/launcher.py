@@ -113,7 +113,7 @@ class SourceDispatch:
         self._run(backend, raw.bound, overlapping=raw.overlapping)
         raw.write_back()
 
-    def launch_for(self, bindings: WholeBindings, backend: Backend) -> KernelLaunch:
+    def launch_for(self, bindings: WholeBindings, backend: Backend) -> KernelLaunch | None:
         raw = RawBindings(self._layout, self._subspans, bindings)
         return self._launch(backend, raw.bound, overlapping=raw.overlapping)
 

@@ -27,11 +27,16 @@ from hal_explore.backends.vulkan.driver.dispatch import ShaderLaunch, fault_in, 
 from hal_explore.dialects.hal.attributes import LayoutAttr, SpelledLayout
 from hal_explore.dialects.hal.executable import exports_in
 from hal_explore.dialects.opaque import OpaqueAttr
-from hal_explore.dialects.origin import error_at
+from hal_explore.dialects.origin import error_at, placed_at
 from hal_explore.dialects.spirv import structure
 from hal_explore.dialects.spirv.environment import CONVERTED_FROM, shader_of
 from hal_explore.execution.bindings import check_access
-from hal_explore.execution.dispatches import KernelLaunch, PreparedDispatch, WholeBindings
+from hal_explore.execution.dispatches import (
+    KernelLaunch,
+    PreparedDispatch,
+    UnsuitedStage,
+    WholeBindings,
+)
 from hal_explore.execution.launch_options import LaunchOptions
 from hal_explore.execution.launcher import SourceDispatch, SourceLauncher
 from hal_explore.execution.raised import RaisedShader
@@ -107,7 +112,7 @@ class _OwnShaderDispatch(SourceDispatch):
         for subspan, index in zip(self._subspans, self._indices, strict=True):
             if subspan.offset is None or (subspan.offset - bound[index].start) % _QUAD_BYTES:
                 cause = "the shader of this stage is for subspans that are aligned to 16 bytes"
-                raise error_at(subspan.op, cause)
+                raise placed_at(subspan.op, UnsuitedStage(cause))
         launch = self._plan(self._own.converted)
         assert isinstance(launch, ShaderLaunch)
         launch.fill_record(record := zeroed(launch.record_bytes, "a launch record"))

@@ -37,6 +37,8 @@ _CLASSES = {
     "kernel-split-reductions": "schedule.split_reductions.SplitReductions",
     "kernel-distribute": "schedule.distribute.Distribute",
     "kernel-stream-reductions": "schedule.stream_reductions.StreamReductions",
+    "spirv-to-kernel": "from_spirv.to_kernel.SpirvToKernel",
+    "kernel-elect-lanes": "threads.elect_lanes.ElectLanes",
     "kernel-fork-threads": "schedule.fork_threads.ForkThreads",
     "kernel-bufferize": "memory.bufferize.Bufferize",
     "kernel-split-phases": "schedule.split_phases.SplitPhases",

@@ -42,6 +42,8 @@ def _status(verdict: Verdict, group: Sequence[Verdict]) -> str:
         return "fits" if verdict.ok else "does not fit"
     if verdict.ok:
         return "fits, chosen"
+    if verdict.is_emulated:
+        return "does not fit; a call emulates it"
     return "does not fit; a call recompiles it" if verdict.fits_once_recompiled else "does not fit"
 
 

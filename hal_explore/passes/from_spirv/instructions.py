@@ -12,14 +12,18 @@ from xdsl.dialects.builtin import IntegerType, VectorType, f16, f32, i1
 from xdsl.ir import Attribute
 
 from hal_explore.dialects.builder import Builder, Operand, Term
+from hal_explore.dialects.opaque import cannot_run
 from hal_explore.dialects.registry import OPS
 from hal_explore.dialects.shapes import element_of, integer_bits, is_vector, shape_of, stored_bits
+from hal_explore.dialects.spirv.instructions import Instruction
 from hal_explore.dialects.upstream.arith import shaped_like
 from hal_explore.dialects.upstream.vector import combining_kind
 from hal_explore.errors import counted
+from hal_explore.passes.editing import replace
 from hal_explore.passes.from_spirv.values import (
     UnsupportedError,
     Value,
+    as_term,
     lane,
     plain_type,
 )
@@ -55,6 +59,18 @@ def compute(b: Builder, name: str, operands: Sequence[Term], result: Attribute) 
     if kind is (_Kind.FLOAT if is_integer else _Kind.INTEGER):
         raise UnsupportedError(f"on {operands[0].type}: it takes {kind.value}")
     return formula(b, *operands, plain_type(result)) if takes_type else formula(b, *operands)
+
+
+def expand(b: Builder, op: Instruction) -> None:
+    """Replace an instruction that stands among the ops of an ordinary kernel."""
+    name, types = op.name.removeprefix("spirv."), (*op.operand_types, *op.result_types)
+    try:
+        if name not in RULES or any(plain_type(type) != type for type in types):
+            raise UnsupportedError("outside a spirv.module")
+        result = compute(b, name, [*map(b.term, op.operands)], op.results[0].type)
+        replace(op, [as_term(result)])
+    except UnsupportedError as error:
+        raise cannot_run(op, error.message) from None
 
 
 def _define(

@@ -14,13 +14,14 @@ from hal_explore.dialects.dense import numpy_type
 from hal_explore.dialects.hal.executable import Function
 from hal_explore.dialects.opaque import is_opaque
 from hal_explore.dialects.shapes import element_of, integer_bits
+from hal_explore.dialects.spirv.instructions import Instruction
 from hal_explore.passes.base import KernelPass
 from hal_explore.passes.editing import ops_in, replace
 
 
 @dataclass(frozen=True)
 class ExpandScalars(KernelPass):
-    """Each rarer `arith` or `math` op is written out in the common ones."""
+    """Each rarer `arith` or `math` op, and each SPIR-V instruction, is written out in the common ones."""
 
     name = "kernel-expand-scalars"
     SWEEPS = False
@@ -30,6 +31,15 @@ class ExpandScalars(KernelPass):
             if op.name in _RULES and not is_opaque(op):
                 made = _RULES[op.name](b.before(op), op, [*map(b.term, op.operands)])
                 replace(op, b.results_for(op, [made] if isinstance(made, Term | int) else made))
+            elif isinstance(op, Instruction):
+                _expand_instruction(b.before(op), op)
+
+
+def _expand_instruction(b: Builder, op: Instruction) -> None:
+    """IREE writes a few, such as its dot products, long before it converts the rest to SPIR-V."""
+    from hal_explore.passes.from_spirv.instructions import expand  # Few kernels need its tables.
+
+    expand(b, op)
 
 
 def _size(b: Builder, x: Term) -> Term:
