@@ -14,6 +14,8 @@ from .api.comparison import compare as compare
 from .api.device import Device as Device
 from .api.device import device as device
 from .api.device import devices as devices
+from .api.diff import Diff as Diff
+from .api.diff import diff as diff
 from .api.examples import example as example
 from .api.export import Export as Export
 from .api.fit import Fit as Fit

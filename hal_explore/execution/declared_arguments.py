@@ -21,6 +21,7 @@ from hal_explore.execution.caller import Caller
 from hal_explore.execution.recording import RecordedCall, record
 
 OPEN = "?"
+UNUSED = "0x*8"
 _STAND_INS = (16, 128, 1024, 1)
 """Tried in turn for what the IR leaves open, since it may assume a range or a multiple."""
 
@@ -29,6 +30,18 @@ def declared_arguments(function: Function) -> list[str]:
     """Each argument as `record` takes it, with "?" for an open extent or number. Empty if unknown."""
     arguments = function.body.blocks[0].args
     return [_declared(argument) for argument in arguments if not may_be_left_out(argument.type)]
+
+
+def with_unused_filled(function: Function) -> list[str]:
+    """As `declared_arguments`, with an empty view for each that has no shape because nothing uses it."""
+    arguments = [x for x in function.body.blocks[0].args if not may_be_left_out(x.type)]
+    pairs = zip(arguments, declared_arguments(function), strict=True)
+    return [text or (UNUSED if _is_unused(argument) else "") for argument, text in pairs]
+
+
+def _is_unused(argument: SSAValue) -> bool:
+    users = _users(argument, set())
+    return all(isinstance(op, util.CallOp | func.CallOp) and _callee(op) for op in users)
 
 
 def record_declared(caller: Caller, declared: Sequence[str]) -> RecordedCall:
