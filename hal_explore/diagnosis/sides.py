@@ -39,6 +39,8 @@ def sides_of(caller: Caller, backends: Sequence[Backend]) -> list[Side]:
 
 def _side(caller: Caller, backend: Backend) -> Side:
     if not isinstance(backend, IreeBackend):
+        if any(export.lowered for export in caller.selectors.exports):
+            return Side(backend.name, False, "the IR's compiled kernels, on hal_explore's runtime")
         return Side(backend.name, False, "hal_explore's kernels and runtime")
     compiled = caller.selectors.iree.on(backend)
     device = compiled.fresh_program().device

@@ -89,7 +89,7 @@ def test_another_target_and_other_offsets_are_no_change():
 
 
 def test_compiled_kernels_are_matched_by_name_and_say_so():
-    text = chain("product a")
+    text = chain("add a")
     compiled = real_iree.tool("iree-compile", "-", *real_iree.CPU, "--compile-to=hal", text=text)
     diff = hx.diff(hx.parse(real_iree.sources(text)), hx.parse(compiled.stdout))
     assert {match.kind for match in diff.matches} == {"same name"}
