@@ -3,7 +3,7 @@
     python3 start.py lab     open the course in JupyterLab
     python3 start.py test    run the tests
     python3 start.py check   run ruff, pyright and the import contract
-    python3 start.py iree    install IREE's compiler, which `hx.iree` needs
+    python3 start.py iree    install IREE's compiler and runtime, which `hx.iree` needs
     python3 start.py devices, run, opt or report
                              the same command of `hal-explore`
 

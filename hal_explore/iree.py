@@ -8,10 +8,10 @@ from numbers import Real
 from typing import TYPE_CHECKING
 
 from hal_explore.api.device import Device, iree_device
-from hal_explore.api.module import Module, parse_sources
+from hal_explore.api.module import Module
 from hal_explore.backends.iree import compiler
 from hal_explore.backends.iree.failures import Crash, Failure, Timeout
-from hal_explore.backends.iree.programs import program_text
+from hal_explore.backends.iree.programs import program_text, read_sources
 from hal_explore.errors import Error
 from hal_explore.formats.parameters import GivenParameters, open_parameters
 from hal_explore.progress import working
@@ -79,7 +79,9 @@ def sources(
             hint="hx.load opens it as it is",
         )
     ir = text if phase == SOURCES else compiler.compile_to(SOURCES, text, flags, start=phase)
-    return parse_sources(ir, compiler.later_flags(flags), _parameters_of(program, parameters))
+    return Module(
+        read_sources(ir, compiler.later_flags(flags)), _parameters_of(program, parameters)
+    )
 
 
 @working("IREE is compiling")

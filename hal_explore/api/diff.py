@@ -13,10 +13,11 @@ from hal_explore.dialects.hal.fence import FenceType
 from hal_explore.errors import Error, listed
 from hal_explore.execution.declared_arguments import record_declared, with_unused_filled
 from hal_explore.progress import working
-from hal_explore.views.changes import changes_picture
+from hal_explore.views.changes import changes_picture, whole_changes_html
 from hal_explore.views.kernel_names import kernel_label
 
 if TYPE_CHECKING:
+    from hal_explore.views.explorer.pages import Page
     from hal_explore.views.live.panel import Explorer
 
 Side = Module | Function | Recording
@@ -68,6 +69,11 @@ class Diff(Shown):
 
     def _html(self) -> str:
         return changes_picture(self.facts).html
+
+    def _pages(self) -> Sequence["Page"]:
+        from hal_explore.views.explorer.pages import PicturePage
+
+        return [PicturePage("Diff", whole_changes_html(self.facts))]
 
     def explore(self) -> "Explorer":
         """A widget with every row. Click one for the diff of its kernels."""

@@ -115,14 +115,6 @@ def parse(
     )
 
 
-def parse_sources(text: str | bytes, flags: Sequence[str], parameters: GivenParameters) -> "Module":
-    """Read what IREE compiled with some flags, which `device="iree"` then goes on with."""
-    module = parse(text, name="<executable sources>", parameters=parameters)
-    if position := position_of(module._op):  # pyright: ignore[reportPrivateUsage]
-        position.source.compile_flags = tuple(flags)
-    return module
-
-
 def _remembered(op: ModuleOp, parameters: GivenParameters) -> "Module":
     reuse.remember(op)
     return Module(op, parameters)

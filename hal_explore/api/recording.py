@@ -98,7 +98,12 @@ class Recording(Shown):
         return call_page(self._call, outline_of(self._exports), focus)
 
     def _pages(self) -> Sequence["Page"]:
-        return [self._page()]
+        from hal_explore.views.explorer.pages import PicturePage
+
+        return [
+            self._page(),
+            *([PicturePage("Roofline", self._html())] if self.facts.timing else []),
+        ]
 
     @working("Drawing")
     def explore(self) -> "Explorer":

@@ -1,5 +1,6 @@
 """Measures the roof of a roofline, by running two kernels of ours on the device."""
 
+import math
 from collections.abc import Sequence
 from functools import cache
 
@@ -25,6 +26,7 @@ _EXTENTS = 256, 1024, 4096
 _SECONDS_FOR_A_PRODUCT = 0.1
 _STREAMED_SHAPE = 4096, 4096
 """64 MiB in and as much out, which is more than most caches hold."""
+_CACHED_SHAPE = 256, 256
 
 
 @cache
@@ -36,9 +38,11 @@ def measured_roof(backend: Backend) -> Roof:
             if rates and flops / max(rates) > _SECONDS_FOR_A_PRODUCT:
                 break
             rates.append(flops / _seconds(_PRODUCT, (extent, extent), 2, backend))
-        streamed = 2 * 4 * int(np.prod(_STREAMED_SHAPE))
-        bandwidth = streamed / _seconds(_NEGATION, _STREAMED_SHAPE, 1, backend)
-        return Roof(backend.name, max(rates), bandwidth)
+        bandwidths = (
+            2 * 4 * math.prod(shape) / _seconds(_NEGATION, shape, 1, backend)
+            for shape in (_STREAMED_SHAPE, _CACHED_SHAPE)
+        )
+        return Roof(backend.name, max(rates), *bandwidths)
 
 
 def _seconds(program: str, shape: Sequence[int], arguments: int, backend: Backend) -> float:

@@ -25,6 +25,7 @@ from hal_explore.views.html import (
     div,
     frame,
     note,
+    section,
     short_size,
     shortened,
     span,
@@ -34,7 +35,8 @@ from hal_explore.views.html import (
 from hal_explore.views.kernel_names import kernel_label
 from hal_explore.views.units import prefixed, time_text
 
-_SHOWN, _NAMES_SHOWN = 24, 4
+_SHOWN, _NAMES_SHOWN = 16, 4
+_KERNELS_IN_A_REPORT = 200
 _COLOURS: dict[Kind, str] = {
     "added": binding_colour(2),
     "gone": WARNING,
@@ -121,7 +123,8 @@ def _parts(changes: Changes, match: Match) -> list[tuple[RecordingFacts, Sequenc
 def _figures(changes: Changes, match: Match) -> Iterator[_Figure]:
     parts = _parts(changes, match)
     sizes = [_sum([side.commands[number].bytes for number in numbers]) for side, numbers in parts]
-    yield _Figure("bytes", sizes, _size)
+    is_exact = all(side.commands[number].is_exact for side, numbers in parts for number in numbers)
+    yield _Figure("bytes", sizes, _size if is_exact else lambda size: f"≤ {_size(size)}")
     if changes.before.timing or changes.after.timing:
         yield _Figure("time", [_sum(_seconds(*part)) for part in parts], time_text)
 
@@ -133,7 +136,11 @@ def _figure_text(figure: _Figure, match: Match) -> str:
 
 
 def _names(side: RecordingFacts, numbers: Sequence[int]) -> list[str]:
-    return [f"{number} {kernel_label(side.commands[number].name)}" for number in numbers]
+    commands = (side.commands[number] for number in numbers)
+    return [
+        f"{command.number} {kernel_label(command.name)}{', at load' if command.is_of_initializer else ''}"
+        for command in commands
+    ]
 
 
 def _weight(changes: Changes, match: Match) -> float:
@@ -157,17 +164,14 @@ def _row_text(changes: Changes, match: Match) -> str:
     return "; ".join(filter(None, (f"{match.kind}: {' → '.join(names)}", *figures, match.remark)))
 
 
-def _columns(
-    label: Child, old: Child, new: Child, figures: Sequence[Child], **attributes: str | None
-) -> Markup:
-    cell = "display:table-cell;vertical-align:top;padding:3px 8px 3px 0;"
+def _columns(label: Child, old: Child, new: Child, figures: Sequence[Child]) -> Markup:
+    cell = "display:table-cell;vertical-align:top;padding:2px 8px 2px 0;"
     return div(
-        f"display:table;table-layout:fixed;width:100%;min-width:720px;font-size:12px;border-top:1px solid {LINE};",
+        "display:table;table-layout:fixed;width:100%;min-width:720px;font-size:12px;",
         div(f"{cell}width:76px;", label),
         div(cell, old),
         div(cell, new),
-        (div(f"{cell}width:170px;", figure) for figure in figures),
-        **attributes,
+        (div(f"{cell}width:165px;", figure) for figure in figures),
     )
 
 
@@ -186,8 +190,13 @@ def row_html(changes: Changes, match: Match, link: str | None = None) -> Markup:
 
     old, new = (names(*part) for part in _parts(changes, match))
     figures = [_figure_text(figure, match) for figure in _figures(changes, match)]
-    remark = div(SMALL, match.remark) if match.remark else None
-    return _columns(chip, old, [new, remark], figures, data_link=link, tabindex=link and "0")
+    return div(
+        f"border-top:1px solid {LINE};",
+        _columns(chip, old, new, figures),
+        div(f"{SMALL}margin:0 0 2px 84px;", match.remark) if match.remark else None,
+        data_link=link,
+        tabindex=link and "0",
+    )
 
 
 def heading_row(changes: Changes) -> Markup:
@@ -241,6 +250,26 @@ def changes_html(changes: Changes, *children: Child) -> Markup:
     )
     return frame(
         "diff", _title(changes), _summary(changes), totals, children, map(note, _caveats(changes))
+    )
+
+
+def whole_changes_html(changes: Changes) -> Markup:
+    """For a report: every row, and the kernels of the first changes."""
+    changed = [match for match in changes.matches if match.kind not in UNCHANGED]
+    same = [match for match in changes.matches if match.kind in UNCHANGED]
+    rows: list[Child] = [row_html(changes, match) for match in changed]
+    for number, match in enumerate(changed[:_KERNELS_IN_A_REPORT]):
+        rows[number] = [
+            rows[number],
+            section("kernels", kernels_html(changes, match), is_open=False),
+        ]
+    if len(changed) > _KERNELS_IN_A_REPORT:
+        rows.append(note(f"Only the first {_KERNELS_IN_A_REPORT} rows have their kernels."))
+    rest = section(
+        f"{len(same):,} more", (row_html(changes, match) for match in same), is_open=False
+    )
+    return changes_html(
+        changes, div("overflow-x:auto;", heading_row(changes), rows, rest if same else None)
     )
 
 

@@ -34,7 +34,7 @@ def titled_findings(facts: ComparisonFacts) -> dict[str, MarkedElements | None]:
 
 def _whose_code(sides: Sequence[Side]) -> list[str]:
     if not any(side.is_iree for side in sides):
-        return ['both sides are hal_explore\'s code, and IREE did not run; device "iree" runs it']
+        return [f'both sides are {sides[0].code}; IREE did not run, as device "iree" would']
     return [f"{side.name}: {side.code}" for side in sides]
 
 

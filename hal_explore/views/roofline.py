@@ -72,14 +72,35 @@ def _grid(across: _Axis, up: _Axis) -> Iterator[Markup]:
     yield _text((_LEFT + _RIGHT) / 2, _HEIGHT - 5, "FLOPs for each byte read or written")
 
 
+def _slopes(roof: Roof) -> dict[str, float]:
+    is_faster = roof.cached_bytes_per_second > roof.bytes_per_second
+    return {"": roof.bytes_per_second} | (
+        {" in cache": roof.cached_bytes_per_second} if is_faster else {}
+    )
+
+
 def _roof(roof: Roof, across: _Axis, up: _Axis) -> Iterator[Markup]:
-    _, top, slope = roof
-    start = max(10.0**across.low, 10.0**up.low / slope)
-    corners = (start, start * slope), (top / slope, top), (10.0**across.high, top)
-    points = " ".join(f"{across.at(x):.1f},{up.at(y):.1f}" for x, y in corners)
-    yield _shape("polyline", points=points, fill="none", stroke=_ROOF, stroke_width=2)
+    top = roof.flops_per_second
     yield _text(_RIGHT - 4, up.at(top) - 5, prefixed(top, "FLOP/s"), "end", _ROOF)
-    yield _text(across.at(top / slope) - 16, up.at(top), prefixed(slope, "B/s"), "end", _ROOF)
+    for label, slope in _slopes(roof).items():
+        start = max(10.0**across.low, 10.0**up.low / slope)
+        corners = (start, start * slope), (top / slope, top), (10.0**across.high, top)
+        points = " ".join(f"{across.at(x):.1f},{up.at(y):.1f}" for x, y in corners)
+        dashes = "5 4" if label else "none"
+        yield _shape(
+            "polyline",
+            points=points,
+            fill="none",
+            stroke=_ROOF,
+            stroke_dasharray=dashes,
+            stroke_width=1.5,
+        )
+        x, y, text = across.at(top / slope), up.at(top), prefixed(slope, "B/s") + label
+        yield (
+            _text(x - 16, y, text, "end", _ROOF)
+            if label
+            else _text(x - 10, y + 22, text, "start", _ROOF)
+        )
 
 
 def _dots(points: Sequence[Point], across: _Axis, up: _Axis) -> Iterator[Markup]:
@@ -99,7 +120,7 @@ def _dots(points: Sequence[Point], across: _Axis, up: _Axis) -> Iterator[Markup]
 def roofline(points: Sequence[Point], roof: Roof | None) -> Markup:
     intensities, rates = [point.intensity for point in points], [point.rate for point in points]
     if roof:
-        intensities.append(roof.flops_per_second / roof.bytes_per_second)
+        intensities += [roof.flops_per_second / slope for slope in _slopes(roof).values()]
         rates.append(roof.flops_per_second)
     across, up = _Axis.around(intensities, _LEFT, _RIGHT), _Axis.around(rates, _BOTTOM, _TOP)
     svg = _shape(

@@ -103,8 +103,9 @@ def _roof_text(timing: Timing) -> str:
         return "No roof was measured."
     return (
         f"The roof is what our own kernels reached on {roof.device}, not its peak: "
-        f"{prefixed(roof.flops_per_second, 'FLOP/s')} in an f32 product, and "
-        f"{prefixed(roof.bytes_per_second, 'B/s')} over 128 MiB. Data in a cache can go faster."
+        f"{prefixed(roof.flops_per_second, 'FLOP/s')} in an f32 product, "
+        f"{prefixed(roof.bytes_per_second, 'B/s')} over 128 MiB, and "
+        f"{prefixed(roof.cached_bytes_per_second, 'B/s')} over 512 KiB."
     )
 
 

@@ -1,9 +1,14 @@
 """`hx.diff`, on programs whose differences are known because they are made here."""
 
+import gzip
+import re
+from base64 import b64decode
+
 import pytest
 import real_iree
 
 import hal_explore as hx
+from hal_explore.cli import main
 
 T = "tensor<4x4xf32>"
 OPS = {
@@ -113,3 +118,13 @@ def test_other_things_are_refused():
     with pytest.raises(hx.Error, match="this has main, other"):
         hx.diff(two, two)
     assert hx.diff(two["main"], two["other"]).changes == []
+
+
+def test_the_report_has_each_change(tmp_path):
+    for op in ("exp", "tanh"):
+        (tmp_path / f"{op}.mlir").write_text(chain(op))
+    before, after, page = (tmp_path / name for name in ("exp.mlir", "tanh.mlir", "diff.html"))
+    assert main(["report", str(after), f"--against={before}", f"--output={page}"]) == 0
+    answers = re.findall(r'data-role="answers">(.*?)<', page.read_text())
+    assert b"gains math.tanh f32" in gzip.decompress(b64decode(answers[0]))
+    assert main(["report", str(after), f"--against={before}", f"--output={before}"]) != 0

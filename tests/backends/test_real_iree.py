@@ -198,3 +198,19 @@ def test_the_device_claims_no_features():
     assert hx.device("iree") not in hx.devices()
     with pytest.raises(hx.Error, match="those of its target"):
         hx.example("mlp").fit("iree")
+
+
+def test_a_crash_ends_a_comparison_and_not_us():
+    far_read = hx.parse(FAR_READ)["main"]
+    comparison = hx.compare(far_read, "4xf32=7", np.array(2**44), devices=("iree", "cpu"))
+    assert isinstance(comparison.error, hx.iree.Crash)
+    assert not comparison.ok
+
+
+def test_a_finished_variant_is_dispatched():
+    text = compiler.compile_to(
+        "executable-targets", DOUBLE, ["--iree-hal-target-device=vulkan"], start=None
+    )
+    (export,), out = hx.parse(text).exports.values(), np.zeros_like(X)
+    export.dispatch({0: X, 1: out}, [6, 0], device="iree", workload=[6])
+    assert np.array_equal(out, 2 * X)

@@ -73,7 +73,8 @@ def test_the_roofline_has_a_dot_for_each_dispatch(classify, monkeypatch):
     roof.measured_roof.cache_clear()
     svg = ElementTree.fromstring(b64decode(html.partition("base64,")[2].partition('"')[0]))
     kinds = [shape.tag.rpartition("}")[2] for shape in svg]
-    assert (kinds.count("circle"), kinds.count("polyline")) == (3, 1)
+    assert kinds.count("circle") == 3
+    assert "polyline" in kinds
 
 
 def test_irees_own_file_is_read(classify, tmp_path):

@@ -10,6 +10,8 @@ class Roof(NamedTuple):
     device: str
     flops_per_second: float
     bytes_per_second: float
+    cached_bytes_per_second: float
+    """Over so few bytes that a cache holds them. On a GPU, the launch may make this the lower."""
 
 
 class Timing(NamedTuple):

@@ -145,7 +145,11 @@ class CompiledModule:
     def _compile(self, text: str, phase: str | None) -> bytes:
         _ = self.device  # If there is none, say so before a long compile.
         with working("IREE is compiling"):
-            return compiler.compile_vmfb(text, self.flags, start=phase, seconds=self.seconds)
+            try:
+                return compiler.compile_vmfb(text, self.flags, start=phase, seconds=self.seconds)
+            except Error as error:
+                hint = error.hint or "IREE's line numbers are of the IR as we print it"
+                raise type(error)(error.message, error.place, hint) from None
 
 
 def device_for(driver: str | None, needed: str | None) -> RuntimeDevice:
