@@ -37,7 +37,7 @@ def run(*command, **options):
     assert result.returncode == 0, result.stdout + result.stderr
 
 
-@pytest.mark.parametrize("form", ["wheel", "git"])
+@pytest.mark.parametrize("form", ["wheel", "git", "editable"])
 def test_outside_the_checkout(form, tmp_path):
     source, site = tmp_path / "source", tmp_path / "site"
     shutil.copytree(
@@ -48,6 +48,8 @@ def test_outside_the_checkout(form, tmp_path):
     if form == "wheel":
         run(UV, "build", "--out-dir", tmp_path / "dist", source)
         (requirement,) = (tmp_path / "dist").glob("*.whl")
+    elif form == "editable":
+        requirement = f"--editable={source}"
     else:
         identity = (
             "-c",
@@ -63,13 +65,15 @@ def test_outside_the_checkout(form, tmp_path):
     run(
         UV, "pip", "install", "--no-deps", "--python", sys.executable, "--target", site, requirement
     )
-    shutil.rmtree(source)
-    modules = {path.relative_to(ROOT) for path in ROOT.glob("hal_explore/**/*.py")}
-    assert modules <= {path.relative_to(site) for path in site.rglob("*.py")}
     extension = ROOT / "widgets/labextension"
     for file in extension.rglob("*.js*"):
         installed = site / "share/jupyter/labextensions/hal-explore" / file.relative_to(extension)
         assert installed.read_bytes() == file.read_bytes()
+    if form == "editable":
+        return
+    shutil.rmtree(source)
+    modules = {path.relative_to(ROOT) for path in ROOT.glob("hal_explore/**/*.py")}
+    assert modules <= {path.relative_to(site) for path in site.rglob("*.py")}
     run(sys.executable, "-c", USE, site, cwd=tmp_path, env=os.environ | {"PYTHONPATH": str(site)})
 
 

@@ -83,7 +83,8 @@ class Pane {
   keepInView(row) {
     const [top, bottom] = this.extent(row);
     const { scrollTop, clientHeight } = this.node;
-    if (bottom < scrollTop - clientHeight || top > scrollTop + 2 * clientHeight) {
+    const isFar = bottom < scrollTop - (bottom - top) || top > scrollTop + clientHeight + (bottom - top);
+    if (isFar) {
       this.node.scrollTop = top - clientHeight / 4;
     } else {
       this.node.scrollTop = Math.min(Math.max(scrollTop, bottom - clientHeight), top);
