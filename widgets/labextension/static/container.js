@@ -1,5 +1,6 @@
 // JupyterLab loads a prebuilt extension as a Module Federation container: an object with `init` and `get`.
 // A bundler usually generates it. Written out, it lets the plugins be plain ES modules with no build step.
+// The server lets browsers cache an extension's files for a year, so rename this one if it changes.
 (() => {
   const here = document.currentScript.src;
   let sharedScope;
@@ -12,7 +13,7 @@
   }
 
   async function loadPlugin(file) {
-    const { createPlugin } = await import(new URL(file, here));
+    const { createPlugin } = await import(new URL(`${file}?uncached=${Date.now()}`, here));
     return createPlugin(importShared);
   }
 
