@@ -166,6 +166,42 @@ def test_private_memory_outlasts_barriers_in_a_loop():
     assert np.array_equal(per_thread(body, 16)(X), np.roll(X, -3))
 
 
+def test_memory_of_a_nested_block_is_apart_from_what_other_threads_hold():
+    body = """%y0 = scf.for %i = %c0 to %c2 step %c1 iter_args(%sum = %x) -> i32 {
+          %own = memref.alloca() : memref<1xi32>
+          memref.store %sum, %own[%c0] : memref<1xi32>
+          %same = memref.load %own[%c0] : memref<1xi32>
+          %twice = arith.addi %same, %sum : i32
+          scf.yield %twice : i32
+        }
+        %y = gpu.subgroup_reduce add %y0 : (i32) -> i32"""
+    assert np.array_equal(per_thread(body, 16)(X), 4 * SUBGROUPS.sum(axis=1).repeat(8))
+
+
+def test_product_that_all_lanes_would_repeat_is_the_work_of_their_subgroup():
+    tile = "memref<8x8xf32, strided<[8, 1], offset: ?>>"
+    body = f"""%in = SUBSPAN(0) flags(ReadOnly) : memref<16x8xf32>
+        %out = SUBSPAN(1) : memref<16x8xf32>
+        %t = gpu.thread_id x
+        %ids:2 = affine.delinearize_index %t into (2, 8) : index, index
+        %row = arith.muli %ids#0, %c8 : index
+        %a = memref.subview %in[%row, 0] [8, 8] [1, 1] : memref<16x8xf32> to {tile}
+        %c = memref.subview %out[%row, 0] [8, 8] [1, 1] : memref<16x8xf32> to {tile}
+        linalg.matmul ins(%a, %a : {tile}, {tile}) outs(%c : {tile})
+        %start = vector.load %c[%c0, %c0] : {tile}, vector<8x8xf32>
+        %end = scf.for %i = %c0 to %c2 step %c1 iter_args(%sum = %start) -> vector<8x8xf32> {{
+          gpu.barrier
+          %term = vector.load %a[%c0, %c0] : {tile}, vector<8x8xf32>
+          %next = arith.addf %sum, %term : vector<8x8xf32>
+          scf.yield %next : vector<8x8xf32>
+        }}
+        vector.store %end, %c[%c0, %c0] : {tile}, vector<8x8xf32>"""
+    a = np.arange(128, dtype=np.float32).reshape(2, 8, 8)
+    run = threaded(body, (16, 1, 1)).inspect(a.reshape(16, 8), a.reshape(16, 8))
+    assert run.findings == []
+    assert np.array_equal(run.results, (a @ a + 3 * a).reshape(16, 8))
+
+
 def test_barrier_that_some_threads_skip_is_an_error():
     body = """%is_low = arith.cmpi ult, %t, %c5 : index
         scf.if %is_low {

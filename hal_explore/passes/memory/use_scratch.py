@@ -41,7 +41,11 @@ def _place(
     b: Builder, block: Block, scratch: SSAValue, offset: Extent, in_step: Collection[Operation] = ()
 ) -> None:
     """`in_step` has the ops inside which threads are set aside."""
-    for op in list(block.ops):
+    ops = list(block.ops)
+    if block.parent_op() in in_step:
+        # While one thread is in a nested block, another holds what is allocated after that block.
+        ops.sort(key=lambda op: not isinstance(op, memref.AllocOp))
+    for op in ops:
         if isinstance(op, memref.AllocOp):
             if not (bits := stored_bits(op.memref.type)):
                 raise cannot_run(op, f"on elements of {element_of(op.memref.type)}")
