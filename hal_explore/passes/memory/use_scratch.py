@@ -1,10 +1,10 @@
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from xdsl.dialects import memref as stock_memref
 from xdsl.dialects.builtin import IntegerAttr, MemRefType
-from xdsl.ir import Block, Operation, SSAValue
+from xdsl.ir import Block, SSAValue
 from xdsl.utils.hints import isa
 
 from hal_explore.abi.encoding import bytes_for, round_up
@@ -16,7 +16,7 @@ from hal_explore.dialects.opaque import cannot_run
 from hal_explore.dialects.shapes import element_of, shape_of, stored_bits
 from hal_explore.dialects.upstream import memref
 from hal_explore.passes.base import KernelPass
-from hal_explore.passes.editing import replace
+from hal_explore.passes.editing import ops_in, replace
 from hal_explore.passes.extents import extents_of
 
 _MOST_PRIVATE_ELEMENTS = 1 << 20
@@ -37,36 +37,53 @@ class UseScratch(KernelPass):
             _place(b, entry, entry.args[ARGUMENTS.index("local_memory")], 0)
 
 
-def _place(
-    b: Builder, block: Block, scratch: SSAValue, offset: Extent, in_step: Collection[Operation] = ()
-) -> None:
-    """`in_step` has the ops inside which threads are set aside."""
-    ops = list(block.ops)
-    if block.parent_op() in in_step:
-        # While one thread is in a nested block, another holds what is allocated after that block.
-        ops.sort(key=lambda op: not isinstance(op, memref.AllocOp))
-    for op in ops:
+def _place(b: Builder, block: Block, scratch: SSAValue, offset: Extent) -> None:
+    for op in list(block.ops):
         if isinstance(op, memref.AllocOp):
-            if not (bits := stored_bits(op.memref.type)):
-                raise cannot_run(op, f"on elements of {element_of(op.memref.type)}")
-            type = MemRefType(element_of(op.memref.type), shape_of(op.memref.type))
-            extents = extents_of(b.before(op), op.memref)
-            size, start = bytes_for(math.prod(extents), bits), offset
-            if block.parent_op() in in_step:
-                own, size = _own_copy(b, op, extents, bits)
-                start = offset + own
-            view = stock_memref.ViewOp.create(
-                operands=[scratch, b.value(start), *op.dynamic_sizes], result_types=[type]
-            )
-            b.insert(view)
+            size = bytes_for(math.prod(extents_of(b.before(op), op.memref)), _bits(op))
+            view = _view(b, op, scratch, offset)
             offset = (
                 offset + (size + (SCRATCH_ALIGNMENT - 1)) // SCRATCH_ALIGNMENT * SCRATCH_ALIGNMENT
             )
-            replace(op, view.results)
-        inside = threads.ops_in_step(op) if isinstance(op, threads.ThreadsOp) else in_step
+            replace(op, [view])
+        inner_offset = offset
+        if isinstance(op, threads.ThreadsOp):
+            inner_offset = _place_own_copies(b, op, scratch, offset)
         for region in op.regions:
             for inner in region.blocks:
-                _place(b, inner, scratch, offset, inside)
+                _place(b, inner, scratch, inner_offset)
+
+
+def _place_own_copies(
+    b: Builder, fork: threads.ThreadsOp, scratch: SSAValue, offset: Extent
+) -> Extent:
+    """Place the allocations that threads hold while they are set aside, and give their end.
+
+    They share memory with no other, since one thread may be in a block that another has left.
+    """
+    in_step = threads.ops_in_step(fork)
+    end = 0
+    for op in ops_in(fork):
+        if isinstance(op, memref.AllocOp) and op.parent_op() in in_step:
+            own, size = _own_copy(b, op, extents_of(b.before(op), op.memref), _bits(op))
+            replace(op, [_view(b, op, scratch, offset + end + own)])
+            end += round_up(size, SCRATCH_ALIGNMENT)
+    b.before(fork)
+    return offset + end
+
+
+def _bits(op: memref.AllocOp) -> int:
+    if not (bits := stored_bits(op.memref.type)):
+        raise cannot_run(op, f"on elements of {element_of(op.memref.type)}")
+    return bits
+
+
+def _view(b: Builder, op: memref.AllocOp, scratch: SSAValue, start: Extent) -> SSAValue:
+    type = MemRefType(element_of(op.memref.type), shape_of(op.memref.type))
+    view = stock_memref.ViewOp.create(
+        operands=[scratch, b.value(start), *op.dynamic_sizes], result_types=[type]
+    )
+    return b.insert(view).result
 
 
 def _own_copy(
