@@ -9,6 +9,7 @@ from kernels import kernel, line_of, tensor_body
 from vectors import memory_kernel, numbers, sizes
 
 import hal_explore as hx
+from tests.threaded import per_thread
 
 SIZES = sizes(small=6, large=200)
 
@@ -128,6 +129,24 @@ def test_masks_and_gathers_as_mlir_lowers_them(device):
 %v = vector.maskedload %in0[%c2, %c2], %first, %pass : memref<A>, vector<4xi1>, vector<4xf32> into vector<4xf32>
 vector.store %v, %out0[%c0] : memref<R0>, vector<R0>"""
     check(body, [a], [a.flat[[10, 11, 9, 9]]], constants=(2,), device=device)
+    lowered = hx.parse(memory_kernel(body, [a], [a[0]], 1)).apply("kernel-lower-vectors")
+    assert "scf.for" not in str(lowered), "the masked load should move a whole row"
+
+
+def test_a_thread_s_temporary_leaves_alone_what_others_have_yet_to_shuffle():
+    body = """%one = arith.constant 1 : i32
+        %width = arith.constant 8 : i32
+        %id = gpu.thread_id x
+        %first = arith.remui %id, %c1 : index
+        %own = scf.for %i = %first to %c2 step %c1 iter_args(%sum = %x) -> i32 {
+          %pair = vector.from_elements %sum, %one : vector<2xi32>
+          %term = vector.extract %pair[%i] : i32 from vector<2xi32>
+          %next = arith.addi %sum, %term : i32
+          scf.yield %next : i32
+        }
+        %y, %valid = gpu.shuffle xor %own, %one, %width : i32"""
+    x = np.arange(8, dtype=np.int32) * 10
+    np.testing.assert_array_equal(per_thread(body, 8)(x), (2 * x + 1)[np.arange(8) ^ 1])
 
 
 FAULTS = {

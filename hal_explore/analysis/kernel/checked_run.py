@@ -8,7 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from hal_explore.abi import shadow
+from hal_explore.abi import poison, shadow
+from hal_explore.abi.encoding import bytes_for
 from hal_explore.abi.packing import from_storage
 from hal_explore.analysis.kernel.findings import Finding, in_order, misalignment
 from hal_explore.analysis.kernel.outline import ExportFacts
@@ -16,7 +17,7 @@ from hal_explore.analysis.kernel.subspans import Subspan
 from hal_explore.analysis.kernel.thread_facts import NOBODY as NOBODY
 from hal_explore.analysis.kernel.thread_facts import SEVERAL as SEVERAL
 from hal_explore.analysis.kernel.thread_facts import WorkgroupMemory, threads_in, workgroup_memories
-from hal_explore.backends.cpu.checked import Notes
+from hal_explore.backends.cpu.checked import Notes, Report
 from hal_explore.dialects.shapes import element_of, is_vector, part_of, stored_bits
 from hal_explore.passes.checks.reports import Site
 from hal_explore.runtime.launch import Bound, Triple, overlapping_groups, places_in_group
@@ -134,11 +135,37 @@ class AccessFacts:
 
     @property
     def findings(self) -> list[Finding]:
-        found = in_order(
-            (*self._misaligned(), *(self._finding(*report) for report in self.notes.reports))
-        )
+        reports = (*self.notes.reports, *self._poisoned())
+        found = in_order((*self._misaligned(), *(self._finding(*report) for report in reports)))
         # A fault may have ended a workgroup before its stores.
         return found or in_order(self._unwritten_results())
+
+    def _poisoned(self) -> Iterator[Report]:
+        """For each store whose poison is still in a binding, the first such element."""
+        tracked = self.notes.poison
+        for subspan in self.subspans:
+            binding = self.export.layout.flat_index(*subspan.slot)
+            own = self.notes.marks.get(binding)
+            if own is None or subspan.access == "readonly" or not own.stamps.any():
+                continue
+            start, bits = 8 * (subspan.offset or 0), subspan.element_bits
+            first, step = start // own.granule - own.first, bits // own.granule
+            marks = own.stamps[first : first + subspan.view_type.storage.count * step]
+            marks = marks.reshape(-1, step).max(axis=1)
+            places = np.flatnonzero(marks)
+            stores = marks[places] >> poison.STORE_SHIFT
+            for store in np.unique(stores):
+                stored = places[stores == store]
+                mark = poison.Mark.of(int(marks[stored[0]]))
+                is_known = mark.origin < poison.MOST_ORIGINS and tracked.origins[mark.origin - 1]
+                origin = f" from line {tracked.origins[mark.origin - 1]}" if is_known else ""
+                line = tracked.stores[mark.store - 1] if mark.store else None
+                site = Site("poison", f"poison{origin} is stored here, and stays", line, binding)
+                # Even if several workgroups wrote it, the stamp names the last.
+                stamp = int(self.notes.shadows[binding, True].stamps[first + stored[0] * step])
+                workgroup = ((stamp & ~shadow.SEVERAL) >> shadow.SITE_BITS) - 1
+                where = (start + int(stored[0]) * bits) // 8, bytes_for(1, bits)
+                yield site, [stored.size, workgroup, mark.thread - 1, *where]
 
     def _unwritten_results(self) -> Iterator[Finding]:
         """Report results that are never written. Writing only part, as a concatenation does, is fine."""

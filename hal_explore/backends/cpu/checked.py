@@ -17,6 +17,7 @@ from hal_explore.backends.cpu.driver.launch import CpuLaunch
 from hal_explore.backends.kernels import isolate
 from hal_explore.dialects.hal.executable import ExportOp, exports_in
 from hal_explore.errors import Error
+from hal_explore.passes.checks.poison import Tracked
 from hal_explore.passes.checks.reports import Site
 from hal_explore.passes.checks.watch_accesses import (
     UNWRITTEN_WORKGROUP_MEMORY,
@@ -65,6 +66,9 @@ class Notes(NamedTuple):
     cells: Sequence[tuple[int | SharedAllocation, Cells]]
     """For each binding or allocation that threads accessed."""
     lines: Sequence[int | None]
+    poison: Tracked
+    marks: Mapping[int, Shadow]
+    """For each binding that poison may have reached."""
 
 
 @dataclass(frozen=True)
@@ -131,11 +135,19 @@ class CheckedKernel:
         for side in (False, True):
             indices = [index for index, writes in self.watched.shadows if writes == side]
             stamps_of[side] = self._blank(bound, indices, shadow.STAMP_BYTES, _reused_zeros)
-        for index, writes in self.watched.shadows:
-            stamps, granule = stamps_of[writes][index], self.shapes[index].granule
+
+        def bind(index: int, stamps: Bytes, *, writes: bool) -> Shadow:
+            granule = self.shapes[index].granule
             first = bound[index].start * 8 // granule
             added.append(Bound(stamps, first * shadow.STAMP_BYTES))
-            shadows[index, writes] = Shadow(stamps.view(np.int32), first, granule, writes)
+            return Shadow(stamps.view(np.int32), first, granule, writes)
+
+        for index, writes in self.watched.shadows:
+            shadows[index, writes] = bind(index, stamps_of[writes][index], writes=writes)
+        tracked, marks = self.watched.poison, dict[int, Shadow]()
+        blanks = self._blank(bound, tracked.bindings, shadow.STAMP_BYTES, zeroed)
+        for index in tracked.bindings:
+            marks[index] = bind(index, blanks[index], writes=True)
         cells = self._blank_cells(bound)
         added += [
             Bound(own.words.view(np.uint8).ravel(), own.first * _CELL_BYTES) for _, own in cells
@@ -148,7 +160,9 @@ class CheckedKernel:
         rows = table[shadow.row_start(0) :].reshape(-1, shadow.Column.SIZE).tolist()
         sites = zip(self.watched.sites, rows, strict=True)
         reports: list[Report] = [(site, row) for site, row in sites if row[shadow.Column.COUNT]]
-        return Notes(launch.workgroup_count, reports, shadows, cells, self.watched.lines)
+        return Notes(
+            launch.workgroup_count, reports, shadows, cells, self.watched.lines, tracked, marks
+        )
 
     def _blank_cells(self, bound: Sequence[Bound]) -> list[tuple[int | SharedAllocation, Cells]]:
         indices = [owner for owner in self.watched.cells if isinstance(owner, int)]

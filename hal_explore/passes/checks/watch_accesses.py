@@ -6,7 +6,7 @@ An access first compares the stamps with its own workgroup, and then leaves its 
 access tests a whole row at once, and goes element by element only if some lane looks wrong.
 
 An allocation's shadow says only whether each element has been written. `watch_threads.py` looks
-for races within a workgroup, and `reports.py` writes down what is found.
+for races within a workgroup, `poison.py` follows poison, and `reports.py` writes down what is found.
 """
 
 import math
@@ -32,6 +32,7 @@ from hal_explore.dialects.slices import dynamic_of, static_of
 from hal_explore.dialects.syntax import INDEX, index_attr
 from hal_explore.dialects.upstream import memref
 from hal_explore.passes.checks import watch_threads
+from hal_explore.passes.checks.poison import PoisonTracker, Shadow, Tracked, reached_by_poison
 from hal_explore.passes.checks.reports import Reports, Site
 from hal_explore.passes.checks.routines import Routines
 from hal_explore.passes.checks.rows import Access, Row, for_rows
@@ -57,7 +58,8 @@ class SharedAllocation(NamedTuple):
 
 @dataclass(frozen=True)
 class Watched:
-    """What the instrumented kernel binds after its own: the table, `shadows`, and then `cells`."""
+    """What the instrumented kernel binds after its own: the table, `shadows`, the marks of
+    `poison`, and then `cells`."""
 
     sites: Sequence[Site]
     shadows: Sequence[tuple[int, bool]]
@@ -66,6 +68,7 @@ class Watched:
     """The bindings, by flat index, and the allocations that threads access."""
     lines: Sequence[int | None]
     """The lines that have an access, by their numbers in the shadows."""
+    poison: Tracked
 
 
 def watch_accesses(export: ExportOp, shapes: Sequence[shadow.Shape]) -> Watched:
@@ -118,6 +121,7 @@ class _Watcher:
             if not op.results:
                 self.stores[self.groups[index]][line_of(op)] = op
         self.lines: dict[int | None, int] = {None: 0}
+        self.poison = Tracked()
         self.memories: dict[tuple[SSAValue, bool], SSAValue] = {}
         self.threaded = {
             op for op in self.accesses if threads.threads_around(op) and not _is_atomic(op)
@@ -144,6 +148,7 @@ class _Watcher:
         is_due = b.any([b.compare("eq", only, 0), b.compare("eq", only, self.own_stamp)])
         watch_threads.leave_unless(b, is_due)
         self.is_first = b.any([b.compare("ne", only, 0), b.compare("eq", workgroup, 0)])
+        self._track_poison(ops)
         for op in ops:
             if isinstance(op, threads.ThreadsOp):
                 self._watch_fork(op)
@@ -160,11 +165,37 @@ class _Watcher:
                 row = self.reports.rows_for([Site.of(op)])
                 self.reports.lower(op, row, self._thread_ids(op)[-1])
         sweep(self.function)
-        count = 1 + len(self.shadows) + len(self.cell_owners)
+        count = self._first_of_cells + len(self.cell_owners)
         added = tuple(Binding(self.set, ordinal) for ordinal in range(count))
         sets = (*self.layout.sets, DescriptorSet(self.set, added))
         self.export.layout = LayoutAttr(SpelledLayout(replace(self.layout, sets=sets), True))
-        return Watched(self.reports.sites, self.shadows, self.cell_owners, list(self.lines))
+        return Watched(
+            self.reports.sites, self.shadows, self.cell_owners, list(self.lines), self.poison
+        )
+
+    @property
+    def _first_of_cells(self) -> int:
+        return 1 + len(self.shadows) + len(self.poison.bindings)
+
+    def _track_poison(self, ops: Sequence[Operation]) -> None:
+        subspans = {op.memref: index for op, index in self.bindings.items()}
+
+        def aliases(memory: SSAValue) -> list[SSAValue]:
+            if memory not in subspans:
+                return [memory]
+            group = self.groups[subspans[memory]]
+            return [other for other, index in subspans.items() if self.groups[index] == group]
+
+        def marks_of(op: SubspanOp) -> Shadow:
+            if (index := subspans[op.result]) not in self.poison.bindings:
+                self.poison.bindings.append(index)
+            number = 1 + len(self.shadows) + self.poison.bindings.index(index)
+            return Shadow(self._stamps_for(op, number, 1, i32), self._granules(op.result))
+
+        if reached := reached_by_poison(ops, aliases):
+            tracker = PoisonTracker(self.b, reached, marks_of, self.poison)
+            for op in ops:
+                tracker.track(op)
 
     def _subspan(self, binding: int, offset: Extent, count: Extent, element: Attribute) -> SSAValue:
         size = mixed([count])
@@ -203,7 +234,7 @@ class _Watcher:
     def _add_cells(self, op: Operation) -> None:
         assert op.next_op is not None
         self.b.before(op.next_op)
-        memory, first_number = op.results[0], 1 + len(self.shadows)
+        memory, first_number = op.results[0], self._first_of_cells
         if isinstance(op, SubspanOp):
             if (index := int(self.layout.flat_index(*op.slot))) not in self.cell_owners:
                 self.cell_owners.append(index)

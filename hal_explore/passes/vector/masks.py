@@ -16,6 +16,7 @@ from xdsl.ir import Operation
 
 from hal_explore.dialects.builder import Condition, Extent, Term
 from hal_explore.dialects.dense import dense_array, is_dense
+from hal_explore.dialects.registry import OPS
 from hal_explore.dialects.semantics import predicate_of
 from hal_explore.dialects.shapes import is_memref, is_vector, shape_of
 from hal_explore.dialects.slices import integers_in
@@ -48,10 +49,10 @@ def _constant_mask(v: Vectors, op: vector.ConstantMaskOp) -> Sequence[Table]:
     return [box_mask(v, shape_of(op.result.type), integers_in(op.mask_dim_sizes))]
 
 
-@LOWERINGS.register(arith.CmpiOp)
-def _lowered_create_mask(v: Vectors, op: arith.CmpiOp) -> Sequence[Table] | None:
+@LOWERINGS.register(OPS["arith.cmpi"])
+def _lowered_create_mask(v: Vectors, op: Operation) -> Sequence[Table] | None:
     """MLIR lowers a `vector.create_mask` to `count > [0, 1, ...]`, which is still a box."""
-    counts, lanes = v[op.lhs], _constant_values(v, v[op.rhs])
+    counts, lanes = v[op.operands[0]], _constant_values(v, v[op.operands[1]])
     if predicate_of(op) != "sgt" or lanes is None or counts.min() != counts.max():
         return None
     if not np.array_equal(lanes, np.arange(lanes.size)):
