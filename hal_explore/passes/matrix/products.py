@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from xdsl.dialects.builtin import UnrealizedConversionCastOp, f32, f64, i32, i64
 from xdsl.ir import Attribute, Block, Operation, SSAValue
-from xdsl.traits import Pure
+from xdsl.traits import is_side_effect_free
 
 from hal_explore.abi.matrix_layouts import Instruction, count, extents_in, indices_of, number_of
 from hal_explore.dialects.builder import Builder, Extent, Term
@@ -115,8 +115,11 @@ class Products:
         for op in list(block.ops):
             is_product = op in self._pending
             uses = [operand.owner in put_off for operand in op.operands]
-            can_wait = not op.regions and op.has_trait(Pure) and op is not block.last_op
-            if put_off and (not can_wait or (is_product and any(uses[:2]))):
+            if is_product:
+                needs_results = any(uses[:2])
+            else:
+                needs_results = bool(op.regions) or (any(uses) and not is_side_effect_free(op))
+            if put_off and (needs_results or op is block.last_op):
                 self._build([op for op in put_off if isinstance(op, Operation)], before=op)
                 put_off, uses = {}, []
             if is_product or any(uses):
