@@ -125,14 +125,14 @@ TITLE, CODE, NODES = ('find("%s")?.textContent' % s for s in (".hx-title", ".hx-
 ACTIONS = {
     "Click a command": ('fire(all("[data-command]:not(.hx-selected)")[2], "pointerdown", "pointerup")', TITLE),
     "Find a command": ('type("Find a command", String(7 + number * 11))', TITLE),
-    "Fold or unfold the layers": ('find(".hx-tools .hx-toggle").click()', NODES),
+    "Fold or unfold the layers": ('find(".hx-tools .hx-toggle").click()', 'find(".hx-graph").scrollHeight'),
     "Scroll the unfolded graph": ('scroll(find(".hx-graph"))', NODES),
     "Zoom the memory timeline": (
         'find(`[data-area=timeline] [aria-label="Zoom in"]`).click()',
         'find(".hx-block").getAttribute("d")',
     ),
     "Scroll the IR": ('scroll(find(".hx-code"))', CODE),
-    "Search the IR": ('type("Search the IR", `dispatch_${number + 1}_`)', CODE),
+    "Search the IR": ('type("Search the IR", `dispatch_${number + 1}_`)', 'find(".hx-current")?.textContent'),
     "Click a value": (
         'all(".hx-value:not(.hx-lit)")[number].click()',
         'find(".hx-value-status")?.textContent',

@@ -42,10 +42,7 @@ def _entry(title: str, finding: Finding) -> Markup:
 def findings_html(findings: Sequence[Finding]) -> Markup:
     more = len(findings) - _MOST_SHOWN
     return join(
-        (
-            _entry(f"{finding.kind}, line {finding.line}", finding)
-            for finding in findings[:_MOST_SHOWN]
-        ),
+        (_entry(finding.title, finding) for finding in findings[:_MOST_SHOWN]),
         note(f"and {more:,} more") if more > 0 else None,
     )
 

@@ -52,7 +52,8 @@ class Mentions:
         if owner in self._groups:
             return position == self._groups[owner]
         if isinstance(owner, Block):
-            if owner.first_op is None or owner.first_op not in self._op_starts:
+            is_entry = owner.prev_block is None  # A tied result names its argument again.
+            if is_entry or owner.first_op is None or owner.first_op not in self._op_starts:
                 return position == positions[0]
             return (
                 position == positions[bisect_left(positions, self._op_starts[owner.first_op]) - 1]

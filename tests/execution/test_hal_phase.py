@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import real_iree
 from iree.compiler import tools
+from reports import data_of
 
 import hal_explore as hx
 from hal_explore.cli.report import write_report
@@ -237,7 +238,7 @@ def test_what_the_host_stores_is_not_uninitialized():
 def test_a_report_has_the_recording(tmp_path):
     (tmp_path / "hal.mlir").write_text(at_hal())
     write_report(tmp_path / "hal.mlir", tmp_path / "report.html")
-    assert "execute a reusable command buffer" in (tmp_path / "report.html").read_text()
+    assert "execute a reusable command buffer" in data_of(tmp_path / "report.html")
 
 
 def test_a_recording_stops_where_the_host_reads_a_compiled_kernels_result():

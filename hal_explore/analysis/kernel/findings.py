@@ -22,8 +22,14 @@ class Finding(NamedTuple):
     thread: tuple[int, int, int] | None = None
     """The first thread of `workgroup` in which the fault was seen."""
 
+    @property
+    def title(self) -> str:
+        """Many commands may share a kernel and even a line, so it has the number too."""
+        command = "" if self.command is None else f", command {self.command}"
+        return f"{self.kind}{command}, line {self.line}"
+
     def __str__(self) -> str:
-        return f"{self.kind}, line {self.line}: {self.message}"
+        return f"{self.title}: {self.message}"
 
 
 def in_order(findings: Iterable[Finding]) -> list[Finding]:
