@@ -81,13 +81,13 @@ class Verdict(Shown):
             seconds: How long to spend on making the program smaller. With 0, it is the model as given.
         """
         from hal_explore.diagnosis.verdict.saving import save_verdict
-        from hal_explore.views.html import page
+        from hal_explore.views.explorer.report import report_html
 
         if self.ok:
             raise Error("no fault was found, so there is nothing to reproduce")
         if not isinstance(seconds, Real) or not seconds >= 0:
             raise Error(f"seconds= takes a number from 0 up, not {seconds!r:.40}")
-        more = {"verdict.html": page("Verdict", self._picture().html)}
+        more = {"verdict.html": report_html("Verdict", self._pages())}
         return save_verdict(self._model, self.facts, self._expected, as_path(folder), seconds, more)
 
     def _picture(self) -> "Picture":

@@ -35,6 +35,9 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--save", type=Path, metavar="FOLDER", help="write a reduced reproducer there"
     )
+    parser.add_argument(
+        "--report", type=Path, metavar="PAGE", help="write the verdict as one HTML file"
+    )
     parser.set_defaults(passed_on=[])
 
 
@@ -51,6 +54,8 @@ def run(options: Namespace) -> int:
         atol=options.atol,
     )
     print(repr(verdict), flush=True)
+    if options.report:
+        print(f"Wrote {verdict.save_report(options.report)}")
     if options.save and not verdict.ok:
         print(f"Saved {verdict.save(options.save)}, with repro.sh and report.md beside it.")
     return 0 if verdict.ok else 1

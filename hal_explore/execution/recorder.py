@@ -243,12 +243,15 @@ class Recorder(Observer):
             ranges[access] += own
             touched.append(Touched(access, own, binding, touch.subspan))
             findings += _faults_of(touch, export, command, binding, op)
+        if not export.has_interface:  # A lowered kernel does not show which bytes it touches.
+            for declared, span in zip(export.layout.bindings, command.spans, strict=False):
+                ranges["read" if declared.read_only else "unknown"].append(self._range(span))
         facts = CommandFacts(
             name=command.export,
             constants=words,
             reads=merged(ranges["read"]),
             writes=merged(ranges["write"]),
-            is_exact=all(touch.is_exact for touch in touches),
+            is_exact=export.has_interface and all(touch.is_exact for touch in touches),
             line=line_of(op),
             number=len(self.commands),
             export=export,

@@ -113,20 +113,6 @@ def table(headings: Iterable[str], rows: Iterable[Iterable[Child]]) -> Markup:
     )
 
 
-def page(title: str, body: Child) -> str:
-    policy = "default-src 'none'; style-src 'unsafe-inline'; img-src data:"
-    head = Markup(
-        '<!doctype html><html lang="en"><meta charset="utf-8"><meta name="color-scheme" content="light dark">'
-    )
-    guard = Markup(f'<meta http-equiv="Content-Security-Policy" content="{policy}">')
-    return join(
-        head,
-        guard,
-        tag("title", "", title),
-        tag("body", "font-family:sans-serif;margin:24px;", body),
-    )
-
-
 def error_box(error: Exception | str) -> Markup:
     style = (
         f"{MONO}white-space:pre-wrap;margin:6px 0;padding:4px 8px;border-left:3px solid {WARNING};"

@@ -392,7 +392,11 @@ def _layouts(export: ExportFacts, subspans: Sequence[Subspan]) -> Iterator[Marku
 
 
 def subspans_picture(
-    export: ExportFacts, subspans: Sequence[Subspan], sites: Sequence[DispatchSite] | None = None
+    export: ExportFacts,
+    subspans: Sequence[Subspan],
+    sites: Sequence[DispatchSite] | None = None,
+    *,
+    remedy: str = "try .at(constants) or .explore()",
 ) -> Picture:
     facts = [
         f"{counted(len(subspans), 'subspan')} in {counted(len(export.layout.bindings), 'binding')}"
@@ -404,7 +408,7 @@ def subspans_picture(
     advice = (
         None
         if all(_bounds(subspan) or subspan.why_unplaced for subspan in subspans)
-        else note("Dashed subspans have no fixed place: try .at(constants) or .explore().")
+        else note(f"Dashed subspans have no fixed place: {remedy}.")
     )
     return Picture(
         subspans_text(export, subspans, sites),

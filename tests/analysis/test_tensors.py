@@ -60,6 +60,15 @@ def test_a_dispatch_has_a_typed_tensor_for_each_subspan():
     ]
 
 
+def test_a_lowered_kernel_may_touch_all_that_is_bound_to_it():
+    lowered = hx.example("chain").lower("cpu")["hal-to-vmvx"].module
+    recording = lowered["chain"].record("2x8xf32", "8x8xf32")
+    assert recording.findings == []
+    last = recording.commands[-1]
+    assert not last.is_exact
+    assert [*map(str, last.unknown)] == ["external 0[0:64]"]
+
+
 @pytest.mark.parametrize(
     ("keys", "layers"),
     [

@@ -5,9 +5,11 @@ import re
 from pathlib import Path
 
 import lab
+import numpy as np
 import pytest
 import transformer
 from playwright.sync_api import expect, sync_playwright
+from reports import data_of
 
 import hal_explore as hx
 from hal_explore.cli import main
@@ -103,7 +105,7 @@ def test_it_opens_on_its_first_finding_with_the_details_in_view(width, theme, pa
     expect(page.locator(".hx-finding")).to_contain_text("may run with command 73")
     expect(page.locator(".hx-explorer")).to_have_css("background-color", f"rgb({paper})")
     assert page.evaluate("[document.body.scrollWidth, document.body.scrollHeight]") == [width, 760]
-    assert "explore()" not in page.locator("body").inner_text()
+    assert ".explore()" not in data_of(model)
 
     page.get_by_role("button", name="Back to the summary").click()
     expect(page.locator(".hx-figures")).to_contain_text("96commands")
@@ -287,6 +289,41 @@ def test_a_module_of_kernels_alone_shows_each_with_its_layout(show):
     page.get_by_role("listbox", name="Kernels").press("End")
     expect(page.get_by_role("option", selected=True)).to_have_text(list(module.exports)[-1])
     expect(page.locator(".hx-details")).to_contain_text("binding")
+
+
+def test_a_profile_has_a_track_for_each_kind_of_kernel(show):
+    inputs = "8x32xf32=1", "32x24xf32=1", "24xf32=0", "24x10xf32=1"
+    recording = hx.example("mlp")["classify"].profile(*inputs, roof=False)
+    page = show(recording)
+    tracks = page.get_by_label("Times of commands").locator(".hx-lane")
+    seconds = [command.seconds for command in recording.commands]
+    share = re.search(r"([\d.]+)%", tracks.filter(has_text="matmul").text_content())[1]
+    assert float(share) == pytest.approx(100 * sum(seconds[:2]) / sum(seconds), abs=0.51)
+    box = tracks.filter(has_text="softmax").locator("rect").bounding_box()
+    page.mouse.click(box["x"] + box["width"] - 2, box["y"] + box["height"] / 2)
+    expect(selected(page)).to_have_text("2")
+    expect(page.locator(".hx-details")).to_contain_text("FLOP")
+
+
+def test_a_verdict_leads_to_its_dispatch_and_its_pass(show):
+    path = DATA / "miscompiles/half_maximum.mlir"
+    flags = path.read_text().partition("\n")[0].removeprefix("// Flags:").split()
+    with np.load(path.with_suffix(".npz")) as values:
+        inputs = [values[name] for name in sorted(values) if name.startswith("in")]
+    verdict = hx.diagnose(path, *inputs, flags=flags)
+    page = show(verdict)
+    expect(page.locator(".hx-picture")).to_contain_text(verdict.sentence)
+    page.get_by_role("tab", name="Model").click()
+    expect(page.locator(".hx-title")).to_contain_text(verdict.command.name)
+    page.get_by_role("tab", name="Passes").click()
+    expect(page.locator(".hx-title h3")).to_have_text(f"{verdict.stage.index} {verdict.stage.name}")
+
+
+def test_a_function_that_cannot_be_recorded_still_has_its_ir_and_says_why(show):
+    text = str(hx.example("chain")).replace("util.return", '"my.op"() : () -> ()\nutil.return')
+    page = show(hx.parse(text))
+    expect(page.locator(".hx-obstacle")).to_contain_text(re.compile("not recorded.*my.op"))
+    expect(page.locator(".hx-focus")).to_contain_text("func.func @chain_dispatch_0")
 
 
 def test_a_log_has_every_stage_with_its_text_and_its_changes(show):

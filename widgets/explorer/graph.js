@@ -6,7 +6,7 @@ import { edgePath, edgesThrough, layOut } from "./layout.js";
 import { classes, drag, html, IconButton, onKeys, Toggle, useSize, Zoom, zoomKeys } from "./parts.js";
 
 const [LEAST_ZOOM, LEAST_FIT, MOST_FIT, MOST_ZOOM] = [0.12, 0.7, 0.92, 2];
-const MARGIN = 100;
+const [MARGIN, COLUMN_WIDTH] = [100, 180];
 
 /** Short labels for what a command reads that no edge shows. */
 function inputLabels(call, node) {
@@ -81,7 +81,8 @@ export function Graph({ call, selection, lit, found, select, commandKeys }) {
   const [folds, setFolds] = useState(true);
   const anchor = useRef(null);
   const shown = useShownLayers(call, selection.command);
-  const mostInRow = size.width >= 860 ? 4 : size.width >= 500 ? 3 : 2;
+  // Side by side says that commands are independent, which is not known without their tensors.
+  const mostInRow = call.tensors.length ? clamp(Math.floor(size.width / COLUMN_WIDTH), 2, 4) : 1;
   const layout = useMemo(
     () => layOut(call, (group) => (folds ? shown[group] : null), mostInRow),
     [call, folds && shown.join(), mostInRow],

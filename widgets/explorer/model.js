@@ -46,7 +46,8 @@ function ModelCode({ text, start, call, line, more, selection, bindingColour }) 
   const command = call?.commands[selection.command];
   const findingLine = dismissed !== selection && selection.finding?.line;
   const own = command ? (showsKernel && command.kernelLine) || command.line : (start.kernels[selection.kernel]?.line ?? line);
-  const focus = useMemo(() => ({ row: source.rowOfLine(findingLine || own) }), [source, findingLine || own, command]);
+  const row = text.kernelRows?.[selection.kernel] ?? source.rowOfLine(findingLine || own);
+  const focus = useMemo(() => ({ row }), [source, row, command]);
   const notes = useMemo(() => new Map(call?.findings.map((found) => [source.rowOfLine(found.line), found.message])), [source, call]);
   const tinted = useMemo(
     () => more?.subspans?.map((subspan) => ({ row: source.rowOfLine(subspan.line), colour: bindingColour(subspan.binding) })),
@@ -76,7 +77,7 @@ export function Model({ host, start }) {
   const command = call?.commands[selection.command];
   const more = useAnswer(host.answers, command && ["command", call.id, command.number]);
   const answer = useAnswer(host.answers, ["text"]);
-  const text = useMemo(() => answer && !answer.error && { source: new Source(answer.text, answer.origins) }, [answer]);
+  const text = useMemo(() => answer && !answer.error && { ...answer, source: new Source(answer.text, answer.origins) }, [answer]);
   // Found ahead of time, so that the first click does not wait for them.
   useEffect(() => void setTimeout(() => text?.source?.scopes), [text]);
   const lit = useMemo(() => call?.litBy(selection), [call, selection]);
@@ -99,7 +100,7 @@ export function Model({ host, start }) {
   const code = text
     ? view("IR", ModelCode, { text, start, call, more, selection, bindingColour, line: call && start.entries[calling.entry].line })
     : answer !== null && view("IR", Answered, { answer, waiting: "Loading the IR…" });
-  let details = view("Summary", Summary, { start, call, select, search });
+  let details = view("Summary", Summary, { start, call, select, search, finding: selection.finding });
   if (command) details = view("Command", Command, { host, call, more, selection, select, bindingColour });
   else if (selection.kernel !== undefined) details = view("Kernel", Kernel, { host, call, number: selection.kernel, select });
 

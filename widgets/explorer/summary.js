@@ -47,8 +47,9 @@ function Buffers({ call, search }) {
     <//>`;
 }
 
-export function Summary({ start, call, select, search }) {
+export function Summary({ start, call, finding, select, search }) {
   return html`<div class="hx-details" tabindex="0">
+    ${finding && html`<div class="hx-finding"><b>${finding.kind}</b> ${finding.message}</div>`}
     ${start.picture && call?.id === 0 && html`<${Picture} source=${start.picture} />`}
     ${call && html`<${Figures} call=${call} />
       ${call.hasTimes && html`<${Slowest} call=${call} select=${select} />`}

@@ -51,7 +51,7 @@ export function Time({ call, selection, lit, found, select, commandKeys }) {
       <text x=${axis.left - 6} y=${yOf(track) + 9} text-anchor="end">${share(seconds)}</text>
     </g>`)}
     ${ticksOf(axis).map((tick) => html`<path class="hx-tick" d=${`M${axis.x(tick)} 4V${height}`} />
-      <text x=${axis.x(tick) + 4} y="10">${duration(tick)}</text>`)}
+      ${axis.x(tick) < axis.right - 30 && html`<text x=${axis.x(tick) + 4} y="10">${duration(tick)}</text>`}`)}
     <${Blocks} blocks=${blocks} />
   <//>`;
 }

@@ -26,7 +26,8 @@ class Finding(NamedTuple):
     def title(self) -> str:
         """Many commands may share a kernel and even a line, so it has the number too."""
         command = "" if self.command is None else f", command {self.command}"
-        return f"{self.kind}{command}, line {self.line}"
+        line = "" if self.line is None else f", line {self.line}"
+        return f"{self.kind}{command}{line}"
 
     def __str__(self) -> str:
         return f"{self.title}: {self.message}"

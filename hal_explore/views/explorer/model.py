@@ -63,15 +63,14 @@ class ModelPage:
         focus: Focus | None = None,
     ) -> None:
         self._name, self._outline, self._entries, self._focus = name, outline, entries, focus
-        self._export_list = [*outline.exports.values()] if outline else []
         self._recordings: dict[int, Replayable] = {}
         self._next_call = itertools.count(len(entries))
-        self._exports = dict(outline.exports) if outline else {}
+        self._exports = [*outline.exports.items()] if outline else []
 
     def answer(self, question: Question) -> Json:
         match question:
             case ("text",):
-                return self._outline and text_data(self._outline.module)
+                return self._outline and text_data(self._outline)
             case ("call", entry):
                 return self._first_call(entry)
             case ("command", call, number):
@@ -147,7 +146,7 @@ class ModelPage:
                     "kind": kernel_kind(export.name),
                     "line": line_of(export.code),
                 }
-                for name, export in self._exports.items()
+                for name, export in self._exports
             ],
         }
 
@@ -159,12 +158,15 @@ class ModelPage:
 
     def _call(self, call: int) -> Json:
         marks = self._focus.marks if self._focus and call == 0 else ()
-        kernels: dict[Operation, int] = {export.op: n for n, export in enumerate(self._export_list)}
+        kernels: dict[Operation, int] = {
+            export.op: number for number, (_, export) in enumerate(self._exports)
+        }
         return call_data(self._recordings[call].facts, kernels, marks) | {"id": call}
 
     def _kernel_html(self, number: int) -> Markup:
-        export = self._export_list[number]
-        pictures = layout_picture(export), subspans_picture(export, export.subspans)
+        _, export = self._exports[number]
+        subspans = subspans_picture(export, export.subspans, remedy="each dispatch gives its own")
+        pictures = layout_picture(export), subspans
         return join(export_heading(export), (Markup(picture.html) for picture in pictures))
 
 

@@ -5,11 +5,18 @@ from functools import partial
 from hal_explore.analysis.kernel.outline import Outline
 from hal_explore.dialects.hal.executable import Function
 from hal_explore.dialects.hal.fence import FenceType
+from hal_explore.dialects.host_tensors import program_ops
 from hal_explore.dialects.origin import line_of
 from hal_explore.execution.declared_arguments import declared_arguments, record_declared
 from hal_explore.execution.loaded_module import LoadedModule
 from hal_explore.execution.recording import RecordedCall, Replayable, record
 from hal_explore.views.explorer.model import Entry, Focus, ModelPage
+
+
+def _uses_a_device(outline: Outline) -> bool:
+    """A program that only computes on the host has no commands, and need not run to show that."""
+    dialects = (op.dialect_name() for op in program_ops(outline.module))
+    return any(name in ("flow", "stream", "hal") for name in dialects) or bool(outline.host_kernels)
 
 
 def module_page(name: str, module: LoadedModule) -> ModelPage:
@@ -28,7 +35,8 @@ def module_page(name: str, module: LoadedModule) -> ModelPage:
         module.outline.functions.items(),
         key=lambda item: FenceType() in item[1].function_type.inputs,
     )
-    return ModelPage(name, module.outline, [entry(*item) for item in functions])
+    entries = [entry(*item) for item in functions] if _uses_a_device(module.outline) else []
+    return ModelPage(name, module.outline, entries)
 
 
 def call_page(call: Replayable, outline: Outline | None, focus: Focus | None = None) -> ModelPage:
