@@ -43,7 +43,6 @@ from hal_explore.dialects.syntax import index_attr, optional_setting, parse_inte
 
 # `#iree_codegen.translation_info` changes with every release, so it stays opaque but for these.
 _SIZE = re.compile(r"\bworkgroup_size = \[([\d, ]+)\]")
-_PIPELINE = re.compile(r"translation_info<(?:pipeline = )?(?:#[\w.]+<)?(\w+)")
 _SUBGROUP_SIZE = re.compile(r"\] subgroup_size = (\d+)")
 
 
@@ -157,12 +156,6 @@ def take_sizes(export: ExportOp, function: Operation) -> None:
         _set_size(export, [*integers_in(known)])
     if subgroup := _SUBGROUP_SIZE.search(info):
         export.subgroup_size = index_attr(int(subgroup[1]))
-
-
-def has_pipeline(function: Operation, name: str) -> bool:
-    """Whether the lowering pipeline that IREE chose for a function has a name that ends so."""
-    chosen = _PIPELINE.search(str(function.attributes.get("translation_info")))
-    return chosen is not None and chosen[1].endswith(name)
 
 
 def take_config(export: ExportOp, config: DispatchConfigOp) -> None:

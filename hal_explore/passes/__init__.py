@@ -38,7 +38,6 @@ _CLASSES = {
     "kernel-distribute": "schedule.distribute.Distribute",
     "kernel-stream-reductions": "schedule.stream_reductions.StreamReductions",
     "spirv-to-kernel": "from_spirv.to_kernel.SpirvToKernel",
-    "kernel-elect-lanes": "threads.elect_lanes.ElectLanes",
     "kernel-fork-threads": "schedule.fork_threads.ForkThreads",
     "kernel-bufferize": "memory.bufferize.Bufferize",
     "kernel-split-phases": "schedule.split_phases.SplitPhases",

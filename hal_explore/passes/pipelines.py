@@ -47,7 +47,6 @@ from hal_explore.passes.spirv.to_spirv import convert_exports
 from hal_explore.passes.tensor.drop_encodings import DropEncodings
 from hal_explore.passes.tensor.generalize import Generalize
 from hal_explore.passes.tensor.wrap_elementwise import WrapElementwise
-from hal_explore.passes.threads.elect_lanes import ElectLanes
 from hal_explore.passes.vector.lower_vectors import LowerVectors
 from hal_explore.passes.vector.unroll_vectors import UnrollVectors
 from hal_explore.passes.vector.vectorize import Vectorize
@@ -68,7 +67,6 @@ def shared_front(
         ExpandMicrokernels(),
         InlineCalls(),
         LiftBranches(),
-        ElectLanes(),
         LowerMatrices(),
         TidyBuffers(),
         JoinRows(),

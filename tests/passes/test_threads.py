@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import hal_explore as hx
+from tests import real_iree
 from tests.threaded import per_thread, threaded, threaded_text
 
 X = np.random.default_rng(0).integers(1, 100, 16, dtype=np.int32)
@@ -266,6 +267,45 @@ def test_lanes_in_a_forall_on_subgroups(outside):
         }} {{mapping = [#gpu.warp<linear_dim_0>]}}"""
     x = np.arange(32, dtype=np.int32).reshape(4, 8)
     assert np.array_equal(threaded(body, (16, 1, 1))(x, x), x + x.sum(axis=1, keepdims=True))
+
+
+def test_forall_among_explicit_threads_is_over_before_they_go_on():
+    body = """%tile = memref.alloc() : memref<16xi32, SHARED>
+        scf.forall (%i) in (16) {
+          %element = memref.load %in[%i] : memref<16xi32>
+          memref.store %element, %tile[%i] : memref<16xi32, SHARED>
+        } {mapping = [#gpu.thread<x>]}
+        %mirror = arith.subi %c15, %t : index
+        %y = memref.load %tile[%mirror] : memref<16xi32, SHARED>"""
+    run = per_thread(body, 16).inspect(X)
+    assert run.findings == []
+    assert np.array_equal(run.results, X[::-1])
+
+
+def test_ops_print_as_iree_reads_them():
+    body = """%out = SUBSPAN(0) : memref<1xi32>
+        %v = arith.constant 1.0 : f32
+        %i = arith.constant 1 : i32
+        %t = tensor.empty() : tensor<4xf32, SHARED>
+        %0 = gpu.thread_id x upper_bound 8
+        %1 = gpu.subgroup_id upper_bound 4 : index
+        %2, %p = gpu.shuffle down %v, %i, %i : f32
+        %3 = gpu.subgroup_reduce maxnumf %v uniform cluster(size = 4, stride = 2) : (f32) -> f32
+        %4 = gpu.subgroup_broadcast %v, specific_lane %i : f32
+        %5:2 = gpu.rotate %v, 1, 8 : f32
+        %6 = gpu.ballot %p : i32
+        gpu.barrier memfence [SHARED]
+        gpu.barrier scope <subgroup>
+        %7:2 = iree_gpu.value_barrier %t, %t : tensor<4xf32, SHARED>, tensor<4xf32, SHARED>
+        %8 = iree_gpu.buffer_resource_cast %t cacheSwizzleStride(%0) : tensor<4xf32, SHARED>
+        %9:2 = iree_gpu.subgroup_scan(%v, identity = %v : f32) cluster(size = 4) {
+        ^bb0(%left: f32, %right: f32):
+          iree_gpu.yield %left : f32
+        } : f32"""
+    for text in (threaded_text(body, (8, 1, 1)), threaded_text(REVERSE_TENSOR, (16, 1, 1))):
+        expected = real_iree.canonical(text)
+        for spelling in (text, real_iree.canonical(text, "print_generic_op_form")):
+            assert real_iree.canonical(str(hx.parse(spelling))) == expected
 
 
 REVERSE_TENSOR = """

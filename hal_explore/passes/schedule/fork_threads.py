@@ -62,6 +62,7 @@ class ForkThreads(KernelPass):
         for loop in _foralls_in(outside):
             if is_explicit:
                 _share(loop)
+                _end_with_barrier(b, loop)
             else:
                 _fork(Workgroup(b, loop), loop)
         if is_explicit:
@@ -122,6 +123,13 @@ def _share(loop: ForallOp) -> None:
         else:
             _keep_serial(inner)
     return None
+
+
+def _end_with_barrier(b: Builder, loop: ForallOp) -> None:
+    """A forall ends when all its iterations have."""
+    if MAPPED in loop.attributes and loop.next_op is not None:
+        b.before(loop.next_op).location = loop.location
+        b.insert(threads.BarrierOp.of(workgroup_memory=True, bindings=True))
 
 
 def _fork(group: Workgroup, loop: ForallOp) -> None:
