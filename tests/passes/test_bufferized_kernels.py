@@ -208,6 +208,34 @@ def test_a_fused_multiply_add_in_f16_keeps_the_products_low_bits():
     assert result.tolist() == [2**-20] * 16
 
 
+@pytest.mark.parametrize(
+    ("name", "types"), [("smmla", "i1 i1"), ("ummla", "u1 u1"), ("usmmla", "u1 i1")]
+)
+def test_arms_matrix_instructions(name, types):
+    body = f"""%x = SUBSPAN(0) : memref<32xi8>
+    %out = SUBSPAN(1) : memref<4xi32>
+    %a = vector.load %x[%c0] : memref<32xi8>, vector<16xi8>
+    %b = vector.load %x[%c16] : memref<32xi8>, vector<16xi8>
+    %start = arith.constant dense<[1, 2, 3, 4]> : vector<4xi32>
+    %r = arm_neon.intr.{name} %start, %a, %b : vector<16xi8> to vector<4xi32>
+    vector.store %r, %out[%c0] : memref<4xi32>, vector<4xi32>"""
+    x = np.random.default_rng(0).integers(-128, 128, 32).astype(np.int8)
+    a, b = (
+        rows.view(type).astype(int)
+        for rows, type in zip(x.reshape(2, 2, 8), types.split(), strict=True)
+    )
+    assert np.array_equal(checked(body, x), (a @ b.T).ravel() + np.arange(1, 5))
+
+
+def test_atomics_may_be_the_first_to_write_an_allocation():
+    body = """%out = SUBSPAN(0) : memref<1xi8>
+    %byte = memref.alloca() : memref<1xi8>
+    %five = arith.constant 5 : i8
+    %old = memref.atomic_rmw assign %five, %byte[%c0] : (i8, memref<1xi8>) -> i8
+    memref.copy %byte, %out : memref<1xi8> to memref<1xi8>"""
+    assert checked(body) == 5
+
+
 def updating(type, update):
     return f"""%x = SUBSPAN(0) : memref<4096x{type}>
     %out = SUBSPAN(1) : memref<1x{type}>

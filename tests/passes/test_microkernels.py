@@ -85,6 +85,18 @@ def test_mmt4d(form, flags, types):
     assert np.array_equal(mmt4d(form, *arrays, flags), expected.astype(types[2]))
 
 
+@pytest.mark.parametrize(("flags", "type", "least"), [(8, np.int16, 0), (10, np.int8, -8)])
+def test_mmt4d_of_nibbles_that_have_become_bytes(flags, type, least):
+    random = np.random.default_rng(0)
+    lhs, rhs = (
+        random.integers(-99, 99, (1, 3, 2, 4)),
+        random.integers(16, size=(1, 3, 5, 4)) + least,
+    )
+    packed = (rhs[..., ::2] & 15 | rhs[..., 1::2] << 4).astype(np.int8)
+    result = mmt4d("call", lhs.astype(type), packed, np.zeros((1, 1, 2, 5), np.int32), flags)
+    assert np.array_equal(result, np.einsum("mkac,nkbc->mnab", lhs, rhs))
+
+
 @pytest.mark.parametrize(("flags", "total"), [(4, 2048), (4 | SKIP_ROUNDINGS, 3000)])
 def test_mmt4d_rounds_each_term_unless_it_may_skip_that(flags, total):
     ones = np.ones((1, 3000, 1, 1), np.float16)

@@ -156,9 +156,13 @@ def _retyped(b: Builder, op: stock_memref.ViewOp, source: _View) -> _View:
     size = mixed([math.prod(extents) * lanes])
     operands = [source.flat, b.value(source.offset + b.extent(op.byte_shift)), *dynamic_of(size)]
     flat = op.create(operands=operands, result_types=[MemRefType(element, static_of(size))])
-    # A checked run does not see the view's stores, so it cannot tell what nothing has written.
-    cast(Operation, source.flat.owner).attributes.pop(kernel.WATCHED, None)
+    _stop_watching(source.flat)
     return _View(b.insert(flat).result, 0, row_major_strides(extents))
+
+
+def _stop_watching(flat: SSAValue) -> None:
+    """A checked run sees no atomic or view write to it, so cannot tell what nothing has written."""
+    cast(Operation, flat.owner).attributes.pop(kernel.WATCHED, None)
 
 
 def _scalars_in(type: Attribute) -> tuple[Attribute, int]:
@@ -232,6 +236,7 @@ def _access(b: Builder, op: _Access, view: _View) -> None:
     if not view.is_inside:
         _check_inside(b, view.flat, at, steps, valid)
     if isinstance(op, CompareExchangeOp):
+        _stop_watching(view.flat)
         op.operands = [op.expected, op.new, view.flat, b.value(at)]
         return None
     rows = [[step] for step in steps]

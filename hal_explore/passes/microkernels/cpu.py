@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from xdsl.dialects.builtin import IntegerType, bf16, f16, f32, i8, i16, i32
 from xdsl.ir import Attribute, SSAValue
+from xdsl.ir.affine import AffineMap
 
 from hal_explore.dialects.builder import Builder, Extent, Term
 from hal_explore.dialects.microkernel import ACCUMULATE
@@ -14,7 +15,7 @@ from hal_explore.passes.bounds import is_inside
 from hal_explore.passes.extents import load, map_of
 from hal_explore.passes.generalization import load_or
 from hal_explore.passes.microkernels.call import Call, Pointer, output_of
-from hal_explore.passes.structured import empty, fill, generic, tabulate
+from hal_explore.passes.structured import empty, fill, generic, loop_index, tabulate
 
 _TYPE = 0xFF
 _ALLOW_FALLBACK, _SKIP_ROUNDINGS = 0x200, 0x400
@@ -57,17 +58,24 @@ def mmt4d(call: Call) -> Sequence[SSAValue]:
     sizes = [call.size(number) for number in call.numbers[:6]]
     # The loops are in the order of the sizes: M, N, K, M0, N0, K0.
     loops = (0, 2, 3, 5), (1, 2, 4, 5), (0, 1, 3, 4)
-    arrays: list[SSAValue] = []
-    for pointer, type, own in zip(call.pointers, types, loops, strict=False):
+    shapes = [[sizes[loop] for loop in own] for own in loops]
+    maps = [map_of(len(sizes), own) for own in loops]
+    pointers, stored = list(call.pointers), [types.lhs, types.rhs, types.out]
+    # Once narrow types are emulated, the memory is of bytes, but the arguments still count nibbles.
+    has_nibbles_in_bytes = types.rhs == _I4 and pointers[1].element == i8
+    if has_nibbles_in_bytes:
+        stored[1], pointers[1] = i8, _halved(pointers[1])
+        shapes[1][-1] //= 2
+        maps[1] = AffineMap(len(sizes), 0, (*maps[1].results[:-1], maps[1].results[-1] // 2))
+    for pointer, type in zip(pointers, stored, strict=True):
         _require_bits(call, pointer, stored_bits(type))
-        arrays.append(call.array(pointer, [sizes[loop] for loop in own]))
-    lhs, rhs, out = arrays
+    lhs, rhs, out = map(call.array, pointers, shapes)
     wide = i32 if integer_bits(types.out) else f32
     # A sum of narrow floats is rounded after each term, or once if the flags allow that.
     summed = wide if flags & _SKIP_ROUNDINGS else types.out
     total = out
     if summed != element_of(out.type):
-        total = empty(b, [sizes[loop] for loop in loops[2]], summed)
+        total = empty(b, shapes[2], summed)
     if not flags & ACCUMULATE:
         total = output_of(fill(b, total, 0))
     elif total is not out:
@@ -75,12 +83,18 @@ def mmt4d(call: Call) -> Sequence[SSAValue]:
 
     def add_product(elements: Sequence[Term]) -> list[Term]:
         x = b.convert(b.cast("bitcast", elements[0], types.lhs), wide)
-        y = b.convert(b.cast("bitcast", elements[1], types.rhs), wide, types.is_rhs_unsigned)
+        y = elements[1]
+        if has_nibbles_in_bytes:
+            y = b.convert(y >> b.convert(loop_index(b, 5) % 2 * 4, i8), _I4)
+        y = b.convert(b.cast("bitcast", y, types.rhs), wide, types.is_rhs_unsigned)
         return [b.convert(b.convert(elements[2], wide) + x * y, summed)]
 
-    maps = [map_of(len(sizes), own) for own in loops]
     total = output_of(generic(b, [lhs, rhs], [total], maps, add_product, reductions=(2, 5)))
     return [total if summed == element_of(out.type) else _converted(b, total, out, types.out)]
+
+
+def _halved(pointer: Pointer) -> Pointer:
+    return Pointer(pointer.base, pointer.offset // 2, [stride // 2 for stride in pointer.strides])
 
 
 def _converted(b: Builder, source: SSAValue, target: SSAValue, meant: Attribute) -> SSAValue:

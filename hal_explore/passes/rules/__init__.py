@@ -13,6 +13,7 @@
 
 from hal_explore.passes.rules import (
     arith,
+    arm_neon,
     atomics,
     attention,
     bufferization,
@@ -46,6 +47,7 @@ from hal_explore.passes.rules import (
 
 __all__ = [
     "arith",
+    "arm_neon",
     "atomics",
     "attention",
     "bufferization",
