@@ -7,6 +7,7 @@ the `check` dialect give IREE's fixed thresholds.
 from collections.abc import Iterable
 from dataclasses import dataclass
 from numbers import Real
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,6 +21,16 @@ Mask = NDArray[np.bool_]
 
 _MARGIN = 4
 """How many spreads a float of 16 bits or more may be off. In a coarser type, one step is a whole spread."""
+_HOPELESS = 100
+"""An element that is off by this many tolerances will not be explained by a better estimate."""
+
+
+class Spread(NamedTuple):
+    """How far rounding can move each element."""
+
+    distances: Distances
+    is_settled: bool
+    """Whether a better estimate could be only a little larger."""
 
 
 @dataclass(frozen=True)
@@ -47,7 +58,7 @@ def differing(
     actual: Values,
     type: ElementType,
     tolerance: Tolerance,
-    spreads: Iterable[Distances] = (),
+    spreads: Iterable[Spread] = (),
     slack: Distances | float = 0.0,
 ) -> Mask:
     """The elements that are further apart than the tolerance, rounding and `slack` together allow.
@@ -70,10 +81,12 @@ def differing(
             allowed = allowed + atol + rtol * np.where(np.isfinite(sizes), sizes, 0)
     where = np.asarray(apart > allowed)
     if where.any() and not tolerance.is_complete:
-        for spread in spreads:
+        for spread, is_settled in spreads:
             with np.errstate(over="ignore"):
-                where = np.asarray(apart > allowed + margin * spread)
-            if not where.any():
+                limit = allowed + margin * spread
+                where = np.asarray(apart > limit)
+                is_hopeless = is_settled and (apart > _HOPELESS * limit).any()
+            if is_hopeless or not where.any():
                 break
     return where
 

@@ -38,6 +38,9 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--report", type=Path, metavar="PAGE", help="write the verdict as one HTML file"
     )
+    parser.add_argument(
+        "--seconds", type=float, default=60, help="to spend on reducing it (default: %(default)s)"
+    )
     parser.set_defaults(passed_on=[])
 
 
@@ -57,5 +60,7 @@ def run(options: Namespace) -> int:
     if options.report:
         print(f"Wrote {verdict.save_report(options.report)}")
     if options.save and not verdict.ok:
-        print(f"Saved {verdict.save(options.save)}, with repro.sh and report.md beside it.")
+        print(
+            f"Saved {verdict.save(options.save, seconds=options.seconds)}, with repro.sh and report.md beside it."
+        )
     return 0 if verdict.ok else 1

@@ -13,10 +13,10 @@ from functools import cached_property
 import numpy as np
 
 from hal_explore.abi.perturbation import UNDISTURBED, Perturbation
-from hal_explore.abi.tolerance import Distances, Values, distances
+from hal_explore.abi.tolerance import Distances, Spread, Values, distances
 from hal_explore.errors import Error, InternalError
 
-_TRIALS = 16
+_TRIALS, _TRIALS_TO_SETTLE = 16, 4
 MAY_FLUSH = ("bf16", "f32", "f64")
 """The types whose subnormal values a device may take for zero."""
 
@@ -45,16 +45,16 @@ class Rounding:
         """How far each element moves if all subnormal values are taken for zero."""
         return self.moves(Perturbation(flushed=MAY_FLUSH))
 
-    def spreads(self, result: int) -> Iterator[Distances]:
+    def spreads(self, result: int) -> Iterator[Spread]:
         """The most that each element has moved, after more and more trials."""
         if self._spreads:
-            yield self._spreads[result]
+            yield Spread(self._spreads[result], self._trials >= _TRIALS_TO_SETTLE)
         while self._trials < _TRIALS and self.is_known:
             moves = self.moves(Perturbation(self._trials, as_iree_may=self._against_iree))
             self._trials += 1
             if moves:
                 self._spreads = [*map(np.maximum, moves, self._spreads or moves)]
-                yield self._spreads[result]
+                yield Spread(self._spreads[result], self._trials >= _TRIALS_TO_SETTLE)
 
     def moves(self, perturbation: Perturbation) -> list[Distances]:
         """How far one run is from the undisturbed one. Empty if that changes the program's course."""

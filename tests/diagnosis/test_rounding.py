@@ -8,6 +8,9 @@ import real_iree
 from xdsl.passes import ModulePass
 
 import hal_explore as hx
+from hal_explore.abi.tolerance import Tolerance
+from hal_explore.backends.cpu.backend import CPU
+from hal_explore.diagnosis.check import CallJudge, StageCall
 
 SUM = """func.func @main(%x: tensor<?xf32>) -> tensor<f32> {
   %z = stablehlo.constant dense<0.0> : tensor<f32>
@@ -158,3 +161,39 @@ def test_a_check_says_which_stages_it_could_not_run():
     assert check.first_difference is None
     assert check.unchecked[0].name == "hal-to-vmvx"
     assert "Not checked, since they cannot run: hal-to-vmvx" in repr(check)
+
+
+LONG = 200_000
+
+
+def long_sum_judge(x):
+    return CallJudge(lambda: module_of(SUM)._loaded, StageCall("main", [x], {}, CPU), Tolerance())
+
+
+def in_lanes(x, lanes):
+    """As a compiler may add them: each lane in order, and then the lanes."""
+    return np.cumsum(np.cumsum(x.reshape(-1, lanes), axis=0)[-1])[-1]
+
+
+@pytest.mark.parametrize(
+    "terms",
+    [
+        lambda x: x,
+        lambda x: x + np.resize(np.float32([900, -900]), LONG),
+        lambda x: x + np.resize(np.float32([900, -900, -900, 900]), LONG),
+        lambda x: np.sort(x),
+    ],
+    ids=["random", "alternating", "in fours", "sorted"],
+)
+def test_a_long_sum_may_be_in_any_order(terms):
+    x = terms(np.random.default_rng(0).normal(size=LONG).astype(np.float32))
+    judge = long_sum_judge(x)
+    for lanes in (1, 2, 8, 64):
+        assert judge.difference_of([hx.BufferView(np.array(in_lanes(x, lanes)))]) is None
+
+
+def test_a_long_sum_that_cancels_may_not_lose_a_term():
+    x = np.random.default_rng(0).normal(size=LONG).astype(np.float32)
+    x -= x.mean()
+    without_one = np.array(x.sum() - np.sort(x)[-1])
+    assert long_sum_judge(x).difference_of([hx.BufferView(without_one)])

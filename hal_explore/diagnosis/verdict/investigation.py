@@ -77,6 +77,11 @@ class _Investigation:
         return replace(self._conclude("model", sentence), phase=None if phase == START else phase)
 
     def _against_expected(self, reference: Reference) -> VerdictFacts | None:
+        if self.expected is not None:
+            _check_like(self.expected, reference.results, self.model.function)
+            # A reference in float64 is right once it is rounded to the result's type.
+            pairs = zip(self.expected, reference.results, strict=True)
+            self.expected = [given.astype(result.dtype) for given, result in pairs]
         difference = self.expected and reference.difference(reference.results, self.expected)
         self.path.append(
             Step(State.WRONG if difference else State.RIGHT, *_phase_label(reference.phase))
@@ -325,6 +330,18 @@ class _Investigation:
             )
         origins = source_lines(command.op, self.model.name, self.model.text)
         return replace(found, suspect=suspect, origins=origins)
+
+
+def _check_like(expected: Sequence[Values], results: Sequence[Values], function: str) -> None:
+    if len(expected) != len(results):
+        raise Error(
+            f"expected= has {counted(len(expected), 'result')}, but @{function} has {len(results)}"
+        )
+    for number, (given, result) in enumerate(zip(expected, results, strict=True)):
+        if given.shape != result.shape:
+            raise Error(
+                f"result {number} has the shape {result.shape}, but expected= has {given.shape}"
+            )
 
 
 def _short(device: RuntimeDevice) -> str:

@@ -57,16 +57,17 @@ def save_verdict(
 def _program(
     model: Model, expected: Sequence[Values] | None, device: RuntimeDevice | None
 ) -> FailingProgram:
-    if expected is None:
-        reference, _ = earliest_reference(model)
-        expected = reference.results if reference else ()
+    reference, _ = earliest_reference(model)
+    results = reference.results if reference else ()
+    if expected is not None and reference:
+        results = [given.astype(own.dtype) for given, own in zip(expected, results, strict=True)]
     has_parameters = "parameter.named" in model.text or "io_parameters." in model.text
     return FailingProgram(
         model.text,
         compiler.all_flags(model.flags, model.start),
         model.function,
         [value for value in map(_as_input, model.arguments) if value is not None],
-        [as_view(values) for values in expected],
+        [as_view(values) for values in results],
         model.parameters if has_parameters else NO_PARAMETERS,
         device.driver if device else driver_of_module(model.module_at(SOURCES).op) or CPU_DRIVER,
     )

@@ -2,7 +2,7 @@ import math
 from dataclasses import dataclass
 
 from xdsl.dialects import arith
-from xdsl.dialects.builtin import f64, i32
+from xdsl.dialects.builtin import f32, f64, i32
 from xdsl.ir import Operation
 
 from hal_explore.dialects.builder import Builder, Term
@@ -16,13 +16,19 @@ from hal_explore.passes.extents import loop_extents
 from hal_explore.passes.schedule.lanes import combiners_of
 from hal_explore.passes.structured import loop_index
 
+_LANES, _BLOCKS = 64, 8
+_FEW_TERMS = 16.0
+"""So many may have one sign and be added together by chance."""
+
 
 @dataclass(frozen=True)
 class PerturbSums(KernelPass):
     """Each float sum is off by about as much as another order of its terms could make it.
 
-    With n terms x and unit roundoff u, errors that fall at random come to at most u √n Σ|x|. Where
-    they all fall one way, as when equal terms are added in order, they come to u n |Σx| / 2.
+    With n terms x and unit roundoff u, errors that fall at random come to about u √n times the size
+    of the partial sums. Those are large where terms that a compiler adds together have one sign, so the
+    terms of a lane, or in other trials of a block, are all moved one way. Where all the errors fall
+    one way, as when equal terms are added in order, they come to u n |Σx| / 2.
     """
 
     name = "kernel-perturb-sums"
@@ -47,7 +53,10 @@ class PerturbSums(KernelPass):
         length = b.convert(b.term(math.prod(extents[loop] for loop in op.reductions)), f64)
         roundoff = unit_roundoff(type)
         at_random = b.convert(b.op("math.sqrt", length) * (roundoff / 2), type)
+        few = b.op("arith.minimumf", length, _FEW_TERMS)
+        by_chance = b.convert(b.op("math.sqrt", few) * (roundoff / 2), type)
         one_way = b.convert(length * (roundoff / 8), type)
+        blocks_per_term = b.convert(_BLOCKS / length, f32)
 
         b.before(combiner)
         parallel = [loop for loop in range(len(extents)) if loop not in op.reductions]
@@ -57,10 +66,19 @@ class PerturbSums(KernelPass):
             """Noise that is the same for all the terms of one sum, so that their errors add up."""
             return b.convert(noise(b, output, stream, self.trial), type)
 
+        place = b.term(0)
+        for loop in op.reductions:
+            place = b.term(place * extents[loop] + loop_index(b, loop))
+        if self.trial // 2 % 2:
+            group = b.convert(b.convert(b.convert(place, i32), f32) * blocks_per_term, i32)
+        else:
+            group = b.convert(place, i32) & _LANES - 1
+        of_group = b.convert(noise(b, [group], 2, self.trial), type)
+
         totals = op.body.block.args[len(op.inputs) :]
         position = int(combiner.operands[0] in totals)
         term = b.term(combiner.operands[position])
         size = b.op("math.absf", term)
-        error = size * (at_random * random(0)) + term * (one_way * random(1))
+        error = size * (by_chance * random(0)) + term * (one_way * random(1) + at_random * of_group)
         is_finite = b.compare("olt", size, math.inf)
         combiner.operands[position] = b.select(is_finite, term + error, term).value
