@@ -60,7 +60,6 @@ def run(options: Namespace) -> int:
     if options.report:
         print(f"Wrote {verdict.save_report(options.report)}")
     if options.save and not verdict.ok:
-        print(
-            f"Saved {verdict.save(options.save, seconds=options.seconds)}, with repro.sh and report.md beside it."
-        )
+        saved = verdict.save(options.save, seconds=options.seconds)
+        print(f"Saved {saved}, with repro.sh and report.md beside it.")
     return 0 if verdict.ok else 1

@@ -159,8 +159,8 @@ def test_a_pass_that_fails_is_a_difference():
 def test_a_check_says_which_stages_it_could_not_run():
     check = module_of(SUM).lower("cpu").check("4xf32=1")
     assert check.first_difference is None
-    assert check.unchecked[0].name == "hal-to-vmvx"
-    assert "Not checked, since they cannot run: hal-to-vmvx" in repr(check)
+    assert check.unchecked[0].name == "emit-llvm"
+    assert "Not checked, since they cannot run: emit-llvm" in repr(check)
 
 
 LONG = 200_000
