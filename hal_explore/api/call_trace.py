@@ -1,11 +1,13 @@
 """`replay`: runs one of IREE's YAML call traces, or opens one of its captures."""
 
 import os
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from hal_explore.api.buffer_view import BufferView, as_public
 from hal_explore.api.device import Device, device_named
+from hal_explore.api.export import Export
 from hal_explore.api.module import Module
 from hal_explore.api.recording import Recording
 from hal_explore.backends.iree.backend import IreeBackend
@@ -91,5 +93,5 @@ def _open_capture(file: Path, device: Device, module: Module | None) -> Recordin
     if not isinstance(module, Module | None):  # pyright: ignore[reportUnnecessaryIsInstance]
         raise Error(f"module= takes a module, not {type(module).__name__}", hint="use hx.load")
     loaded = module and module._loaded  # pyright: ignore[reportPrivateUsage]
-    kernels = module._kernels if module else {}  # pyright: ignore[reportPrivateUsage]
+    kernels: Mapping[str, Export] = module._kernels if module else {}  # pyright: ignore[reportPrivateUsage]
     return Recording(CapturedCall(file, loaded, device.backend), kernels)

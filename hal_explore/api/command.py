@@ -66,7 +66,7 @@ class Command(Shown, Recorded):
 
     @property
     def bytes(self) -> int | None:
-        """Those that it reads plus those that it writes, or None. Unless it `is_exact`, an upper bound."""
+        """Those that it reads plus those that it writes, or None. A table that it gathers from counts whole."""
         return self.facts.bytes
 
     @property

@@ -94,7 +94,7 @@ class _CannotFollow(Error):
 def read_capture(path: Path) -> Capture:
     command = [runtime_tool_path("iree-dump-replay"), "--format=jsonl", str(path.absolute())]
     printed = run_tool(command, b"", f"IREE cannot read the capture {path}")
-    header, *rows = map(json.loads, printed.decode(errors="replace").splitlines())
+    header, *rows = map(json.loads, printed.decode(errors="replace").split("\n")[:-1])
     if header["version_major"] != _VERSION:
         raise Error(f"{path} is a capture of version {header['version_major']}, not {_VERSION}")
     decoder = _Decoder(capture := Capture(MappedFile(path)))
@@ -111,6 +111,10 @@ def read_capture(path: Path) -> Capture:
     return capture
 
 
+def _payload(row: _Json) -> _Json:
+    return row.get("payload") or {}
+
+
 class _Decoder:
     def __init__(self, capture: Capture) -> None:
         self._capture = capture
@@ -123,7 +127,7 @@ class _Decoder:
     def steps(self, row: _Json) -> Iterator[Step]:
         operation, payload, made = (
             row["operation"],
-            row.get("payload", {}),
+            _payload(row),
             row["related_object_id"],
         )
         match operation:
@@ -152,7 +156,7 @@ class _Decoder:
 
     def _command(self, row: _Json, table: Sequence[_Json]) -> Iterator[Step]:
         """One that is on the queue itself, or in a command buffer that is submitted with a binding table."""
-        payload = row.get("payload", {})
+        payload = _payload(row)
 
         def place(name: str) -> Range:
             return self._range(payload.get(name) or payload[f"{name}_ref"], table)

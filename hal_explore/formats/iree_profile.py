@@ -40,7 +40,7 @@ def read_iree_profile(path: Path) -> IreeProfile:
     printed = run_tool(
         [*command, str(path.absolute())], b"", f"IREE cannot read the profile {path}"
     )
-    rows = [*map(json.loads, printed.splitlines())]
+    rows = [*map(json.loads, printed.decode(errors="replace").split("\n")[:-1])]
     for kind, span in _SPANS.items():
         events = [
             row

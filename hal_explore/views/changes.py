@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import NamedTuple
 
 from markupsafe import Markup
@@ -81,6 +82,10 @@ def _size(size: float) -> str:
     return short_size(int(size))
 
 
+def _size_at_most(size: float) -> str:
+    return f"≤ {_size(size)}"
+
+
 def _seconds(side: RecordingFacts, numbers: Sequence[int]) -> list[float | None]:
     return [side.timing and side.timing.seconds[number] for number in numbers]
 
@@ -95,13 +100,15 @@ def _totals(changes: Changes) -> Iterator[_Figure]:
     at_load = [len(side.commands) - len(call) for side, call in zip(sides, calls, strict=True)]
     if any(at_load):
         yield _Figure("commands at load, not in these totals", at_load, "{:,}".format)
-    bound = "" if all(command.is_exact for call in calls for command in call) else ", at most"
+    bound = (
+        "" if all(command.has_exact_bytes for call in calls for command in call) else ", at most"
+    )
     sizes = [_sum([command.bytes for command in call]) for call in calls]
     yield _Figure(f"bytes read and written{bound if any(sizes) else ''}", sizes, _size)
     flops = [
         _sum([side.flops[c.number] for c in call]) for side, call in zip(sides, calls, strict=True)
     ]
-    yield _Figure("FLOPs", flops, lambda count: prefixed(count, ""))
+    yield _Figure("FLOPs", flops, partial(prefixed, unit=""))
     transient = [
         sum(buffer.size for buffer in side.buffers if buffer.lifetime == "transient")
         if side.buffers
@@ -123,8 +130,10 @@ def _parts(changes: Changes, match: Match) -> list[tuple[RecordingFacts, Sequenc
 def _figures(changes: Changes, match: Match) -> Iterator[_Figure]:
     parts = _parts(changes, match)
     sizes = [_sum([side.commands[number].bytes for number in numbers]) for side, numbers in parts]
-    is_exact = all(side.commands[number].is_exact for side, numbers in parts for number in numbers)
-    yield _Figure("bytes", sizes, _size if is_exact else lambda size: f"≤ {_size(size)}")
+    is_exact = all(
+        side.commands[number].has_exact_bytes for side, numbers in parts for number in numbers
+    )
+    yield _Figure("bytes", sizes, _size if is_exact else _size_at_most)
     if changes.before.timing or changes.after.timing:
         yield _Figure("time", [_sum(_seconds(*part)) for part in parts], time_text)
 

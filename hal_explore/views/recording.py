@@ -64,6 +64,8 @@ def has_live_bytes(recorded: RecordingFacts) -> bool:
 
 def recording_summary(recorded: RecordingFacts, other_findings: int = 0) -> list[str]:
     transient = sum(buffer.size for buffer in recorded.buffers if buffer.lifetime == "transient")
+    if recorded.is_from_file and not recorded.buffers:  # A profile says nothing of memory.
+        return [counted(len(recorded.commands), "command")]
     variants = _variants(recorded.commands)
     is_on_tensors = any(command.op.dialect_name() == "flow" for command in recorded.commands)
     has_peak = transient and not variants

@@ -95,12 +95,11 @@ def _roof(roof: Roof, across: _Axis, up: _Axis) -> Iterator[Markup]:
             stroke_dasharray=dashes,
             stroke_width=1.5,
         )
-        x, y, text = across.at(top / slope), up.at(top), prefixed(slope, "B/s") + label
-        yield (
-            _text(x - 16, y, text, "end", _ROOF)
-            if label
-            else _text(x - 10, y + 22, text, "start", _ROOF)
-        )
+        text = prefixed(slope, "B/s") + label
+        if label:
+            yield _text(across.at(top / slope) - 16, up.at(top), text, "end", _ROOF)
+        else:
+            yield _text(across.at(start) + 30, up.at(start * slope) - 3, text, "start", _ROOF)
 
 
 def _dots(points: Sequence[Point], across: _Axis, up: _Axis) -> Iterator[Markup]:

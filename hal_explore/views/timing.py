@@ -38,7 +38,7 @@ class _Row(NamedTuple):
 
     def cells(self) -> list[str]:
         """Its FLOPs and bytes, and the rate of each."""
-        size, bound = self.command.bytes, "" if self.command.is_exact else "≤ "
+        size, bound = self.command.bytes, "" if self.command.has_exact_bytes else "≤ "
         return [
             _UNKNOWN if self.flops is None else prefixed(self.flops, "FLOP"),
             prefixed(self.flops / self.seconds, "FLOP/s") if self.flops and self.seconds else "",
@@ -70,7 +70,9 @@ def work_text(recorded: RecordingFacts, timing: Timing, number: int) -> str:
 def _points(rows: Sequence[_Row]) -> Iterator[Point]:
     for command, seconds, flops in rows:
         if flops and seconds and (size := command.bytes):
-            yield Point(command.number, flops / size, flops / seconds, seconds, command.is_exact)
+            yield Point(
+                command.number, flops / size, flops / seconds, seconds, command.has_exact_bytes
+            )
 
 
 def _table(rows: Sequence[_Row], total: float) -> Markup:

@@ -58,3 +58,16 @@ def test_a_compiled_kernel_has_neither():
     text = real_iree.tool("iree-compile", "-", *flags, text=PRODUCT.format("f32")).stdout
     (command,) = dispatches(text, "3x5xf32", "5x7xf32", "3x7xf32")
     assert (command.flops, command.bytes) == (None, None)
+
+
+def test_the_bytes_of_a_gather_are_shown_as_a_bound():
+    text = """func.func @main(%table: tensor<64xf32>, %at: tensor<2xi32>) -> tensor<2xf32> {
+      %e = tensor.empty() : tensor<2xf32>
+      %0 = linalg.map ins(%at : tensor<2xi32>) outs(%e : tensor<2xf32>) (%i: i32, %o: f32) {
+        %index = arith.index_cast %i : i32 to index
+        %v = tensor.extract %table[%index] : tensor<64xf32>
+        linalg.yield %v : f32
+      }
+      return %0 : tensor<2xf32>
+    }"""
+    assert "≤ 272 B" in repr(hx.parse(text)["main"].profile("64xf32=1", "2xi32=3", roof=False))

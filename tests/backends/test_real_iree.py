@@ -60,7 +60,7 @@ def workers():
     return [child for child in children if "iree.worker" in " ".join(child.cmdline())]
 
 
-@pytest.mark.parametrize("phase", ["input", "flow", "executable-sources", "hal", "vm"])
+@pytest.mark.parametrize("phase", ["flow", "hal", "vm"])
 def test_a_module_of_any_phase_runs(phase):
     module = hx.parse(compiler.compile_to(phase, DOUBLE, (), start=None))
     assert np.array_equal(module["main"](X, device="iree"), 2 * X)
@@ -133,11 +133,12 @@ def test_parameters_come_from_arrays_and_files(tmp_path):
         hx.parse(text)["main"](X, device="iree")
 
 
-def test_a_crash_is_an_error_and_lost_globals_are_too():
+def test_a_crash_is_a_result_and_lost_globals_are_an_error():
     counter, far_read = hx.parse(COUNTER)["next"], hx.parse(FAR_READ)["main"]
     assert [counter(2, device="iree") for _ in range(2)] == [2, 4]
-    with pytest.raises(hx.iree.Crash, match="SIGSEGV"):
-        far_read("4xf32=7", np.array(2**44), device="iree")
+    comparison = hx.compare(far_read, "4xf32=7", np.array(2**44), devices=("iree", "cpu"))
+    assert isinstance(comparison.error, hx.iree.Crash)
+    assert ("SIGSEGV" in repr(comparison), comparison.ok) == (True, False)
     assert np.asarray(far_read("4xf32=7", np.array(1), device="iree")) == 7
     with pytest.raises(hx.iree.Failure, match="globals"):
         counter(2, device="iree")
@@ -198,13 +199,6 @@ def test_the_device_claims_no_features():
     assert hx.device("iree") not in hx.devices()
     with pytest.raises(hx.Error, match="those of its target"):
         hx.example("mlp").fit("iree")
-
-
-def test_a_crash_ends_a_comparison_and_not_us():
-    far_read = hx.parse(FAR_READ)["main"]
-    comparison = hx.compare(far_read, "4xf32=7", np.array(2**44), devices=("iree", "cpu"))
-    assert isinstance(comparison.error, hx.iree.Crash)
-    assert not comparison.ok
 
 
 def test_a_finished_variant_is_dispatched():

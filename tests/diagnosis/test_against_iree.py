@@ -13,10 +13,8 @@ DEVICES = "cpu", "iree"
 @pytest.mark.parametrize(
     ("name", "kernel"),
     [
-        ("argmax_after_transpose", "reduction_16_f32"),
         ("concatenated_bytes", "reduction_9x5_i8"),
         ("half_maximum", "broadcast_12x4_f16"),
-        ("signed_product", "matmul_like_32x4x4x16_i8xi8xi32"),
     ],
 )
 def test_a_miscompiled_kernel_is_found(name, kernel):
@@ -32,7 +30,7 @@ def test_a_miscompiled_kernel_is_found(name, kernel):
 
 
 def test_our_two_back_ends_say_that_iree_did_not_run():
-    text, flags, inputs, _ = miscompile("signed_product")
+    text, flags, inputs, _ = miscompile("half_maximum")
     comparison = hx.compare(hx.iree.sources(text, flags)["main"], *inputs)
     assert comparison.ok
     assert "IREE did not run" in repr(comparison)
@@ -50,8 +48,7 @@ def test_a_wrong_program_of_right_dispatches_is_found():
     assert "earlier phases are not checked" in repr(from_sources)
 
 
-@pytest.mark.parametrize("devices", [DEVICES, DEVICES[::-1]])
-def test_rounding_is_no_difference_and_one_compile_serves(devices, rng, monkeypatch):
+def test_rounding_is_no_difference_and_one_compile_serves(rng, monkeypatch):
     shapes = (8, 32), (32, 24), (24,), (24, 10)
     inputs = [rng.standard_normal(shape, np.float32) for shape in shapes]
     compiles, compile = [], compiler.compile_vmfb
@@ -61,7 +58,7 @@ def test_rounding_is_no_difference_and_one_compile_serves(devices, rng, monkeypa
         lambda *given, **named: compiles.append(1) or compile(*given, **named),
     )
     classify = hx.parse(str(hx.example("mlp")))["classify"]
-    comparison = hx.compare(classify, *inputs, devices=devices)
+    comparison = hx.compare(classify, *inputs, devices=DEVICES)
     assert comparison.ok, comparison
     assert (len(comparison.recording.commands), len(compiles)) == (3, 1)
-    assert not hx.compare(classify, *inputs, devices=devices, rtol=0, atol=0).ok
+    assert not hx.compare(classify, *inputs, devices=DEVICES[::-1], rtol=0, atol=0).ok

@@ -24,6 +24,11 @@ from hal_explore.dialects.hal.executable import (
 from hal_explore.dialects.host_tensors import host_tables, needs_kernel, program_ops
 from hal_explore.dialects.spirv import structure
 
+_PICKING = {
+    *(f"tensor.{name}" for name in ("extract", "extract_slice", "insert", "insert_slice")),
+    *(f"iree_linalg_ext.{name}" for name in ("gather", "scatter", "map_load", "map_store")),
+}
+
 
 @dataclass(frozen=True)
 class ExportFacts:
@@ -98,6 +103,11 @@ class ExportFacts:
         return frozenset(
             self.layout.flat_index(*subspan.slot) for subspan in self.subspans if subspan.writes
         )
+
+    @cached_property
+    def picks_elements(self) -> bool:
+        """Whether it has an op that may use only some elements of a tensor."""
+        return self.function is not None and any(op.name in _PICKING for op in self.function.walk())
 
     @cached_property
     def constants(self) -> list[Constant]:

@@ -83,8 +83,13 @@ class CommandFacts:
         return op is not None
 
     @property
+    def has_exact_bytes(self) -> bool:
+        """If not, `bytes` is an upper bound. A kernel may load a whole table, and pick a few rows of it."""
+        return self.is_exact and not (self.export and self.export.picks_elements)
+
+    @property
     def bytes(self) -> int | None:
-        """Those read plus those written, each counted once. Unless it `is_exact`, an upper bound."""
+        """Those read plus those written, each counted once. See `has_exact_bytes`."""
         if self.unknown or self.variant:
             return None
         return sum(part.length for part in (*self.reads, *self.writes))

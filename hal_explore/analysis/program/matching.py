@@ -159,7 +159,7 @@ class _Matcher:
             return None
         operations = cone.operations
         for end in self._beside(cone.inputs):
-            other = end.operations and end.elements & node.elements and _cone(end)
+            other = _cone(end) if end.operations and end.elements & node.elements else None
             if other and other.inputs == cone.inputs and other.operations == operations:
                 return Group(other.nodes, cone.nodes)
         return None

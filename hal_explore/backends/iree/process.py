@@ -46,6 +46,7 @@ class Worker:
             stdout=subprocess.PIPE,
             stderr=self._said,
             start_new_session=True,
+            env={**os.environ, "OPENBLAS_NUM_THREADS": "1"},  # It only copies arrays.
         )
 
     @property
