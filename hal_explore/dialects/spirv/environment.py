@@ -97,11 +97,11 @@ def workgroup_size_of(shader: structure.FuncOp) -> tuple[int, ...] | None:
 
 
 def subgroup_size_of(export: ExportOp, shader: structure.FuncOp) -> int | None:
-    """The one that it asks for or, failing that, the one that its target prefers."""
+    """The one that the export or the shader asks for or, failing that, the one that its target prefers."""
     required = export.get_attr_or_prop("subgroup_size")
     sizes = (
-        *_declared(shader, "SubgroupSize", "subgroup_size"),
         *([required.value.data] if isinstance(required, IntegerAttr) else ()),
+        *_declared(shader, "SubgroupSize", "subgroup_size"),
         *subgroup_sizes(export.parent_op()),
     )
     return sizes[0] if sizes else None

@@ -31,6 +31,7 @@ from hal_explore.dialects.shapes import element_of, integer_bits, shape_of, stor
 from hal_explore.dialects.slices import dynamic_of, static_of
 from hal_explore.dialects.syntax import INDEX, index_attr
 from hal_explore.dialects.upstream import memref
+from hal_explore.dialects.upstream.atomics import CompareExchangeOp
 from hal_explore.passes.checks import watch_threads
 from hal_explore.passes.checks.poison import PoisonTracker, Shadow, Tracked, reached_by_poison
 from hal_explore.passes.checks.reports import Reports, Site
@@ -44,6 +45,8 @@ UNWRITTEN_WORKGROUP_MEMORY = "this reads workgroup memory that no thread has wri
 """A site with this message is a fault only if what it reads changes a result."""
 _MOST_WATCHED_IN_LINE = 24
 """With more accesses, the time to compile matters more than that of a call at each."""
+_ATOMIC_SITE = (1 << shadow.SITE_BITS) - 1
+"""In a stamp, it stands for no store. So a load of the word that holds its byte is no race."""
 _OWN_LINE = "{own line}"
 
 
@@ -100,13 +103,20 @@ class _Watcher:
         )
         self.b = Builder(self.function.body.blocks[0])
         self.routines = Routines(self.b, self.function)
-        self.accesses = [op for op in ops_in(self.function) if isinstance(op, Access)]
+        ops = ops_in(self.function)
+        self.accesses = [op for op in ops if isinstance(op, Access)]
+        atomics = [op for op in ops if isinstance(op, CompareExchangeOp)]
         self.bindings = {
             op: int(self.layout.flat_index(*source.slot))
             for op in self.accesses
-            if isinstance(source := op.memref.owner, SubspanOp) and not _is_atomic(op)
+            if isinstance(source := op.memref.owner, SubspanOp)
         }
         kinds = {(index, not op.results) for op, index in self.bindings.items()}
+        kinds |= {
+            (int(self.layout.flat_index(*source.slot)), True)
+            for op in atomics
+            if isinstance(source := op.memref.owner, SubspanOp)
+        }
         self.shadows = sorted(
             {
                 (other, writes)
@@ -123,10 +133,9 @@ class _Watcher:
         self.lines: dict[int | None, int] = {None: 0}
         self.poison = Tracked()
         self.memories: dict[tuple[SSAValue, bool], SSAValue] = {}
-        self.threaded = {
-            op for op in self.accesses if threads.threads_around(op) and not _is_atomic(op)
-        }
+        self.threaded = {op for op in self.accesses if threads.threads_around(op)}
         self.shared = {op.memref for op in self.threaded}
+        self.shared |= {op.memref for op in atomics if threads.threads_around(op)}
         self.cell_owners: list[int | SharedAllocation] = []
         self.cells: dict[SSAValue, SSAValue] = {}
         self.own_line = ""
@@ -156,6 +165,8 @@ class _Watcher:
                 watch_threads.watch_barrier(b, op, self.table, b.term(self._thread_ids(op)[0]))
             elif isinstance(op, Access):
                 self._watch(op)
+            elif isinstance(op, CompareExchangeOp):
+                self._note_atomic(op)
             if isinstance(op, SubspanOp) or kernel.WATCHED in op.attributes:
                 self._add_shadows(op)
             if op.results and op.results[0] in self.shared:
@@ -280,6 +291,27 @@ class _Watcher:
         is_in_line = op not in self.threaded and len(self.accesses) <= _MOST_WATCHED_IN_LINE
         self.own_line = str(line) if is_in_line else _OWN_LINE
         for_rows(b, op, partial(self._watch_row if is_in_line else self._call_watch, op, occasion))
+
+    def _note_atomic(self, op: CompareExchangeOp) -> None:
+        """It counts as a write, but is not examined: atomic updates do not race with each other."""
+        b, memory = self.b.before(op), op.memref
+        writers, thread = self.memories.get((memory, True)), self._thread_ids(op)[-1]
+
+        def note(one: Row) -> None:
+            if writers and isinstance(memory.owner, SubspanOp):
+                mine = self.own_stamp << shadow.SITE_BITS | _ATOMIC_SITE
+                is_another = self._is_another(one, one.stamps(writers) >> shadow.SITE_BITS)
+                one.stamp(writers, b.select(is_another, mine | shadow.SEVERAL, mine))
+            elif writers:
+                one.stamp(writers, b.term(1, i32))
+            if memory in self.cells and threads.threads_around(op):
+                b.branch(self.is_first, lambda: note_holder(one))
+
+        def note_holder(one: Row) -> Sequence[Term]:
+            watch_threads.note_holder(b, self.cells[memory], one.at, thread, writes=True)
+            return ()
+
+        Row(b, b.extent(op.indices[0])).for_granules(self._granules(memory), note)
 
     def _call_watch(self, op: Access, occasion: _Occasion, row: Row) -> None:
         """Do `_watch_row` in a routine that all such accesses to this memory share."""
@@ -441,10 +473,6 @@ class _Watcher:
             message = f"line {self.own_line} reads what workgroup {{workgroup}} writes here"
             report(b.all([was_written, is_site]), message, writer)
         b.location = op.location
-
-
-def _is_atomic(op: Access) -> bool:
-    return threads.ATOMIC in op.attributes
 
 
 def _is_clearing(op: Access) -> bool:
