@@ -3,10 +3,10 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
+from hal_explore.api.device import iree_device
 from hal_explore.api.verdict import diagnose
 from hal_explore.formats.parameters import parameters_of_flags
 from hal_explore.formats.value_files import read_values
-from hal_explore.iree import device
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -52,7 +52,7 @@ def run(options: Namespace) -> int:
         function=options.function,
         expected=read_values(options.expected_output) or None,
         parameters=parameters_of_flags(options.parameters),
-        device=device(options.device, timeout=options.timeout),
+        device=iree_device(options.device, (), options.timeout),
         rtol=options.rtol,
         atol=options.atol,
     )

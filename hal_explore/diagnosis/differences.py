@@ -33,6 +33,13 @@ class Difference:
     elements: WrongElements | None = None
     findings: Sequence[Finding] = ()
 
+    @property
+    def kind(self) -> str:
+        """That of its first finding, or "values" if wrong elements are all that it has, or "other"."""
+        if self.findings:
+            return self.findings[0].kind
+        return "values" if self.reason == str(self.elements) else "other"
+
 
 def first_differing(
     expected: Sequence[Values], actual: Sequence[Values], tolerance: Tolerance, rounding: Rounding

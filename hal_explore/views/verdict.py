@@ -91,7 +91,7 @@ def verdict_picture(
     searched, difference = facts.searched, facts.difference
     stage = stages[searched.stage] if searched and searched.stage is not None else None
     remarks = list(facts.notes)
-    if difference and not difference.findings and difference.reason != str(difference.elements):
+    if difference and difference.kind == "other":
         remarks.insert(0, difference.reason)
     html = frame(
         "verdict",

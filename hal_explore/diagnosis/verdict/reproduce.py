@@ -53,7 +53,8 @@ def _fault_in(facts: VerdictFacts) -> object:
     """What two verdicts share if they are of one fault."""
     searched = facts.searched
     wrong = searched.search.first_wrong if searched else None
-    return facts.culprit, facts.phase, searched.name(wrong) if searched and wrong else None
+    name = searched.name(wrong) if searched and wrong else None
+    return facts.culprit, facts.phase, name, facts.difference and facts.difference.kind
 
 
 class _Reducer:

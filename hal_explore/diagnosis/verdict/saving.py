@@ -23,6 +23,9 @@ from hal_explore.runtime.buffer import Buffer, View
 from hal_explore.runtime.parameters import NO_PARAMETERS
 from hal_explore.runtime.views import as_view, view_of_bytes
 
+_LONGEST_LINE = 160
+"""Of the diff in a report. The files beside it have all."""
+
 
 def save_verdict(
     model: Model,
@@ -87,7 +90,8 @@ def _about_the_pass(facts: VerdictFacts) -> tuple[dict[str, tuple[str, str]], di
         return {}, {}
     stages = facts.searched.log.stages
     before, after = stages.before(number), stages.text(number)
-    quotes = {f"What `{facts.searched.name(number)}` changes": ("diff", str(Diff(before, after)))}
+    lines = (line[:_LONGEST_LINE] for line in str(Diff(before, after)).split("\n"))
+    quotes = {f"What `{facts.searched.name(number)}` changes": ("diff", "\n".join(lines))}
     texts = {"before.mlir": before or "", "after.mlir": after}
     return quotes, {name: text_writer(f"{text}\n") for name, text in texts.items()}
 
