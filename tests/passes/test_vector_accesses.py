@@ -140,7 +140,9 @@ def test_a_thread_s_temporary_leaves_alone_what_others_have_yet_to_shuffle():
         %first = arith.remui %id, %c1 : index
         %own = scf.for %i = %first to %c2 step %c1 iter_args(%sum = %x) -> i32 {
           %pair = vector.from_elements %sum, %one : vector<2xi32>
-          %term = vector.extract %pair[%i] : i32 from vector<2xi32>
+          %temporary = memref.alloca() : memref<2xi32>
+          vector.store %pair, %temporary[%c0] : memref<2xi32>, vector<2xi32>
+          %term = memref.load %temporary[%i] : memref<2xi32>
           %next = arith.addi %sum, %term : i32
           scf.yield %next : i32
         }

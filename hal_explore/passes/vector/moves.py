@@ -21,9 +21,7 @@ from hal_explore.dialects.syntax import INDEX, int_of
 from hal_explore.dialects.upstream import ub, vector
 from hal_explore.dialects.upstream import vector_moves as moves
 from hal_explore.passes.bounds import is_inside
-from hal_explore.passes.extents import load
-from hal_explore.passes.structured import load_tile
-from hal_explore.passes.vector.loops import elementwise
+from hal_explore.passes.vector.loops import elementwise, fold
 from hal_explore.passes.vector.tables import (
     LOWERINGS,
     Shape,
@@ -172,6 +170,11 @@ def _or_poison(v: Vectors, is_valid: Condition, table: Table) -> Table:
     return elementwise(v, v.b.select, v[is_valid.value], table, poison)
 
 
+def _choose(old: Term, row: Term, wanted: Term, new: Term) -> Term:
+    b = old.builder
+    return b.select(b.compare("eq", row, wanted), new, old)
+
+
 @LOWERINGS.register(stock_vector.ExtractOp, moves.ExtractElementOp)
 def _extract(v: Vectors, op: _Extract) -> Sequence[Table]:
     b, whole = v.b, v[op.vector]
@@ -180,14 +183,10 @@ def _extract(v: Vectors, op: _Extract) -> Sequence[Table]:
     position = b.select(is_valid, position, 0)
     if isinstance(position, int):
         return [_or_poison(v, is_valid, whole.reshape(-1, *shape)[position, ...])]
-    memory, size = v.in_memory(whole), math.prod(shape)
-    pieces: list[Table] = []
-    for first in range(0, size, v.most_in_registers):
-        at, count = [position * size + first], min(v.most_in_registers, size - first)
-        type = VectorType(v.element(whole), [count])
-        piece = load_tile(b, memory, at, [[1]], [count], type) if shape else load(b, memory, at)
-        pieces.append(v[piece.value].ravel())
-    return [_or_poison(v, is_valid, np.concatenate(pieces).reshape(shape))]
+    rows = np.moveaxis(whole.reshape(-1, *shape), 0, -1)
+    numbers = integers(v, np.arange(rows.shape[-1]), INDEX)
+    terms = np.broadcast_arrays(numbers, v[position.value], rows)
+    return [_or_poison(v, is_valid, fold(v, _choose, rows[..., 0], *terms))]
 
 
 @LOWERINGS.register(moves.InsertOp, moves.InsertElementOp)
@@ -201,12 +200,8 @@ def _insert(v: Vectors, op: _Insert) -> Sequence[Table]:
     if isinstance(position, int):
         rows[position] = part
     else:
-
-        def choose(row: Term, wanted: Term, new: Term, old: Term) -> Term:
-            return b.select(b.compare("eq", row, wanted), new, old)
-
         numbers = integers(v, np.arange(len(rows)).reshape(-1, *[1] * part.ndim), INDEX)
-        rows = elementwise(v, choose, numbers, v[position.value], part, rows)
+        rows = elementwise(v, _choose, rows, numbers, v[position.value], part)
     return [_or_poison(v, is_valid, rows.reshape(whole.shape))]
 
 
