@@ -1,10 +1,8 @@
 """Drives real IREE, which the packages `iree-base-compiler` and `iree-base-runtime` install."""
 
-import math
 import os
 from collections.abc import Sequence
 from functools import partial
-from numbers import Real
 from typing import TYPE_CHECKING
 
 from hal_explore.api.device import Device, iree_device
@@ -43,10 +41,6 @@ def device(
         >>> hx.parse(text)["twice"](4, device=hx.iree.device("local-sync"))
         8
     """
-    if not isinstance(driver, str | None) or (driver or "").startswith("-"):  # pyright: ignore[reportUnnecessaryIsInstance]
-        raise Error(f"expected the name of a driver, not {driver!r:.60}", hint="flags go in flags=")
-    if timeout is not None and not (isinstance(timeout, Real) and 0 < timeout < math.inf):
-        raise Error(f"timeout= takes a number of seconds above 0, not {timeout!r:.40}")
     return iree_device(driver, tuple(compiler.flag_list(flags)), timeout)
 
 

@@ -1,9 +1,11 @@
 """`Device`: somewhere to run."""
 
+import math
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache
+from numbers import Real
 from typing import TYPE_CHECKING
 
 from hal_explore.abi.device_info import DeviceInfo
@@ -122,9 +124,17 @@ def _device_of(backend: Backend) -> Device:
     return IreeDevice(backend) if isinstance(backend, IreeBackend) else Device(backend)
 
 
-@cache
 def iree_device(driver: str | None, flags: tuple[str, ...], seconds: float | None) -> Device:
     """The same arguments give the same device, which keeps a module's compiled program and globals."""
+    if not isinstance(driver, str | None) or (driver or "").startswith("-"):  # pyright: ignore[reportUnnecessaryIsInstance]
+        raise Error(f"expected the name of a driver, not {driver!r:.60}", hint="flags go in flags=")
+    if seconds is not None and not (isinstance(seconds, Real) and 0 < seconds < math.inf):
+        raise Error(f"timeout= takes a number of seconds above 0, not {seconds!r:.40}")
+    return _iree_device(driver, flags, seconds)
+
+
+@cache
+def _iree_device(driver: str | None, flags: tuple[str, ...], seconds: float | None) -> Device:
     if not (driver or flags or seconds):
         return device(IREE)
     driver = "local-task" if driver in ("cpu", "local") else driver

@@ -99,7 +99,7 @@ def _about_the_pass(facts: VerdictFacts) -> tuple[dict[str, tuple[str, str]], di
 def _facts(found: Reproducer, device: RuntimeDevice | None, failure: str | None) -> list[str]:
     facts = found.facts
     lines = [
-        facts.sentence,
+        *filter(None, [facts.sentence.partition(". ")[2]]),  # The title has the first.
         f"IREE {version('iree-base-compiler')}" + (f", on {device.name}" if device else ""),
     ]
     if facts.difference:
