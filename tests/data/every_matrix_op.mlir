@@ -4,7 +4,7 @@
 #scalar = affine_map<() -> ()>
 #layout = #iree_vector_ext.nested_layout<subgroup_tile = [1], batch_tile = [1], outer_tile = [1], thread_tile = [4], element_tile = [1], subgroup_strides = [0], thread_strides = [1]>
 
-func.func @amd(%f: f32, %i: i32, %a: vector<4xf16>, %c: vector<16xf32>, %h: vector<16xf16>, %b: vector<16xi8>, %n: vector<8xi32>) {
+func.func @amd(%f: f32, %i: i32, %a: vector<4xf16>, %c: vector<16xf32>, %h: vector<16xf16>, %b: vector<16xi8>, %n: vector<8xi32>, %places: vector<4xi8>, %x: index, %global: memref<128xf16>, %shared: memref<128xf16, 3>) {
   %0 = amdgpu.mfma 32x32x8 %a * %a + %c : vector<4xf16>, vector<4xf16>, vector<16xf32>
   %1 = amdgpu.mfma blocks(4) 16x16x4 %a * %a + %c abid(1) blgp(bcast_first_32) cbsz(1) : vector<4xf16>, vector<4xf16>, vector<16xf32>
   %2 = amdgpu.wmma 16x16x16 %b * %b + %n unsignedA unsignedB clamp : vector<16xi8>, vector<16xi8>, vector<8xi32>
@@ -17,6 +17,9 @@ func.func @amd(%f: f32, %i: i32, %a: vector<4xf16>, %c: vector<16xf32>, %h: vect
   %9 = rocdl.readfirstlane %f : f32
   %10 = rocdl.readlane %f, %i : (f32, i32) -> f32
   %11 = rocdl.permlanex16 %f, %f, %i, %i, true, false : f32, i32
+  %dense = vector.shuffle %a, %a [0, 1, 2, 3, 4, 5, 6, 7] : vector<4xf16>, vector<4xf16>
+  %12 = amdgpu.sparse_mfma 32x32x16 %a * %dense + %c sparse(%places : vector<4xi8>) abid(1) : vector<4xf16>, vector<8xf16>, vector<16xf32>
+  amdgpu.gather_to_lds async %global[%x], %shared[%x] : vector<2xf16>, memref<128xf16>, memref<128xf16, 3>
   amdgpu.sched_barrier allow = valu|salu
   amdgpu.lds_barrier
   amdgpu.memory_counter_wait load(1) ds(0)

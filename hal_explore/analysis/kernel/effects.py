@@ -16,7 +16,7 @@ from hal_explore.dialects.dispatch import DispatchTensorType
 from hal_explore.dialects.hal.executable import enclosing_function, function_named
 from hal_explore.dialects.hal.interface import SubspanOp
 from hal_explore.dialects.linalg_ext.base import LinalgExtOp
-from hal_explore.dialects.matrix import gpu, nvgpu, vector_ext
+from hal_explore.dialects.matrix import amdgpu, gpu, nvgpu, vector_ext
 from hal_explore.dialects.microkernel import ACCUMULATE, SIGNATURES, microkernel_of
 from hal_explore.dialects.opaque import is_opaque
 from hal_explore.dialects.ranges import PASS_THROUGH, Ranges
@@ -82,6 +82,8 @@ def effect_on(op: Operation, operand: int) -> tuple[frozenset[str], Sequence[SSA
         return READS, ()
     if isinstance(op, gpu.StoreMatrixOp | vector_ext.ScatterOp):
         return WRITES, ()
+    if isinstance(op, amdgpu.GatherToSharedOp):
+        return WRITES if operand else READS, ()
     if isinstance(op, nvgpu.AsyncCopyOp):
         return READS if operand else WRITES, ()
     if isinstance(op, vector_memory.MaskedAccessOp):

@@ -1,12 +1,13 @@
-"""The `amdgpu` ops that compute, or move values between lanes."""
+"""The `amdgpu` ops that compute, or move values between lanes or to workgroup memory."""
 
 import re
 from typing import ClassVar, Self
 
-from xdsl.dialects.builtin import IntegerAttr, UnitAttr, i32
+from xdsl.dialects.builtin import IndexType, IntegerAttr, MemRefType, UnitAttr, i32
 from xdsl.ir import Attribute
 from xdsl.irdl import (
     AnyAttr,
+    AttrSizedOperandSegments,
     VarConstraint,
     irdl_attr_definition,
     operand_def,
@@ -14,12 +15,13 @@ from xdsl.irdl import (
     prop_def,
     result_def,
     traits_def,
+    var_operand_def,
 )
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.traits import Pure
 
-from hal_explore.dialects.definition import op_definition
+from hal_explore.dialects.definition import SharedOperandsOp, op_definition
 from hal_explore.dialects.matrix.options import Keywords, OptionsOp, parse_i32, parse_types
 from hal_explore.dialects.matrix.rocdl import BarrierOp, FactorPermutation, HintOp, ScheduleMask
 from hal_explore.dialects.origin import error_at
@@ -27,6 +29,7 @@ from hal_explore.dialects.syntax import (
     define,
     optional_clause,
     parse_colon_type,
+    parse_typed_operands,
     setting,
     write,
     write_clause,
@@ -38,7 +41,7 @@ class DppKind(Keywords):
     name = "amdgpu.dpp_perm"
 
 
-class ProductOp(OptionsOp):
+class ProductOp(OptionsOp, SharedOperandsOp):
     """`MxNxK %lhs * %rhs + %acc`, on each lane's part of the matrices."""
 
     lhs = operand_def()
@@ -67,16 +70,20 @@ class ProductOp(OptionsOp):
         for sign in ("*", "+"):
             parser.parse_punctuation(sign)
             names.append(parser.parse_unresolved_operand())
+        sparse = optional_clause(parser, "sparse", lambda: parse_typed_operands(parser)) or ()
         named |= cls.parse_options(parser)
         types = parse_types(parser)
-        return cls.assemble(parser.resolve_operands(names, types, parser.pos), named, types[-1:])
+        operands = [*parser.resolve_operands(names, types, parser.pos), *sparse]
+        return cls.assemble(operands, named, types[-1:])
 
     def print(self, printer: Printer) -> None:
         if "blocks" in self.properties:
             write_clause(printer, "blocks", self.number("blocks"))
         write(printer, " {}x{}x{} ".format(*self.sizes), self.lhs, " * ", self.rhs, " + ", self.acc)
+        for places in self.operands[3:]:
+            write(printer, " sparse(", places, " : ", places.type, ")")
         self.print_options(printer)
-        write(printer, " : ", self.operand_types)
+        write(printer, " : ", self.operand_types[:3])
 
     def verify_(self) -> None:
         if self.acc.type != self.result.type:
@@ -100,6 +107,17 @@ class MfmaOp(ProductOp):
     negates_lhs = opt_prop_def(UnitAttr, prop_name="negateA")
     negates_rhs = opt_prop_def(UnitAttr, prop_name="negateB")
     negates_acc = opt_prop_def(UnitAttr, prop_name="negateC")
+
+
+@op_definition
+class SparseMfmaOp(ProductOp):
+    """`lhs` has two of each four elements of a row, and `places` has two bits for each of those."""
+
+    name = "amdgpu.sparse_mfma"
+    OPTIONS: ClassVar = {"abid": int, "cbsz": int}
+    places = operand_def()
+    abid = opt_prop_def(IntegerAttr.constr(i32))
+    cbsz = opt_prop_def(IntegerAttr.constr(i32))
 
 
 @op_definition
@@ -197,6 +215,24 @@ class SwapRowsOp(NumberedShuffleOp):
 
 
 @op_definition
+class GatherToSharedOp(OptionsOp):
+    """Each lane copies one `transferType`. They land in the lanes' order, from the target's indices."""
+
+    name = "amdgpu.gather_to_lds"
+    source = operand_def(MemRefType[Attribute])
+    source_indices = var_operand_def(IndexType)
+    target = operand_def(MemRefType[Attribute])
+    target_indices = var_operand_def(IndexType)
+    moved = prop_def(prop_name="transferType")
+    is_async = opt_prop_def(UnitAttr, prop_name="async")
+    irdl_options = (AttrSizedOperandSegments(as_property=True),)
+    assembly_format = (
+        "(`async` $async^)? $source `[` $source_indices `]` `,` $target `[` $target_indices `]` "
+        "attr-dict `:` $transferType `,` type($source) `,` type($target)"
+    )
+
+
+@op_definition
 class ScheduleBarrierOp(HintOp):
     name = "amdgpu.sched_barrier"
     allowed = prop_def(ScheduleMask, prop_name="opts")
@@ -231,6 +267,8 @@ class CounterWaitOp(HintOp):
 
 OPS = (
     MfmaOp,
+    SparseMfmaOp,
+    GatherToSharedOp,
     WmmaOp,
     DppOp,
     SwizzleOp,

@@ -1,8 +1,18 @@
 """Lowers the ops of `amdgpu` and `rocdl`."""
 
+import math
 from collections.abc import Sequence
 
-from xdsl.dialects.builtin import ArrayAttr, IntegerAttr, IntegerType, Signedness, f64, i1, i64
+from xdsl.dialects.builtin import (
+    ArrayAttr,
+    IntegerAttr,
+    IntegerType,
+    Signedness,
+    VectorType,
+    f64,
+    i1,
+    i64,
+)
 from xdsl.ir import Attribute, SSAValue
 
 from hal_explore.abi import matrix_layouts
@@ -10,11 +20,18 @@ from hal_explore.dialects.builder import Builder, Condition, Extent, Term
 from hal_explore.dialects.matrix import amdgpu, rocdl
 from hal_explore.dialects.opaque import cannot_run
 from hal_explore.dialects.origin import error_at
-from hal_explore.dialects.shapes import element_of, stored_bits
+from hal_explore.dialects.shapes import element_of, is_vector, shape_of, stored_bits
 from hal_explore.dialects.syntax import INDEX
 from hal_explore.passes.matrix.lowering import LOWERINGS, Lowering, as_tf32
-from hal_explore.passes.matrix.products import Factor
-from hal_explore.passes.matrix.vectors import shuffled, size_of
+from hal_explore.passes.matrix.products import Factor, sum_type
+from hal_explore.passes.matrix.vectors import (
+    address_of,
+    load_vector,
+    shuffled,
+    size_of,
+    store_vector,
+)
+from hal_explore.passes.structured import reinterpreted
 from hal_explore.passes.threads.workgroup import Workgroup
 
 _ROW = 16
@@ -53,6 +70,45 @@ def _lower_mfma(lowering: Lowering, op: amdgpu.MfmaOp) -> Sequence[Term]:
         lhs, rhs = as_tf32(b, lhs), as_tf32(b, rhs)
     instruction = matrix_layouts.mfma(m, k, blocks, is_f64=is_f64)
     return [lowering.products.multiply(op, instruction, Factor(lhs), Factor(rhs), b.term(acc))]
+
+
+@LOWERINGS.register(amdgpu.SparseMfmaOp)
+def _lower_sparse_mfma(lowering: Lowering, op: amdgpu.SparseMfmaOp) -> Sequence[Term]:
+    """Each lane spreads its elements among zeros, and so holds its part of a dense matrix."""
+    b, (m, n, k), size = lowering.b, op.sizes, size_of(op.lhs)
+    is_cdna3 = size * (stored_bits(op.lhs.type) or 0) == 64 and is_vector(op.places.type)
+    if not is_cdna3 or m != n or not matrix_layouts.is_mfma(m, k, 1, is_f64=False):
+        raise cannot_run(op, f"as {m}x{n}x{k} on {op.lhs.type}", "only CDNA3's shapes can run")
+    chosen = 0 if op.number("cbsz") else op.number("abid") % size_of(op.places)
+    word = shuffled(b, b.term(op.places), b.term(op.places), [chosen] * (2 * size))
+    position = b.op("vector.step", type=VectorType(INDEX, [2 * size]))
+    places = b.convert(word, INDEX, unsigned=True) >> (position & -4)
+    kept = b.convert(op.lhs, sum_type(op.acc.type))
+    parts: list[Term] = []
+    for second in (0, 1):
+        is_here = b.term(b.compare("eq", places >> 2 * second & 3, position & 3))
+        spread = shuffled(b, kept, kept, (i // 4 * 2 + second for i in range(2 * size)))
+        parts.append(b.select(is_here, spread, 0))
+    factors = Factor((parts[0] + parts[1]).value), Factor(op.rhs)
+    return [lowering.products.multiply(op, matrix_layouts.mfma(m, k), *factors, b.term(op.acc))]
+
+
+@LOWERINGS.register(amdgpu.GatherToSharedOp)
+def _lower_gather_to_shared(lowering: Lowering, op: amdgpu.GatherToSharedOp) -> Sequence[Term]:
+    """The copy is done at once."""
+    b, element = lowering.b, element_of(op.source.type)
+    bits = math.prod(shape_of(op.moved)) * (stored_bits(op.moved) or 0)
+    if (
+        bits not in (32, 128)
+        or bits % (stored_bits(element) or 256)
+        or element != element_of(op.target.type)
+    ):
+        raise cannot_run(op, f"of {op.moved} from {op.source.type} to {op.target.type}")
+    size = bits // (stored_bits(element) or bits)
+    base, first = address_of(b, op.target, op.target_indices)
+    target = reinterpreted(b, base, first + Workgroup(b, op).lane_id() * size, [size], [1])
+    store_vector(b, load_vector(b, op.source, b.extents(op.source_indices), size), target, [0])
+    return ()
 
 
 def _wmma_factor(value: SSAValue, unsigned: Attribute | None) -> Factor:

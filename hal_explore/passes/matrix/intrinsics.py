@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from hal_explore.abi import matrix_layouts
-from hal_explore.abi.matrix_layouts import Digit, Instruction, Layout
+from hal_explore.abi.matrix_layouts import Digit, Instruction, K, Layout, M, N
 from hal_explore.dialects.matrix.inner_tiled import (
     DataTiledMmaLayout,
     InnerTiledOp,
@@ -19,7 +19,7 @@ from hal_explore.dialects.matrix.inner_tiled import (
 )
 from hal_explore.dialects.opaque import cannot_run
 
-_NAME = re.compile(r"(\w+?)_[A-Z]+\d+_(\d+)x(\d+)x(\d+)(?:x(\d+)B)?_[A-Z]+(\d+)\w*")
+_NAME = re.compile(r"(\w+?)_[A-Z]+\d+_(\d+)x(\d+)x(\d+)(?:x(\d+)B|x\d)?_[A-Z]+(\d+)\w*")
 _AXES = (("block", "m", "k"), ("block", "k", "n"), ("block", "m", "n"))
 """The dimensions of each operand's matrices."""
 
@@ -60,6 +60,8 @@ def _instruction(family: str, sizes: tuple[int, int, int, int], bits: int) -> In
             m, k, blocks, is_f64=bits == 64
         ):
             return matrix_layouts.mfma(m, k, blocks, is_f64=bits == 64)
+        case "VDMFMA", (8, 16, 64 | 128 as k, 1):
+            return _dense_by_sparse(k)
         case "WMMAR3", (16, 16, 16, 1):
             return matrix_layouts.rdna3_wmma()
         case "WMMAR4" | "WMMA", (16, 16, 4 | 16 | 32 | 64 | 128 as k, 1):
@@ -68,6 +70,12 @@ def _instruction(family: str, sizes: tuple[int, int, int, int], bits: int) -> In
             return matrix_layouts.mma_sync(16, k, bits)
         case _:
             return None
+
+
+def _dense_by_sparse(k: int) -> Instruction:
+    """IREE's product of 8 rows on sparse MFMAs, in which each row is shared by two lanes."""
+    lhs = Layout((K(4, k // 4), M(8), K(2, k // 8)), (K(k // 8),))
+    return Instruction(lhs, matrix_layouts.mfma(16, k).rhs, Layout((M(4, 2), N(16)), (M(2),)))
 
 
 def _in_row_major_order(layout: Layout, axes: Sequence[str]) -> Layout:

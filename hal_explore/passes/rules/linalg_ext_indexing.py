@@ -13,14 +13,15 @@ from hal_explore.dialects.linalg_ext.indexing import (
     ArgCompareOp,
     GatherOp,
     MapLoadOp,
-    MappingOp,
     MapStoreOp,
 )
+from hal_explore.dialects.shapes import is_vector
 from hal_explore.dialects.slices import integers_in
 from hal_explore.dialects.syntax import INDEX
 from hal_explore.passes.bounds import GUARDS, check_index, check_same_shape, is_inside
 from hal_explore.passes.extents import extents_of, load, map_of, rank_of
 from hal_explore.passes.generalization import GENERALIZATIONS, by_element, inline_region, load_or
+from hal_explore.passes.matrix.vectors import as_tensor
 from hal_explore.passes.rules.linalg_ext import require_tensors
 from hal_explore.passes.structured import generic, loop_index
 from hal_explore.passes.updates import Output, element_at, update
@@ -87,9 +88,15 @@ def _generalize_arg_compare(b: Builder, op: ArgCompareOp) -> Sequence[SSAValue]:
     return generic(b, inputs, op.outputs, maps, keep_better, [axis]).results
 
 
-@GUARDS.register(MappingOp)
-def _guard_mapping(b: Builder, op: MappingOp) -> None:
+@GUARDS.register(MapLoadOp)
+def _guard_map_load(b: Builder, op: MapLoadOp) -> None:
     require_tensors(op)
+
+
+@GUARDS.register(MapStoreOp)
+def _guard_map_store(b: Builder, op: MapStoreOp) -> None:
+    if is_vector(op.source.type):
+        op.operands[0] = as_tensor(b, op.source)
 
 
 @by_element(MapLoadOp)
