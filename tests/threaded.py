@@ -1,7 +1,8 @@
 """Kernels with threads, around a body that shows only what a test is about."""
 
+from kernels import executable
+
 import hal_explore as hx
-from tests.kernels import executable
 
 SHARED = "#gpu.address_space<workgroup>"
 
@@ -15,7 +16,7 @@ def threaded_text(body, size, *, subgroup_size=8, workgroups=1):
       %one = arith.constant 1 : index
       hal.return %n, %one, %one : index, index, index"""
     text = executable(constants + body.replace("SHARED", SHARED), count=count, size=size)
-    return text.replace(": index]>", f": index], subgroup_size = {subgroup_size} : index>")
+    return text.replace(": index]>", f": index], subgroup_size = {subgroup_size}>")
 
 
 def threaded(body, size, **options):

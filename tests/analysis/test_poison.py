@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 from kernels import executable, line_of, tensor_body
+from threaded import per_thread
 from vectors import check, memory_kernel, numbers, vector_kernel
 
 import hal_explore as hx
-from tests.threaded import per_thread
 
 
 def poisoned(body, n, kernel=vector_kernel, constants=()):

@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
+from threaded import line_with, per_thread, per_thread_text, threaded
 
 import hal_explore as hx
-from tests.threaded import line_with, per_thread, per_thread_text, threaded
 
 X = np.arange(1, 9, dtype=np.int32)
 TILE = "memref<8xi32, SHARED>"

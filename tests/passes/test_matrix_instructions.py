@@ -3,10 +3,10 @@
 import ml_dtypes
 import numpy as np
 import pytest
+from kernels import kernel, tensor_body
+from threaded import SHARED, threaded
 
 import hal_explore as hx
-from tests.kernels import kernel, tensor_body
-from tests.threaded import SHARED, threaded
 
 DTYPES = {
     "f16": np.float16,

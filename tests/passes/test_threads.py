@@ -2,10 +2,10 @@
 
 import numpy as np
 import pytest
+import real_iree
+from threaded import per_thread, threaded, threaded_text
 
 import hal_explore as hx
-from tests import real_iree
-from tests.threaded import per_thread, threaded, threaded_text
 
 X = np.random.default_rng(0).integers(1, 100, 16, dtype=np.int32)
 LANES = np.arange(16) % 8
@@ -304,6 +304,7 @@ def test_ops_print_as_iree_reads_them():
         } : f32"""
     for text in (threaded_text(body, (8, 1, 1)), threaded_text(REVERSE_TENSOR, (16, 1, 1))):
         expected = real_iree.canonical(text)
+        assert expected is not None
         for spelling in (text, real_iree.canonical(text, "print_generic_op_form")):
             assert real_iree.canonical(str(hx.parse(spelling))) == expected
 
@@ -348,4 +349,4 @@ def test_vulkan_refuses_threads_by_name():
 def test_missing_sizes_are_asked_for():
     text = threaded_text("%out = SUBSPAN(0) : memref<1xi32>\n%lane = gpu.lane_id", (8, 1, 1))
     with pytest.raises(hx.Error, match="'gpu.lane_id' without knowing the subgroup size"):
-        hx.parse(text.replace(", subgroup_size = 8 : index", ""))["kernel"](X[:1])
+        hx.parse(text.replace(", subgroup_size = 8", ""))["kernel"](X[:1])

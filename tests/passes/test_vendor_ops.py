@@ -2,9 +2,8 @@
 
 import numpy as np
 import pytest
-
-from tests.kernels import kernel, tensor_body
-from tests.threaded import threaded
+from kernels import kernel, tensor_body
+from threaded import threaded
 
 LANE = np.arange(64)
 ROW, WITHIN = LANE // 16, LANE % 16
