@@ -24,6 +24,7 @@ from hal_explore.dialects.launch_config import (
     take_config,
     take_sizes,
 )
+from hal_explore.dialects.resources import names_used_in, section_with
 from hal_explore.dialects.spirv.environment import subgroup_sizes
 from hal_explore.dialects.syntax import index_attr
 from hal_explore.errors import Error, UnknownName, listed, suggest
@@ -62,6 +63,7 @@ class LoggedKernel:
     def __init__(self, stages: Stages, name: str, appearances: Sequence[Appearance]) -> None:
         self._stages, self.name = stages, name
         self._by_dump = {appearance.dump: appearance for appearance in appearances}
+        self._sections: dict[frozenset[str], str] = {}
         self.source = appearances[0].dump
         held = (appearance.around("executable") for appearance in appearances)
         self.executable = next((part.name for part in held if part), "")
@@ -191,7 +193,18 @@ class LoggedKernel:
     def _read(self, number: int, part: Part, around: Part | None = None) -> ModuleOp:
         dump = self._stages.dumps[number]
         text = excerpt(self._stages.printout(number).text, dump.root, part, around)
+        if names := frozenset(names_used_in(text)):
+            text += self._resources(names)
         return read_leniently(text[1:], f"<stage {number}: {dump.name}>")
+
+    def _resources(self, names: frozenset[str]) -> str:
+        """MLIR prints the data of resources only with the whole program."""
+        if names not in self._sections:
+            whole = (own for own in self._by_dump.values() if own.path[0].kind == "module")
+            holder = next((own for own in whole if own.exporter), None)
+            file = self._stages.printout(holder.dump).text if holder else ""
+            self._sections[names] = section_with(names, file)
+        return self._sections[names]
 
 
 def _first(kind: type[_Op], module: ModuleOp) -> _Op | None:

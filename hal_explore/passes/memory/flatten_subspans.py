@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from typing import cast
 
 from xdsl.dialects import memref as stock_memref
-from xdsl.dialects.builtin import MemRefType, StridedLayoutAttr, TensorType
+from xdsl.dialects.builtin import DenseResourceAttr, MemRefType, StridedLayoutAttr, TensorType
 from xdsl.ir import Attribute, Operation, SSAValue
 
 from hal_explore.dialects import kernel
@@ -23,6 +23,7 @@ from hal_explore.dialects.hal.interface import SubspanOp
 from hal_explore.dialects.matrix.lane_product import LaneProductOp
 from hal_explore.dialects.opaque import cannot_run
 from hal_explore.dialects.origin import error_at
+from hal_explore.dialects.resources import resource_values
 from hal_explore.dialects.shapes import element_of, is_memref, is_vector, shape_of, stored_bits
 from hal_explore.dialects.slices import Slice, dynamic_of, static_of
 from hal_explore.dialects.upstream import memref
@@ -212,6 +213,8 @@ def _flatten_global(
         or element_of(table.type) != type.element_type
     ):
         raise error_at(use, f"there is no memref.global {use.name_} of this type")
+    if isinstance(resource := table.initial_value, DenseResourceAttr):
+        table.initial_value = resource_values(table, resource.resource_handle.data, resource.type)
     if not table.constant or not is_dense(table.initial_value):
         raise cannot_run(use, "of a global that is not a dense constant")
     values = stored_values(table.initial_value)

@@ -9,15 +9,13 @@ from xdsl.dialects import memref as stock_memref
 from xdsl.dialects.builtin import MemRefType, StringAttr, SymbolRefAttr, UnitAttr, VectorType, i1
 from xdsl.ir import Attribute, Operation, SSAValue
 
-from hal_explore.abi.encoding import ViewType
-from hal_explore.abi.packing import unpack
 from hal_explore.dialects.builder import Builder, Condition
-from hal_explore.dialects.dense import dense_attr, is_dense, stored_values
+from hal_explore.dialects.dense import is_dense, stored_values
 from hal_explore.dialects.opaque import cannot_run
 from hal_explore.dialects.registry import OPS
-from hal_explore.dialects.resources import RESOURCE, resource_bytes
+from hal_explore.dialects.resources import RESOURCE, resource_values
 from hal_explore.dialects.semantics import DIVISIONS
-from hal_explore.dialects.shapes import element_of, is_tensor, is_vector, shape_of, stored_type
+from hal_explore.dialects.shapes import element_of, is_tensor, is_vector, shape_of
 from hal_explore.dialects.upstream import memref, vector
 from hal_explore.passes.bounds import GUARDS, check_size, is_memory
 from hal_explore.passes.buffers import BUFFERIZATIONS, Buffers
@@ -94,9 +92,6 @@ def _as_global(buffers: Buffers, op: arith.ConstantOp) -> SSAValue:
 def _literal(op: arith.ConstantOp) -> Attribute:
     if is_dense(op.value):
         return op.value
-    type = op.result.type
-    if not (match := RESOURCE.fullmatch(str(op.value))) or not (element := stored_type(type)):
+    if not (match := RESOURCE.fullmatch(str(op.value))):
         raise cannot_run(op, "with this kind of value")
-    return dense_attr(
-        type, unpack(resource_bytes(op, match[1], type), ViewType(shape_of(type), element))
-    )
+    return resource_values(op, match[1], op.result.type)
