@@ -25,7 +25,7 @@ from hal_explore.views.html import (
 
 PAST_THE_END, RACED, OUTSIDE = -3, -4, -5
 _GOLDEN = 0.618034
-_ROWS, _COLUMNS = 16, 32
+_ROWS, _COLUMNS = 16, 16
 _MOST_MEMORIES = 6
 _MOST_ELEMENTS = 1 << 24
 
@@ -61,7 +61,7 @@ def _corner(shape: Sequence[int], threads: NDArray[np.int32]) -> Markup | None:
     rows = np.flatnonzero(is_touched.any(axis=1))[:_ROWS]
     columns = np.flatnonzero(is_touched[rows].any(axis=0))
     window = table[rows, columns[0] : min(columns[0] + _COLUMNS, columns[-1] + 1)]
-    first = list(map(int, np.unravel_index(rows[0] * width + columns[0], shape)))
+    first = [int(index) for index in np.unravel_index(int(rows[0] * width + columns[0]), shape)]
     shown = np.count_nonzero((window >= 0) | (window == SEVERAL))
     caption = f"from {first}: {shown:,} of the {np.count_nonzero(is_touched):,} elements touched"
     if rows[-1] - rows[0] >= len(rows):

@@ -64,7 +64,7 @@ class AccessFacts:
 
     @property
     def count(self) -> Triple:
-        return self.notes.count
+        return self.notes.workgroups
 
     @property
     def has_threads(self) -> bool:

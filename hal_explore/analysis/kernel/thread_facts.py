@@ -48,5 +48,5 @@ def workgroup_memories(
 ) -> Iterator[WorkgroupMemory]:
     for owner, own in cells:
         if isinstance(owner, SharedAllocation) and (type := owner.declared) is not None:
-            shape = shape_of(type) if min(shape_of(type), default=0) >= 0 else (owner.count,)
+            shape = shape_of(type) if min(shape_of(type), default=0) >= 0 else (owner.elements,)
             yield WorkgroupMemory(shape, element_of(type), owner.line, own)

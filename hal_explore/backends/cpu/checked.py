@@ -60,7 +60,7 @@ Report = tuple[Site, Sequence[int]]
 class Notes(NamedTuple):
     """What a checked run wrote down."""
 
-    count: Triple
+    workgroups: Triple
     reports: Sequence[Report]
     shadows: Mapping[tuple[int, bool], Shadow]
     cells: Sequence[tuple[int | SharedAllocation, Cells]]
@@ -171,7 +171,7 @@ class CheckedKernel:
 
         def cells_of(owner: int | SharedAllocation) -> Cells:
             if not isinstance(owner, int):
-                return Cells(np.zeros((owner.count, shadow.Cell.SIZE), np.int64))
+                return Cells(np.zeros((owner.elements, shadow.Cell.SIZE), np.int64))
             words = of_bindings[owner].view(np.int64).reshape(-1, shadow.Cell.SIZE)
             granule = self.shapes[owner].granule
             return Cells(words, bound[owner].start * 8 // granule, granule)

@@ -53,7 +53,7 @@ _OWN_LINE = "{own line}"
 class SharedAllocation(NamedTuple):
     """An allocation that threads share."""
 
-    count: int
+    elements: int
     line: int | None
     declared: Attribute | None
     """Its type in the source, if that has it in workgroup memory."""

@@ -1,6 +1,7 @@
 """Rules for the `gpu` dialect. Each op is replaced by the steps of `threads/workgroup.py`."""
 
 from collections.abc import Callable
+from typing import TypedDict
 
 from xdsl.dialects.builtin import AnyFloat, f32, i1
 
@@ -92,11 +93,16 @@ def _lower_ballot(b: Builder, op: gpu.BallotOp) -> None:
     replace(op, [group.scan(b.term(bit), Term.__or__).total])
 
 
-def cluster_of(group: Workgroup, op: gpu.ClusteredOp) -> dict[str, int]:
+class Cluster(TypedDict):
+    size: int
+    stride: int
+
+
+def cluster_of(group: Workgroup, op: gpu.ClusteredOp) -> Cluster:
     size = int_of(op.cluster_size) or group.subgroup_size
     if size * op.stride > group.subgroup_size:
         raise cannot_run(op, f"with a cluster wider than the subgroup of {group.subgroup_size}")
-    return {"size": size, "stride": op.stride}
+    return Cluster(size=size, stride=op.stride)
 
 
 @GUARDS.register(gpu.SubgroupReduceOp)

@@ -73,7 +73,7 @@ def _lower_scan(b: Builder, op: iree_gpu.SubgroupScanOp) -> None:
     group, block = Workgroup(b, op), op.combiner.block
 
     def combine(left: Term, right: Term) -> Term:
-        values = dict(zip(block.args, (left.value, right.value), strict=True))
+        values = dict[SSAValue, SSAValue](zip(block.args, (left.value, right.value), strict=True))
         *steps, ending = (inner.clone(values) for inner in block.ops)
         for step in steps:
             b.place(step)

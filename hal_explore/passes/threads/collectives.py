@@ -187,7 +187,7 @@ def _sources(value: SSAValue) -> Sequence[SSAValue]:
     if not isinstance(op, scf.ForOp):
         return op.operands if op is not None else ()
     carried = op.body.block.args[1:] if isinstance(owner, Block) else op.results
-    position, ending = list(carried).index(value), op.body.block.last_op
+    position, ending = list[SSAValue](carried).index(value), op.body.block.last_op
     assert ending is not None
     return op.iter_args[position], ending.operands[position]
 
