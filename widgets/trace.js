@@ -137,8 +137,12 @@ function render({ model, el }) {
     const place = model.get("numbers").indexOf(model.get("stage"));
     if (place >= 0) stages.keepInView(place);
   };
-  const resized = new ResizeObserver(showStage); // The rows are lower on a narrow page.
-  resized.observe(list);
+  // Rows have other heights at another width, which would scroll what matters out of view.
+  const resized = new ResizeObserver(() => {
+    showStage();
+    if (lines.querySelector("[data-subject]")) diff.keepInView(diff.rows.first_shown);
+  });
+  resized.observe(panes);
   const goTo = (stage) => {
     model.set("stage", stage);
     model.save_changes();

@@ -369,6 +369,16 @@ def test_search_opens_the_fold_that_hides_its_text(others):
     expect(hidden).to_be_visible()
 
 
+def test_a_graph_follows_the_colour_scheme_that_a_theme_sets(others):
+    graph = others.output("live['export'])").locator("img").first
+
+    def drawn_in(scheme):
+        others.page.evaluate("(scheme) => (document.body.style.colorScheme = scheme)", scheme)
+        return graph.screenshot()
+
+    assert drawn_in("dark") != drawn_in("light")
+
+
 OFF_SCREEN = """(output) => [...output.querySelectorAll("span, td, input")]
     .filter((part) => part.checkVisibility() && !part.closest("[data-stage], .hx-code, .hx-graph"))
     .filter((part) => part.getBoundingClientRect().right > output.getBoundingClientRect().right + 1)

@@ -90,3 +90,8 @@ def test_a_bad_subspan_is_explained_and_keeps_the_list(trace):
     control(widget, "Subspan").value = "classify_dispatch_0, 9"
     assert "no stage of classify_dispatch_0 has" in text_of(widget.panel.summary)
     assert len(widget.panel.numbers) == 592
+
+
+def test_a_widget_keeps_the_picture_of_what_it_was_opened_on(trace):
+    for shown in (trace, trace[455], trace.find("linalg.matmul")):
+        assert repr(shown.explore()) == repr(shown)

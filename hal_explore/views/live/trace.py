@@ -28,6 +28,8 @@ from hal_explore.views.trace import (
     is_notable,
     stage_facts,
     stage_heading,
+    stage_html,
+    stage_text,
     stage_title,
     trace_html,
     trace_text,
@@ -108,6 +110,8 @@ def explore_trace(trace: TraceLike, start: int, history: HistoryLike | None = No
     live = _LiveTrace(trace, start, history)
 
     def picture() -> Picture:
+        if history is None and start > 0:
+            return Picture(stage_text(trace[start]), stage_html(trace[start]))
         if history is None:
             return Picture(trace_text(trace), trace_html(trace))
         subject, entries = history.subject, list(history)
