@@ -1,6 +1,7 @@
 // A trace's stages beside one stage's diff. The kernel makes the rows, a chunk at a time, as they come into view.
 
 const PAGE = 10;
+const SETTLE_MS = 40; // A chunk that is scrolled past faster than this is never asked for.
 
 function element(className, properties = {}) {
   return Object.assign(document.createElement("div"), { className, ...properties });
@@ -9,7 +10,7 @@ function element(className, properties = {}) {
 /** A scrolling pane. Until its rows arrive, a chunk is an empty box of about their height. */
 class Pane {
   constructor(name, model, node, onFilled = () => {}) {
-    Object.assign(this, { name, model, node, onFilled });
+    Object.assign(this, { name, model, node, onFilled, timers: new WeakMap() });
     this.inView = new IntersectionObserver((entries) => this.request(entries), { root: node, rootMargin: "600px" });
     // An output may be drawn before it is on the page, and cannot be scrolled until it is.
     this.resized = new ResizeObserver(() => this.scrollToWanted());
@@ -40,9 +41,14 @@ class Pane {
   }
 
   request(entries) {
-    for (const { target } of entries.filter((entry) => entry.isIntersecting)) {
-      this.inView.unobserve(target);
-      this.ask("chunk", Number(target.dataset.chunk));
+    for (const { target, isIntersecting } of entries) {
+      clearTimeout(this.timers.get(target));
+      if (!isIntersecting) continue;
+      const ask = () => {
+        this.inView.unobserve(target);
+        if (target.isConnected) this.ask("chunk", Number(target.dataset.chunk));
+      };
+      this.timers.set(target, setTimeout(ask, SETTLE_MS));
     }
   }
 

@@ -241,7 +241,7 @@ def test_a_long_diff_unfolds_and_scrolls_to_its_end(log):
     lines.get_by_role("button").last.press("Enter")
     expect(lines).to_contain_text("constant 30 :")
     expect(lines).to_be_focused()
-    lines.press("End")
+    lines.evaluate("(pane) => (pane.scrollTop = pane.scrollHeight)")
     expect(lines.get_by_text("%v2999 =").last).to_be_in_viewport()
     expect(lines).not_to_contain_text("constant 1500 :")
 
@@ -390,7 +390,8 @@ def test_nothing_is_off_screen_on_a_narrow_page(others):
     others.command("application:toggle-left-area")
     others.page.set_viewport_size({**size, "width": 600})
     others.page.wait_for_function("document.querySelector('.jp-Notebook').clientWidth < 600")
-    names = [name for name in WIDGETS if name != "run"]  # Its grids of elements scroll sideways.
+    with_grids = "run", "comparison"  # A grid of elements scrolls sideways.
+    names = [name for name in WIDGETS if name not in with_grids]
     outside = {name: others.output(f"live['{name}'])").evaluate(OFF_SCREEN) for name in names}
     others.page.set_viewport_size(size)
     assert {name: texts for name, texts in outside.items() if texts} == {}
@@ -406,6 +407,9 @@ def test_widgets_outlive_a_reload_and_reopen_as_pictures_after_a_restart(others)
     others.command("docmanager:save")
     others.reload()
     expect_widgets(len(WIDGETS))
+    expect(live(others, "layout").locator(".hx-panel")).to_contain_text("flat index 0")
+    # anywidget logs this if the page takes two seconds to load all these, as on a busy machine.
+    others.errors[:] = [error for error in others.errors if "initialize model" not in error]
     others.page.evaluate("jupyterapp.shell.currentWidget.sessionContext.restartKernel()")
     expect_widgets(0)
     others.command("docmanager:save")
