@@ -6,6 +6,8 @@ Every sentence here is shown to someone who will act on it, so each says only wh
 from collections.abc import Sequence
 from dataclasses import replace
 
+import numpy as np
+
 from hal_explore.abi.tolerance import Values
 from hal_explore.analysis.program.locations import source_lines
 from hal_explore.backends.base import Backend
@@ -56,10 +58,16 @@ class _Investigation:
         reference, obstacles = earliest_reference(self.model)
         if reference is None:
             return self._without_reference(obstacles)
-        for phase, obstacle in obstacles.items():
-            self.path.append(Step(State.UNKNOWN, *_phase_label(phase)))
-            self.notes.append(f"We cannot run {_phase_text(phase)}: {_first_line(obstacle)}.")
-        return self._against_expected(reference) or self._on_device(reference)
+        if obstacles and self.expected is None:
+            self.path.append(Step(State.UNKNOWN, *_phase_label(self.model.phases[0])))
+        found = self._against_expected(reference) or self._on_device(reference)
+        if found.culprit is None and obstacles and self.expected is None:
+            unseen = (
+                f"We cannot run the model before the {reference.phase} phase, so a fault that "
+                "IREE has made by then would go unseen. Give expected= to rule that out."
+            )
+            return replace(found, notes=(*found.notes, unseen))
+        return found
 
     def _conclude(self, culprit: Culprit | None, sentence: str) -> VerdictFacts:
         return VerdictFacts(culprit, sentence, tuple(self.path), tuple(self.notes))
@@ -128,12 +136,14 @@ class _Investigation:
             self.notes.append(failure.message)
             found = self._in_phases(reference) or self._in_stages_alone(device, failure)
             return replace(found, is_failure=True)
-        if reference.is_exactly(theirs):
+        if theirs and all(map(np.array_equal, theirs, self.expected or reference.results)):
             return self._right(device, f"IREE's results are exactly {self._right_ones(reference)}.")
         # Rounding can hide a fault in a whole model, where it cannot in one dispatch.
         return self._in_phases(reference) or self._in_dispatches(reference, device, theirs)
 
     def _right_ones(self, reference: Reference) -> str:
+        if self.expected is not None:
+            return "the expected ones"
         return f"those of our own run of {_phase_text(reference.phase)}"
 
     def _right(self, device: RuntimeDevice, sentence: str) -> VerdictFacts:

@@ -3,8 +3,6 @@
 from collections.abc import Callable, Sequence
 from functools import partial
 
-import numpy as np
-
 from hal_explore.abi.perturbation import Perturbation
 from hal_explore.abi.tolerance import Values
 from hal_explore.analysis.logs.programs import LoggedProgram
@@ -36,9 +34,6 @@ class Reference:
         right = self.results if expected is None else expected
         with working("Measuring rounding"):
             return first_differing(right, actual, self.model.tolerance, self._rounding)
-
-    def is_exactly(self, actual: Sequence[Values]) -> bool:
-        return bool(actual) and all(map(np.array_equal, self.results, actual))
 
     def outcome(self, load: Callable[[], LoadedModule]) -> Outcome:
         return outcome_of(lambda: self.difference(self.model.results_in(load())))
