@@ -151,6 +151,21 @@ def test_a_thread_s_temporary_leaves_alone_what_others_have_yet_to_shuffle():
     np.testing.assert_array_equal(per_thread(body, 8)(x), (2 * x + 1)[np.arange(8) ^ 1])
 
 
+def test_elements_smaller_than_a_byte():
+    body = """%c0 = arith.constant 0 : index
+%c1 = arith.constant 1 : index
+%pad = arith.constant 7 : i4
+%in = SUBSPAN(0) : memref<2x4xi4>
+%out = SUBSPAN(1) : memref<2x4xi4>
+%row = vector.load %in[%c1, %c0] : memref<2x4xi4>, vector<4xi4>
+%padded = vector.transfer_read %in[%c0, %c1], %pad : memref<2x4xi4>, vector<4xi4>
+vector.store %row, %out[%c0, %c0] : memref<2x4xi4>, vector<4xi4>
+vector.store %padded, %out[%c1, %c0] : memref<2x4xi4>, vector<4xi4>"""
+    packed, result = np.uint8([0x21, 0x43, 0x65, 0x09]), np.zeros(4, np.uint8)
+    kernel(body).dispatch({(0, 0): packed, (0, 1): result})
+    assert result.tolist() == [0x65, 0x09, 0x32, 0x74]
+
+
 FAULTS = {
     "promise": "vector.transfer_read %in0[%c0, %i0], %pad {in_bounds = [true, true]} : memref<A>, vector<R0>",
     "masked promise": "vector.transfer_read %in0[%c0, %i0], %pad, %all {in_bounds = [true, true]} : memref<A>, vector<R0>",

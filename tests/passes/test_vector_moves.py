@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from kernels import type_of
 from vectors import check, numbers, sizes
 
 import hal_explore as hx
@@ -58,6 +59,42 @@ def test_dynamic_positions(n, target):
 %x = vector.insert %b, %a [%i0, 1] : vector<B> into vector<A>
 %r1 = vector.insert %one, %x [%i1, 0, %i0] : f32 into vector<A>"""
     check(body, [a, b], [a[2], changed], constants=(2, 1), device=target)
+
+
+def random_move(rng, x):
+    """An op on `%v`, up to its result type, and what NumPy makes of `x`."""
+    type = f"vector<{type_of(x)}>"
+    match rng.integers(6):
+        case 0:
+            order = rng.permutation(x.ndim).tolist()
+            return f"vector.transpose %v, {order} : {type} to RESULT", x.transpose(order)
+        case 1 if x.size < 2000 and x.ndim < 5:
+            return f"vector.broadcast %v : {type} to RESULT", np.broadcast_to(x, (3, *x.shape))
+        case 2:
+            offsets = [int(rng.integers(n // 4 + 1)) for n in x.shape]
+            y = x[tuple(slice(first, None) for first in offsets)]
+            window = f"offsets = {offsets}, sizes = {list(y.shape)}, strides = {[1] * x.ndim}"
+            return f"vector.extract_strided_slice %v {window} : {type} to RESULT", y
+        case 3:
+            rows = rng.integers(len(x), size=len(x)).tolist()
+            return f"vector.shuffle %v, %v {rows} : {type}, {type}", x[rows]
+        case 4:
+            return f"vector.shape_cast %v : {type} to RESULT", x.reshape(rng.permutation(x.shape))
+        case _:
+            return f"arith.addi %v, %v : {type}", x + x
+
+
+@pytest.mark.parametrize("seed", [0, 2, 3, 6])
+def test_chains_of_moves_on_both_sides_of_the_size_of_registers(seed):
+    rng = np.random.default_rng(seed)
+    a = x = np.arange(720, dtype=np.int32).reshape(8, 9, 10)
+    lines, name = [], "%a"
+    for step in range(16):
+        op, x = random_move(rng, x)
+        op = op.replace("%v", name).replace("RESULT", f"vector<{type_of(x)}>")
+        name = "%r0" if step == 15 else f"%x{step}"
+        lines.append(f"{name} = {op}")
+    check("\n".join(lines), [a], [x])
 
 
 def test_the_ops_of_2024():

@@ -184,7 +184,7 @@ def _extract(v: Vectors, op: _Extract) -> Sequence[Table]:
     if isinstance(position, int):
         return [_or_poison(v, is_valid, whole.reshape(-1, *shape)[position, ...])]
     rows = np.moveaxis(whole.reshape(-1, *shape), 0, -1)
-    numbers = integers(v, np.arange(rows.shape[-1]), INDEX)
+    numbers = integers(v, np.arange(math.prod(outer)), INDEX)
     terms = np.broadcast_arrays(numbers, v[position.value], rows)
     return [_or_poison(v, is_valid, fold(v, _choose, rows[..., 0], *terms))]
 

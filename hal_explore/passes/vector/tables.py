@@ -13,14 +13,15 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from numpy.typing import NDArray
 from xdsl.dialects import memref as stock_memref
-from xdsl.dialects.builtin import ArrayAttr, IntegerAttr, MemRefType, VectorType, i64
+from xdsl.dialects.builtin import ArrayAttr, IntegerAttr, MemRefType, VectorType, i32, i64
 from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.ir.affine import AffineExpr, AffineMap
 
-from hal_explore.dialects.builder import Builder, Extent
+from hal_explore.dialects.builder import Builder, Extent, Term
 from hal_explore.dialects.dense import dense_attr
 from hal_explore.dialects.shapes import element_of, is_memref, is_vector, shape_of
 from hal_explore.dialects.slices import integer_array
+from hal_explore.dialects.syntax import INDEX
 from hal_explore.passes.extents import load
 from hal_explore.passes.op_table import OpTable
 from hal_explore.passes.structured import alloc, fill, generic, load_tile, store, store_tile
@@ -31,6 +32,8 @@ Shape = tuple[int, ...]
 _LEAST_IN_A_ROW = 8
 _BLOCK = 16
 """Scattered elements of an allocation are loaded in blocks of this many."""
+_MOST_SCATTERED = 64
+"""More are first brought together in a loop, since LLVM is slow to compile so many shuffles."""
 _POSITION_BITS = 32
 
 
@@ -158,19 +161,26 @@ class Vectors:
         """Values that hold some elements of an allocation, and where in them each element is."""
         b, element = self.b, element_of(memory.type)
 
-        def run(first: int, step: int, count: int) -> SSAValue:
+        def run(source: SSAValue, first: int, step: int, count: int) -> SSAValue:
             return load_tile(
-                b, memory, [first], [[step]], [count], VectorType(element, [count])
+                b, source, [first], [[step]], [count], VectorType(element, [count])
             ).value
 
         distinct, places = np.unique(wanted, return_inverse=True)
         if distinct.size == 1:
             return [load(b, memory, [int(distinct[0])]).value], places
-        if len(steps := np.unique(np.diff(distinct))) == 1:
-            return [run(int(distinct[0]), int(steps[0]), distinct.size)], places
+        steps = np.unique(np.diff(distinct))
+        if len(steps) == 1 and (steps[0] == 1 or distinct.size <= _MOST_SCATTERED):
+            return [run(memory, int(distinct[0]), int(steps[0]), distinct.size)], places
         blocks, places = np.unique(wanted // _BLOCK, return_inverse=True)
+        if blocks.size * _BLOCK > _MOST_SCATTERED:
+            together = alloc(b, [wanted.size], element)
+            self._gather(memory, wanted, together)
+            return [run(together, 0, 1, wanted.size)], np.arange(wanted.size)
         (size,) = shape_of(memory.type)
-        pieces = [run(first, 1, min(_BLOCK, size - first)) for first in (blocks * _BLOCK).tolist()]
+        pieces = [
+            run(memory, first, 1, min(_BLOCK, size - first)) for first in (blocks * _BLOCK).tolist()
+        ]
         return pieces, places * _BLOCK + wanted % _BLOCK
 
     def in_memory(self, table: Table) -> SSAValue:
@@ -199,19 +209,35 @@ class Vectors:
             if not (is_vector(source.type) or is_memref(source.type)):
                 fill(b, target, source)
                 return None
-            is_copied_whole = is_vector(source.type) and _is_whole(entries, source)
-            if not is_copied_whole and (loops := _as_loops(positions(entries))):
+            if is_memref(source.type) or not _is_whole(entries, source):
                 memory = source if is_memref(source.type) else self.in_memory(self[source])
-                return self._copy_in_loops(memory, int(positions(entries[0])), loops, target)
+                return self._gather(memory, positions(entries), target)
         for first in range(0, entries.size, self.most_in_registers):
             piece = entries[first : first + self.most_in_registers]
             store_tile(b, b.term(self.in_registers(piece)), target, [first], [[1]], [piece.size])
         return None
 
-    def _copy_in_loops(
-        self, memory: SSAValue, first: int, loops: Sequence[tuple[int, int]], target: SSAValue
-    ) -> None:
-        position = AffineExpr.constant(first)
+    def _gather(self, memory: SSAValue, places: Table, target: SSAValue) -> None:
+        """Copy the elements at these places: in a nest of loops if they are regular, or by a list."""
+        b = self.b
+        if (loops := _as_loops(places)) is None:
+            listed = alloc(b, [places.size], i32)
+            for first in range(0, places.size, self.most_in_registers):
+                piece = self.constant(
+                    places[first:][: self.most_in_registers].astype(np.int32), i32
+                )
+                store_tile(
+                    b, b.term(self.in_registers(piece)), listed, [first], [[1]], [piece.size]
+                )
+
+            def copy_one(at: Extent, _: Sequence[Term]) -> Sequence[Term]:
+                place = b.convert(load(b, listed, [at]), INDEX)
+                store(b, load(b, memory, [place]), target, [at])
+                return ()
+
+            b.loop((0, places.size, 1), copy_one)
+            return
+        position = AffineExpr.constant(int(places[0]))
         for loop, (_, step) in enumerate(loops):
             position = position + AffineExpr.dimension(loop) * step
         maps = [AffineMap(len(loops), 0, (position,)), AffineMap.identity(len(loops))]
