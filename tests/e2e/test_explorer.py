@@ -14,7 +14,7 @@ from reports import data_of
 import hal_explore as hx
 from hal_explore.cli import main
 from hal_explore.reader.printer import print_ir
-from hal_explore.views.explorer.scripts import script
+from hal_explore.views.explorer.scripts import loader
 from hal_explore.views.mentions import Mentions
 
 DATA = Path(__file__).parent.parent / "data"
@@ -252,7 +252,7 @@ LATER_BLOCK = """func.func @f(%a: i32, %n: index) {
 
 def test_the_browser_resolves_each_name_as_the_parser_does(browser):
     page = browser.new_page()
-    code = script("./source.js").replace(").default;", ");")
+    code = loader("./source.js") + "export default await load();"
     files = [*DATA.glob("every_*.mlir"), *DATA.glob("host_functions.*.mlir")]
     for module in (*map(hx.load, files), hx.parse(LATER_BLOCK), hx.example("chain")):
         mentions = Mentions(printed := print_ir(module.op))

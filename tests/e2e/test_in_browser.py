@@ -49,8 +49,10 @@ def test_an_error_shows_its_line_and_no_traceback(tour):
 
 def test_a_value_shows_its_definition_and_uses(tour):
     output = tour.output("module.explore()")
-    output.get_by_text("%cst", exact=True).first.click()
-    expect(output.locator(".hx-lit")).to_have_count(3)
+    output.locator('[data-command="0"]').click()
+    output.get_by_placeholder("Search the IR").fill("%cst")
+    output.locator(".hx-current .hx-value").click()
+    expect(output.locator(".hx-definition")).to_have_text("%cst")
     expect(output.locator(".hx-value-status")).to_have_text(
         "%cst is defined on line 12 and used on 22 27"
     )

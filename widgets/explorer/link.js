@@ -13,3 +13,8 @@ async function link(sources) {
     for (const url of urls.values()) URL.revokeObjectURL(url);
   }
 }
+
+/** The widgets of a notebook share one copy of the code that has this digest. */
+function linkOnce(digest, sources) {
+  return (globalThis[Symbol.for(`hal_explore ${digest}`)] ??= link(sources));
+}

@@ -8,7 +8,7 @@ from hashlib import sha256
 from markupsafe import Markup
 
 from hal_explore.views.explorer.pages import START, Page, answer_or_error, key_of, to_json
-from hal_explore.views.explorer.scripts import script, style_sheet
+from hal_explore.views.explorer.scripts import report_script, style_sheet
 from hal_explore.views.html import join, tag
 
 _BLOCK_SIZE = 1 << 19
@@ -46,7 +46,7 @@ def report_html(title: str, pages: Sequence[Page]) -> str:
     for block in _blocks(pages):
         keys.append([*block])
         elements.append(_data_element("answers", f"[{','.join(block.values())}]"))
-    code = script("./report.js")
+    code = report_script()
     digest = b64encode(sha256(code.encode()).digest()).decode()
     policy = (
         f"default-src 'none'; script-src 'sha256-{digest}' blob:; style-src 'unsafe-inline'; "

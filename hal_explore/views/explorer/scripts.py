@@ -7,11 +7,15 @@ go along as text, and `link.js` makes modules of them in the browser.
 import json
 import re
 from functools import cache
+from hashlib import sha256
 from importlib.resources import files
 
 _FOLDER = files("hal_explore.widgets") / "explorer"
 _IMPORT = re.compile(r'\bfrom ?"(\./[\w/]+\.js|preact)"')
-_PACKAGES = {"preact": "./vendor/preact.js"}
+
+
+def _resolved(name: str) -> str:
+    return "./vendor/preact.js" if name == "preact" else name
 
 
 def _read(name: str) -> str:
@@ -19,8 +23,8 @@ def _read(name: str) -> str:
 
 
 @cache
-def script(entry: str) -> str:
-    """A module whose default export is that of `entry`."""
+def loader(entry: str) -> str:
+    """Code that defines `load()`, which promises the module `entry`."""
     sources: dict[str, str] = {}
 
     def add(name: str) -> None:
@@ -28,13 +32,24 @@ def script(entry: str) -> str:
         if name not in sources:
             source = _read(name)
             for imported in _IMPORT.findall(source):
-                add(_PACKAGES.get(imported, imported))
-            sources[name] = _IMPORT.sub(lambda m: f'from "{_PACKAGES.get(m[1], m[1])}"', source)
+                add(_resolved(imported))
+            sources[name] = _IMPORT.sub(lambda match: f'from "{_resolved(match[1])}"', source)
 
     add(entry)
     # With no "<", the text cannot end the script element that holds it.
     listed = json.dumps([*sources.items()]).replace("<", "\\u003c")
-    return f"{_read('link.js')}\nexport default (await link({listed})).default;\n"
+    digest = sha256(listed.encode()).hexdigest()
+    return f"{_read('link.js')}\nconst load = () => linkOnce('{digest}', {listed});\n"
+
+
+def widget_script() -> str:
+    """anywidget drops every message to a widget whose module takes over 2 s to load, so this one loads later."""
+    render = "async (context) => (await load()).default.render(context)"
+    return f"{loader('./widget.js')}export default {{ render: {render} }};\n"
+
+
+def report_script() -> str:
+    return f"{loader('./report.js')}await load();\n"
 
 
 @cache

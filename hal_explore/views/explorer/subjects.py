@@ -1,5 +1,6 @@
 """The explorer's page for a module, and for one call."""
 
+from collections.abc import Sequence
 from functools import partial
 
 from hal_explore.analysis.kernel.outline import Outline
@@ -22,13 +23,14 @@ def _uses_a_device(outline: Outline) -> bool:
 def module_page(name: str, module: LoadedModule) -> ModelPage:
     def entry(name: str, function: Function) -> Entry:
         declared = declared_arguments(function)
-        return Entry(
-            name,
-            line_of(function),
-            declared,
-            first_recording=lambda: record_declared(module.caller(function), declared),
-            record=lambda arguments: record(module.caller(function), arguments),
-        )
+
+        def first_recording() -> RecordedCall:
+            return record_declared(module.caller(function), declared)
+
+        def record_with(arguments: Sequence[str]) -> RecordedCall:
+            return record(module.caller(function), arguments)
+
+        return Entry(name, line_of(function), declared, first_recording, record_with)
 
     # Torch gives each function an asynchronous twin, which is not the one that people call.
     functions = sorted(

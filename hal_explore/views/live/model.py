@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable
 from typing import NotRequired, TypedDict, cast
 
 import anywidget
+import ipywidgets
 import traitlets
 
 from hal_explore.views.explorer.model import ModelPage
@@ -15,7 +16,7 @@ from hal_explore.views.explorer.pages import (
     key_of,
     packed,
 )
-from hal_explore.views.explorer.scripts import script, style_sheet
+from hal_explore.views.explorer.scripts import style_sheet, widget_script
 from hal_explore.views.html import Picture
 from hal_explore.views.live.panel import Explorer
 
@@ -30,7 +31,7 @@ class _Request(TypedDict):
 
 
 class ModelPanel(anywidget.AnyWidget):
-    _esm = script("./widget.js")
+    _esm = widget_script()
     _css = style_sheet()
 
     answers = traitlets.Bytes().tag(sync=True)
@@ -45,7 +46,8 @@ class ModelPanel(anywidget.AnyWidget):
         self.on_msg(_reply)
 
 
-def _reply(panel: ModelPanel, request: _Request, _buffers: object) -> None:
+def _reply(panel: ipywidgets.Widget, request: _Request, _buffers: object) -> None:
+    assert isinstance(panel, ModelPanel)
     # The browser waits for a reply, so even an interrupt or a bug must give one.
     answer: Json = {"error": "this was interrupted, or failed; JupyterLab's log has the cause"}
     try:
