@@ -16,11 +16,13 @@ from hal_explore.passes.generalization import inline_region
 _INTEGER_EXTREMES = ("maxs", "maxu", "mins", "minu")
 
 
-@GUARDS.register(atomics.CompareExchangeOp)
 def _guard_place(b: Builder, op: atomics.AtomicOp) -> None:
     if op.old.type not in (i8, i16, i32, i64, f32, f64):
         raise cannot_run(op, f"on elements of {op.old.type}")
     check_indices(b, op.memref, op.indices, BOUNDS)
+
+
+GUARDS.register(atomics.CompareExchangeOp)(_guard_place)
 
 
 @GUARDS.register(atomics.UpdateOp)
