@@ -187,8 +187,8 @@ def _parse_enum(parser: Parser) -> StringAttr:
     return StringAttr("|".join(names))
 
 
-def _parse_type_list(parser: Parser) -> Sequence[Attribute]:
-    return parser.parse_comma_separated_list(parser.Delimiter.NONE, parser.parse_type)
+def _parse_type_list(parser: Parser) -> list[Attribute]:
+    return [*parser.parse_comma_separated_list(parser.Delimiter.NONE, parser.parse_type)]
 
 
 def _parse_types(

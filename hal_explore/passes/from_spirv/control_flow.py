@@ -69,7 +69,7 @@ class ControlFlow:
         return self._variables[variable] or as_term(undefined(self._b, pointee_of(variable.type)))
 
     def raise_function(self, function: structure.FuncOp) -> None:
-        self._follow(self._start_of(function.body.blocks[0]), None, lambda *_: ())
+        self._follow(self._start_of(function.body.blocks[0]), None, lambda _ending, _passed: ())
 
     def raise_construct(self, op: structure.Construct) -> None:
         if not op.body.blocks:

@@ -6,6 +6,7 @@ one of those that it allows.
 
 from collections.abc import Callable, Mapping, Sequence
 from enum import Enum
+from functools import partial
 from typing import NamedTuple
 
 from xdsl.dialects.builtin import IntegerType, VectorType, f16, f32, i1
@@ -79,33 +80,44 @@ def _define(
     """A name in place of a formula is the op that means the same."""
     for name, formula in formulas.items():
         RULES[name] = _Rule(
-            kind, operands, _same_as(formula) if isinstance(formula, str) else formula, takes_type
+            kind,
+            operands,
+            partial(_same_as, formula) if isinstance(formula, str) else formula,
+            takes_type,
         )
 
 
-def _same_as(name: str) -> _Formula:
-    return lambda b, *operands: b.op(name, *operands)
+def _same_as(name: str, b: Builder, *operands: Term) -> Term:
+    return b.op(name, *operands)
 
 
 def _test(b: Builder, predicate: str, x: Operand, y: Operand) -> Term:
     return b.term(b.compare(predicate, x, y), i1)
 
 
-def _comparison(predicate: str) -> _Formula:
-    return lambda b, x, y: _test(b, predicate, x, y)
+def _comparison(predicate: str, b: Builder, x: Term, y: Term) -> Term:
+    return _test(b, predicate, x, y)
 
 
-def _class_test(name: str) -> _Formula:
-    return lambda b, x: b.op(name, x, type=shaped_like(x.type, i1))
+def _class_test(name: str, b: Builder, x: Term) -> Term:
+    return b.op(name, x, type=shaped_like(x.type, i1))
+
+
+def _negate(b: Builder, x: Term) -> Term:
+    return b.op("arith.subi", 0, x)
+
+
+def _invert(b: Builder, x: Term) -> Term:
+    return b.op("arith.xori", x, -1)
 
 
 def _bits(x: Term) -> int:
     return integer_bits(element_of(x.type)) or 0
 
 
-def _shift(name: str) -> _Formula:
+def _shift(name: str, b: Builder, x: Term, distance: Term) -> Term:
     """The distance is unsigned, and may have another width than the base."""
-    return lambda b, x, y: b.op(name, x, b.convert(y, element_of(x.type), unsigned=True))
+    return b.op(name, x, b.convert(distance, element_of(x.type), unsigned=True))
 
 
 def _signed_modulo(b: Builder, x: Term, y: Term) -> Term:
@@ -122,21 +134,27 @@ def _float_modulo(b: Builder, x: Term, y: Term) -> Term:
     return b.select(has_wrong_sign, b.op("arith.addf", rest, y), rest)
 
 
-def _clamp(maximum: str, minimum: str) -> _Formula:
-    return lambda b, x, low, high: b.op(minimum, b.op(maximum, x, low), high)
+def _fraction(b: Builder, x: Term) -> Term:
+    return b.op("arith.subf", x, b.op("math.floor", x))
 
 
-def _sign(greater: str, less: str) -> _Formula:
-    def formula(b: Builder, x: Term) -> Term:
-        negative_or_same = b.select(_test(b, less, x, 0), -1, x)
-        return b.select(_test(b, greater, x, 0), 1, negative_or_same)
+def _clamp(maximum: str, minimum: str, b: Builder, x: Term, low: Term, high: Term) -> Term:
+    return b.op(minimum, b.op(maximum, x, low), high)
 
-    return formula
+
+def _sign(greater: str, less: str, b: Builder, x: Term) -> Term:
+    negative_or_same = b.select(_test(b, less, x, 0), -1, x)
+    return b.select(_test(b, greater, x, 0), 1, negative_or_same)
 
 
 def _highest_bit(b: Builder, x: Term) -> Term:
     """-1 if none is set."""
     return b.op("arith.subi", _bits(x) - 1, b.op("math.ctlz", x))
+
+
+def _highest_signed_bit(b: Builder, x: Term) -> Term:
+    """The highest that differs from the sign."""
+    return _highest_bit(b, x ^ b.op("arith.shrsi", x, _bits(x) - 1))
 
 
 def _lowest_bit(b: Builder, x: Term) -> Term:
@@ -153,19 +171,15 @@ def _reverse_bits(b: Builder, x: Term) -> Term:
     return x
 
 
-def _extended(name: str) -> _Formula:
+def _extended(name: str, b: Builder, x: Term, y: Term) -> Value:
     """Gives a struct of the low half, and the high half or the carry."""
-
-    def formula(b: Builder, x: Term, y: Term) -> Value:
-        high = x.type if "mul" in name else shaped_like(x.type, i1)
-        op = b.insert(OPS[name].create(operands=[x.value, y.value], result_types=[x.type, high]))
-        return b.term(op.results[0]), b.convert(op.results[1], element_of(x.type), unsigned=True)
-
-    return formula
+    high = x.type if "mul" in name else shaped_like(x.type, i1)
+    op = b.insert(OPS[name].create(operands=[x.value, y.value], result_types=[x.type, high]))
+    return b.term(op.results[0]), b.convert(op.results[1], element_of(x.type), unsigned=True)
 
 
-def _conversion(*, unsigned: bool) -> _Formula:
-    return lambda b, x, type: b.convert(x, element_of(type), unsigned=unsigned)
+def _conversion(b: Builder, x: Term, type: Attribute, *, unsigned: bool) -> Term:
+    return b.convert(x, element_of(type), unsigned=unsigned)
 
 
 def bitcast(b: Builder, x: Term, type: Attribute) -> Term:
@@ -181,7 +195,15 @@ def bitcast(b: Builder, x: Term, type: Attribute) -> Term:
     return cast if is_vector(type) else lane(b, cast, 0)
 
 
-def _reduce(b: Builder, kind: str, x: Term) -> Term:
+def _pack_halves(b: Builder, x: Term) -> Term:
+    return bitcast(b, b.convert(x, f16), IntegerType(32))
+
+
+def _unpack_halves(b: Builder, x: Term) -> Term:
+    return b.convert(bitcast(b, x, VectorType(f16, [2])), f32)
+
+
+def _reduce(kind: str, b: Builder, x: Term) -> Term:
     if not is_vector(x.type):
         raise UnsupportedError(f"on {x.type}: it takes vectors")
     return b.op("vector.reduction", x, type=element_of(x.type), kind=combining_kind(kind))
@@ -196,29 +218,24 @@ def _saturating_sum(b: Builder, x: Term, y: Term, *, unsigned: bool) -> Term:
     return b.select(_test(b, "slt", (x ^ total) & (y ^ total), 0), limit, total)
 
 
-def _integer_dot(signs: str) -> _Formula:
+def _float_dot(b: Builder, x: Term, y: Term) -> Term:
+    return _reduce("add", b, b.op("arith.mulf", x, y))
+
+
+def _integer_dot(signs: str, b: Builder, x: Term, y: Term, type: Attribute) -> Term:
     """`signs` has S or U for each vector. A scalar operand is four packed bytes."""
-
-    def formula(b: Builder, x: Term, y: Term, type: Attribute) -> Term:
-        factors: list[Term] = []
-        for factor, sign in zip((x, y), signs, strict=True):
-            if not is_vector(factor.type):
-                factor = bitcast(b, factor, VectorType(IntegerType(8), [4]))
-            factors.append(b.convert(factor, type, unsigned=sign == "U"))
-        return _reduce(b, "add", b.op("arith.muli", *factors))
-
-    return formula
+    factors: list[Term] = []
+    for factor, sign in zip((x, y), signs, strict=True):
+        if not is_vector(factor.type):
+            factor = bitcast(b, factor, VectorType(IntegerType(8), [4]))
+        factors.append(b.convert(factor, type, unsigned=sign == "U"))
+    return _reduce("add", b, b.op("arith.muli", *factors))
 
 
-def _accumulating_dot(signs: str) -> _Formula:
+def _accumulating_dot(signs: str, b: Builder, x: Term, y: Term, start: Term) -> Term:
     """Only the last addition saturates."""
-
-    def formula(b: Builder, x: Term, y: Term, start: Term) -> Term:
-        product = _integer_dot(signs)(b, x, y, start.type)
-        assert isinstance(product, Term)
-        return _saturating_sum(b, product, start, unsigned=signs == "UU")
-
-    return formula
+    product = _integer_dot(signs, b, x, y, start.type)
+    return _saturating_sum(b, product, start, unsigned=signs == "UU")
 
 
 def _times_scalar(b: Builder, x: Term, factor: Term) -> Term:
@@ -239,18 +256,18 @@ _define(
     _Kind.INTEGER,
     1,
     {
-        "SNegate": lambda b, x: b.op("arith.subi", 0, x),
-        **dict.fromkeys(("Not", "LogicalNot"), lambda b, x: b.op("arith.xori", x, -1)),
+        "SNegate": _negate,
+        **dict.fromkeys(("Not", "LogicalNot"), _invert),
         "BitCount": "math.ctpop",
         "BitReverse": _reverse_bits,
-        "Any": lambda b, x: _reduce(b, "or", x),
-        "All": lambda b, x: _reduce(b, "and", x),
+        "Any": partial(_reduce, "or"),
+        "All": partial(_reduce, "and"),
         **dict.fromkeys(("GL.SAbs", "CL.s_abs"), "math.absi"),
-        "GL.SSign": _sign("sgt", "slt"),
+        "GL.SSign": partial(_sign, "sgt", "slt"),
         "GL.FindILsb": _lowest_bit,
         "GL.FindUMsb": _highest_bit,
-        "GL.FindSMsb": lambda b, x: _highest_bit(b, x ^ b.op("arith.shrsi", x, _bits(x) - 1)),
-        "GL.UnpackHalf2x16": lambda b, x: b.convert(bitcast(b, x, VectorType(f16, [2])), f32),
+        "GL.FindSMsb": _highest_signed_bit,
+        "GL.UnpackHalf2x16": _unpack_halves,
         "CL.clz": "math.ctlz",
         "CL.ctz": "math.cttz",
     },
@@ -268,13 +285,13 @@ _define(
         **{f"Bitwise{name}": f"arith.{name.lower()}i" for name in ("And", "Or", "Xor")},
         "LogicalAnd": "arith.andi",
         "LogicalOr": "arith.ori",
-        "ShiftLeftLogical": _shift("arith.shli"),
-        "ShiftRightLogical": _shift("arith.shrui"),
-        "ShiftRightArithmetic": _shift("arith.shrsi"),
-        **dict.fromkeys(("IEqual", "LogicalEqual"), _comparison("eq")),
-        **dict.fromkeys(("INotEqual", "LogicalNotEqual"), _comparison("ne")),
+        "ShiftLeftLogical": partial(_shift, "arith.shli"),
+        "ShiftRightLogical": partial(_shift, "arith.shrui"),
+        "ShiftRightArithmetic": partial(_shift, "arith.shrsi"),
+        **dict.fromkeys(("IEqual", "LogicalEqual"), partial(_comparison, "eq")),
+        **dict.fromkeys(("INotEqual", "LogicalNotEqual"), partial(_comparison, "ne")),
         **{
-            sign + relation: _comparison(sign.lower() + predicate)
+            sign + relation: partial(_comparison, sign.lower() + predicate)
             for sign in "SU"
             for relation, predicate in _RELATIONS.items()
         },
@@ -284,19 +301,19 @@ _define(
             for end in ("min", "max")
             for name in (f"GL.{sign.upper()}{end.title()}", f"CL.{sign}_{end}")
         },
-        "IAddCarry": _extended("arith.addui_extended"),
-        "ISubBorrow": _extended("arith.subui_extended"),
-        "SMulExtended": _extended("arith.mulsi_extended"),
-        "UMulExtended": _extended("arith.mului_extended"),
+        "IAddCarry": partial(_extended, "arith.addui_extended"),
+        "ISubBorrow": partial(_extended, "arith.subui_extended"),
+        "SMulExtended": partial(_extended, "arith.mulsi_extended"),
+        "UMulExtended": partial(_extended, "arith.mului_extended"),
     },
 )
 _define(
     _Kind.INTEGER,
     3,
     {
-        **dict.fromkeys(("GL.SClamp", "CL.s_clamp"), _clamp("arith.maxsi", "arith.minsi")),
-        **dict.fromkeys(("GL.UClamp", "CL.u_clamp"), _clamp("arith.maxui", "arith.minui")),
-        **{f"{name}DotAccSat": _accumulating_dot(signs) for name, signs in _DOTS.items()},
+        **dict.fromkeys(("GL.SClamp", "CL.s_clamp"), partial(_clamp, "arith.maxsi", "arith.minsi")),
+        **dict.fromkeys(("GL.UClamp", "CL.u_clamp"), partial(_clamp, "arith.maxui", "arith.minui")),
+        **{f"{name}DotAccSat": partial(_accumulating_dot, signs) for name, signs in _DOTS.items()},
         "Select": "arith.select",
     },
 )
@@ -306,7 +323,7 @@ _define(
     {
         "FNegate": "arith.negf",
         **{
-            f"Is{name}": _class_test(f"math.is{name.lower()}")
+            f"Is{name}": partial(_class_test, f"math.is{name.lower()}")
             for name in ("Nan", "Inf", "Finite", "Normal")
         },
         **{f"GL.{name.title()}": f"math.{name}" for name in _IN_BOTH_SETS},
@@ -318,9 +335,9 @@ _define(
         **dict.fromkeys(("GL.FAbs", "CL.fabs"), "math.absf"),
         **dict.fromkeys(("GL.Round", "GL.RoundEven", "CL.rint"), "math.roundeven"),
         "GL.InverseSqrt": "math.rsqrt",
-        "GL.FSign": _sign("ogt", "olt"),
-        "GL.Fract": lambda b, x: b.op("arith.subf", x, b.op("math.floor", x)),
-        "GL.PackHalf2x16": lambda b, x: bitcast(b, b.convert(x, f16), IntegerType(32)),
+        "GL.FSign": partial(_sign, "ogt", "olt"),
+        "GL.Fract": _fraction,
+        "GL.PackHalf2x16": _pack_halves,
     },
 )
 _define(
@@ -330,10 +347,10 @@ _define(
         **{f"F{name}": f"arith.{name.lower()}f" for name in ("Add", "Sub", "Mul", "Div", "Rem")},
         "FMod": _float_modulo,
         "CL.fmod": "arith.remf",
-        "Ordered": _comparison("ord"),
-        "Unordered": _comparison("uno"),
+        "Ordered": partial(_comparison, "ord"),
+        "Unordered": partial(_comparison, "uno"),
         **{
-            f"F{order}{relation}": _comparison(order[0].lower() + predicate)
+            f"F{order}{relation}": partial(_comparison, order[0].lower() + predicate)
             for order in ("Ord", "Unord")
             for relation, predicate in (_RELATIONS | {"Equal": "eq", "NotEqual": "ne"}).items()
         },
@@ -342,7 +359,7 @@ _define(
         **dict.fromkeys(("GL.Pow", "CL.pow"), "math.powf"),
         **dict.fromkeys(("GL.Atan2", "CL.atan2"), "math.atan2"),
         "CL.copysign": "math.copysign",
-        "Dot": lambda b, x, y: _reduce(b, "add", b.op("arith.mulf", x, y)),
+        "Dot": _float_dot,
         "VectorTimesScalar": _times_scalar,
     },
 )
@@ -352,7 +369,8 @@ _define(
     {
         **dict.fromkeys(("GL.Fma", "CL.fma"), "math.fma"),
         **dict.fromkeys(
-            ("GL.FClamp", "GL.NClamp", "CL.fclamp"), _clamp("arith.maxnumf", "arith.minnumf")
+            ("GL.FClamp", "GL.NClamp", "CL.fclamp"),
+            partial(_clamp, "arith.maxnumf", "arith.minnumf"),
         ),
     },
 )
@@ -360,8 +378,8 @@ _define(
     _Kind.INTEGER,
     1,
     {
-        **dict.fromkeys(("SConvert", "ConvertSToF"), _conversion(unsigned=False)),
-        **dict.fromkeys(("UConvert", "ConvertUToF"), _conversion(unsigned=True)),
+        **dict.fromkeys(("SConvert", "ConvertSToF"), partial(_conversion, unsigned=False)),
+        **dict.fromkeys(("UConvert", "ConvertUToF"), partial(_conversion, unsigned=True)),
     },
     takes_type=True,
 )
@@ -369,8 +387,8 @@ _define(
     _Kind.FLOAT,
     1,
     {
-        **dict.fromkeys(("FConvert", "ConvertFToS"), _conversion(unsigned=False)),
-        "ConvertFToU": _conversion(unsigned=True),
+        **dict.fromkeys(("FConvert", "ConvertFToS"), partial(_conversion, unsigned=False)),
+        "ConvertFToU": partial(_conversion, unsigned=True),
     },
     takes_type=True,
 )
@@ -378,6 +396,6 @@ _define(_Kind.ANY, 1, {"Bitcast": bitcast}, takes_type=True)
 _define(
     _Kind.INTEGER,
     2,
-    {f"{name}Dot": _integer_dot(signs) for name, signs in _DOTS.items()},
+    {f"{name}Dot": partial(_integer_dot, signs) for name, signs in _DOTS.items()},
     takes_type=True,
 )

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from xdsl.dialects.builtin import IntegerType, Signedness, UnitAttr
 from xdsl.ir import Attribute, SSAValue
+from xdsl.utils.hints import isa
 
 from hal_explore.dialects.builder import Builder, Term
 from hal_explore.dialects.matrix import gpu
@@ -96,7 +97,7 @@ def _require_plain_product(op: Instruction) -> None:
     total = _element(op.results[0].type)
     for letter, factor in zip("AB", op.operands, strict=False):
         element = _element(factor.type)
-        if isinstance(element, IntegerType) and size_of(element) < size_of(total):
+        if isa(element, IntegerType) and size_of(element) < size_of(total):
             is_signed = element.signedness.data is not Signedness.UNSIGNED
             if is_signed != (f"{letter}Signed" in options):
                 raise UnsupportedError(

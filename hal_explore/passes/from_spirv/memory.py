@@ -22,6 +22,7 @@ from hal_explore.dialects.spirv.memory import GlobalVariableOp
 from hal_explore.dialects.spirv.types import MatrixType, PointerType, StructType
 from hal_explore.dialects.syntax import INDEX, index_attr
 from hal_explore.dialects.upstream import gpu
+from hal_explore.dialects.upstream.memref import AllocOp
 from hal_explore.errors import Error
 from hal_explore.passes.extents import load
 from hal_explore.passes.from_spirv.groups import built_in
@@ -108,6 +109,7 @@ class Memories:
         space = gpu.WORKGROUP if is_shared else NoneAttr()
         memref = MemRefType(scalar, [size_of(type) // size_of(scalar)], memory_space=space)
         kind = OPS["memref.alloc" if is_shared else "memref.alloca"]
+        assert issubclass(kind, AllocOp)
         self._prologue.location = op.location
         made = self._prologue.insert(kind.build(operands=[[], []], result_types=[memref]))
         return Pointer(Allocation(made.results[0]), type)

@@ -16,12 +16,13 @@ from xdsl.dialects.builtin import (
     i64,
 )
 from xdsl.ir import Attribute, Operation
+from xdsl.utils.hints import isa
 
 from hal_explore.dialects.builder import Builder, Term
 from hal_explore.dialects.dense import dense_array, dense_attr, is_dense, stored_values
 from hal_explore.dialects.matrix import gpu
 from hal_explore.dialects.registry import OPS
-from hal_explore.dialects.shapes import element_of, integer_bits, is_vector, shape_of
+from hal_explore.dialects.shapes import element_of, is_vector, shape_of
 from hal_explore.dialects.spirv.types import ArrayType, MatrixType, StructType
 from hal_explore.errors import Error
 
@@ -41,8 +42,8 @@ def plain_type(type: Attribute) -> Attribute:
     if isinstance(type, MatrixType):
         return _matrix_type(type)
     element = element_of(type)
-    if isinstance(element, IntegerType):
-        element = IntegerType(integer_bits(element) or 0)
+    if isa(element, IntegerType):
+        element = IntegerType(element.bitwidth)
     elif not isinstance(element, AnyFloat):
         raise UnsupportedError(f"on {type}")
     if type is element_of(type):
@@ -86,7 +87,7 @@ def constant(b: Builder, literal: Attribute, type: Attribute) -> Value:
     if isinstance(type, MatrixType) and is_dense(literal) and stored_values(literal).size == 1:
         return filled(b, type, lambda plain: b.term(stored_values(literal).item(), plain))
     parts = part_types(type)
-    if isinstance(literal, ArrayAttr) and parts and len(parts) == len(literal):
+    if isa(literal, ArrayAttr[Attribute]) and parts and len(parts) == len(literal):
         return tuple(constant(b, *pair) for pair in zip(literal, parts, strict=True))
     if isinstance(literal, IntegerAttr | FloatAttr):
         return b.term(literal.value.data, plain_type(type))
