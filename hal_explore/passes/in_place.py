@@ -20,7 +20,7 @@ from hal_explore.dialects.codegen import StoreToBufferOp
 from hal_explore.dialects.shapes import is_tensor
 from hal_explore.dialects.slices import Slice, dynamic_of
 from hal_explore.dialects.upstream import linalg, memref
-from hal_explore.dialects.upstream.forall import ParallelInsertSliceOp
+from hal_explore.dialects.upstream.forall import ForallOp, ParallelInsertSliceOp
 from hal_explore.passes.destinations import VectorWrite, Writer, start_of, starts_of
 from hal_explore.passes.editing import ancestor_in
 from hal_explore.passes.extents import keeps_outputs_in_registers
@@ -151,23 +151,25 @@ def _is_last_use(start: SSAValue, op: Operation) -> bool:
 
 
 def _goes_back(start: SSAValue, op: Operation) -> bool:
-    """Whether a forall only takes a slice of its output for an update, and inserts that there again.
+    """Whether a forall only takes its output, or a slice of it, for `op`, and inserts that there again.
 
     IREE counts on this being done in place: the tiles of a scatter overlap, though its writes do not.
     """
-    taking = start.owner
-    if not (isinstance(op, kernel.UpdateOp) and isinstance(taking, stock_tensor.ExtractSliceOp)):
+    if not isinstance(op, kernel.UpdateOp | ForallOp):
         return False
-    others = [use.operation for use in taking.source.uses if use.operation is not taking]
+    taking = start.owner if isinstance(start.owner, stock_tensor.ExtractSliceOp) else None
+    shared = taking.source if taking else start
+    others = [use.operation for use in shared.uses if use.operation is not (taking or op)]
     if len(others) != 1 or not isinstance(insertion := others[0], ParallelInsertSliceOp):
         return False
-    return (
-        insertion.dest is taking.source
-        and insertion.source.owner is op
-        and start_of(insertion.source) is start
-        and start.has_one_use()
-        and Slice.of(insertion) == Slice.of(taking)
-    )
+    if insertion.dest is not shared or insertion.source.owner is not op:
+        return False
+    if start_of(insertion.source) is not start:
+        return False
+    place = Slice.of(insertion)
+    if taking:
+        return start.has_one_use() and place == Slice.of(taking)
+    return op.outputs.count(start) == 1 and not any(place.offsets) and set(place.strides) <= {1}
 
 
 def _is_over_before(user: Operation, op: Operation, block: Block | None) -> bool:

@@ -151,6 +151,26 @@ def test_blocks_are_separate_products(rng):
     assert np.array_equal(on_lanes(op, parts, types).reshape(16, 4, 4).mT, a @ b + c)
 
 
+def test_a_sparse_factor(rng):
+    kept, b, c = (
+        small(rng, (16, 16), "f16"),
+        small(rng, (32, 16), "f16"),
+        small(rng, (16, 16), "f32"),
+    )
+    a = np.zeros((16, 32), np.float32)
+    # The second set of places is 0b10_01_11_00: elements 0 and 3, and then 1 and 2 of the next four.
+    a[:, np.tile(np.bool_([1, 0, 0, 1, 0, 1, 1, 0]), 4)] = kept
+    lanes = np.arange(64)[:, None]
+    (_, lhs), _, (_, acc) = mfma_places(16, 16)
+    _, (_, rhs), _ = mfma_places(16, 32)
+    at = lhs(lanes, np.arange(4)), rhs(lanes, np.arange(8)), acc(lanes, np.arange(4))
+    types = ["vector<4xf16>", "vector<8xf16>", "vector<4xf32>"]
+    body = f"""%places = arith.constant dense<[0x44, 0x9C, 0, 0]> : vector<4xi8>
+        %r = amdgpu.sparse_mfma 16x16x32 %a * %b + %c sparse(%places : vector<4xi8>) abid(1) : {", ".join(types)}"""
+    actual = on_lanes(body, [kept[at[0]], b[at[1]], c[at[2]]], types)
+    assert np.array_equal(actual, (a @ b + c)[at[2]])
+
+
 def test_a_narrow_sum_is_rounded_once_and_keeps_to_its_half_of_the_registers():
     ones, start = np.ones((32, 16), np.float16), np.full((32, 16), 2048, np.float16)
     types = ["vector<16xf16>"] * 3

@@ -2,8 +2,14 @@
 
 import numpy as np
 import pytest
+<<<<<<< Updated upstream
 from kernels import kernel, tensor_body
 from threaded import threaded
+=======
+
+from tests.kernels import kernel, tensor_body
+from tests.threaded import SHARED, threaded
+>>>>>>> Stashed changes
 
 LANE = np.arange(64)
 ROW, WITHIN = LANE // 16, LANE % 16
@@ -68,6 +74,21 @@ def test_an_inactive_lane_counts_as_out_of_bounds():
         memref.store %y, %out[%t] : memref<64xi32>"""
     actual = np.asarray(threaded(body, (64, 1, 1), subgroup_size=64)())
     assert actual.tolist() == [1, 2, 3, 4, -1, *range(5, 64)]
+
+
+def test_a_gather_lands_in_the_order_of_the_lanes():
+    x, shared = np.arange(16, dtype=np.float16).reshape(8, 2), f"memref<9x2xf16, {SHARED}>"
+    body = f"""%in = SUBSPAN(0) flags(ReadOnly) : memref<8x2xf16>
+        %out = SUBSPAN(1) : memref<8x2xf16>
+        %rows = memref.alloc() : {shared}
+        %t = gpu.thread_id x
+        %other = arith.subi %c7, %t : index
+        amdgpu.gather_to_lds %in[%other, %c0], %rows[%c1, %c0] : vector<2xf16>, memref<8x2xf16>, {shared}
+        amdgpu.lds_barrier
+        %next = arith.addi %t, %c1 : index
+        %v = vector.load %rows[%next, %c0] : {shared}, vector<2xf16>
+        vector.store %v, %out[%t, %c0] : memref<8x2xf16>, vector<2xf16>"""
+    assert np.array_equal(threaded(body, (8, 1, 1))(x), x[::-1])
 
 
 def fat_copy(reading="", writing=""):
@@ -140,3 +161,22 @@ def test_arg_compare(rng):
         } -> vector<3xf32>, vector<3xi32>
         %r0 = vector.transfer_write %best#1, %e0[%c0] : vector<3xi32>, tensor<3xi32>"""
     assert np.array_equal(kernel(tensor_body(["3x9xf32"], ["3xi32"], body))(x), x.argmax(1))
+
+
+def test_workgroups_map_vectors_into_one_tensor_in_place():
+    body = """%c0 = arith.constant 0 : index
+        %pad = arith.constant 0 : i32
+        %true = arith.constant true
+        %r0 = scf.forall (%row) in (3) shared_outs(%all = %e0) -> (tensor<3x3xi32>) {
+          %v = vector.transfer_read %a[%row, %c0], %pad : tensor<3x3xi32>, vector<3xi32>
+          %mapped = iree_linalg_ext.map_store %v into %all {
+          ^bb0(%i: index):
+            iree_linalg_ext.yield %i, %row, %true : index, index, i1
+          } : vector<3xi32> into tensor<3x3xi32> -> tensor<3x3xi32>
+          scf.forall.in_parallel {
+            tensor.parallel_insert_slice %mapped into %all[0, 0] [3, 3] [1, 1] : tensor<3x3xi32> into tensor<3x3xi32>
+          }
+        } {mapping = [#iree_codegen.workgroup_mapping<x>]}"""
+    run = kernel(tensor_body(["3x3xi32"], ["3x3xi32"], body)).inspect(X)
+    assert not run.findings
+    assert np.array_equal(run.results, X.T)
