@@ -61,6 +61,13 @@ def alloc(b: Builder, extents: Sequence[Extent], element: Attribute) -> SSAValue
     ).memref
 
 
+def address_of(b: Builder, memory: SSAValue, at: Sequence[SSAValue]) -> tuple[SSAValue, Extent]:
+    """A memref's base, and how many elements after it the one at these indices is."""
+    metadata = b.insert(memref.MetadataOp.of(memory))
+    terms = zip(b.extents(at), b.extents(metadata.strides), strict=True)
+    return metadata.base, sum((index * stride for index, stride in terms), b.term(metadata.offset))
+
+
 def reinterpreted(
     b: Builder, base: SSAValue, offset: Extent, sizes: Sequence[Extent], strides: Sequence[Extent]
 ) -> SSAValue:

@@ -2,14 +2,8 @@
 
 import numpy as np
 import pytest
-<<<<<<< Updated upstream
 from kernels import kernel, tensor_body
-from threaded import threaded
-=======
-
-from tests.kernels import kernel, tensor_body
-from tests.threaded import SHARED, threaded
->>>>>>> Stashed changes
+from threaded import SHARED, threaded
 
 LANE = np.arange(64)
 ROW, WITHIN = LANE // 16, LANE % 16
@@ -180,3 +174,26 @@ def test_workgroups_map_vectors_into_one_tensor_in_place():
     run = kernel(tensor_body(["3x3xi32"], ["3x3xi32"], body)).inspect(X)
     assert not run.findings
     assert np.array_equal(run.results, X.T)
+
+
+def test_a_copy_onto_a_view_of_the_whole_is_no_race():
+    type, view = "memref<8xi32>", "memref<8xi32, strided<[1]>>"
+    body = f"""%out = SUBSPAN(0) : {type}
+        %t = gpu.thread_id x
+        %x = arith.index_cast %t : index to i32
+        memref.store %x, %out[%t] : {type}
+        %whole = memref.subview %out[0] [8] [1] : {type} to {view}
+        memref.copy %out, %whole : {type} to {view}"""
+    run = threaded(body, (8, 1, 1)).inspect(np.zeros(8, np.int32))
+    assert not run.findings
+    assert np.array_equal(run.results, range(8))
+
+
+def test_a_vector_of_whole_rows_may_run_past_a_fat_buffer():
+    plain, fat = "memref<3x3xi32>", "memref<3x3xi32, #amdgpu.address_space<fat_raw_buffer>>"
+    body = f"""%in = SUBSPAN(0) flags(ReadOnly) : {plain}
+        %out = SUBSPAN(1) : memref<6xi32>
+        %a = amdgpu.fat_raw_buffer_cast %in resetOffset : {plain} to {fat}
+        %v = vector.load %a[%c2, %c0] : {fat}, vector<6xi32>
+        vector.store %v, %out[%c0] : memref<6xi32>, vector<6xi32>"""
+    assert np.asarray(threaded(body, (1, 1, 1))(X)).tolist() == [7, 8, 9, 0, 0, 0]

@@ -25,13 +25,12 @@ from hal_explore.dialects.syntax import INDEX
 from hal_explore.passes.matrix.lowering import LOWERINGS, Lowering, as_tf32
 from hal_explore.passes.matrix.products import Factor, sum_type
 from hal_explore.passes.matrix.vectors import (
-    address_of,
     load_vector,
     shuffled,
     size_of,
     store_vector,
 )
-from hal_explore.passes.structured import reinterpreted
+from hal_explore.passes.structured import address_of, reinterpreted
 from hal_explore.passes.threads.workgroup import Workgroup
 
 _ROW = 16

@@ -20,14 +20,13 @@ from hal_explore.passes.extents import load
 from hal_explore.passes.matrix.lowering import LOWERINGS, Lowering
 from hal_explore.passes.matrix.products import Factor
 from hal_explore.passes.matrix.vectors import (
-    address_of,
     load_vector,
     reshaped,
     shuffled,
     size_of,
     store_vector,
 )
-from hal_explore.passes.structured import load_tile, reinterpreted, store, store_tile
+from hal_explore.passes.structured import address_of, load_tile, reinterpreted, store, store_tile
 from hal_explore.passes.threads.workgroup import Workgroup
 
 _BINARY = {

@@ -6,29 +6,32 @@ past the end a load gives zeros and a store does nothing. IREE drops masks that 
 
 import math
 from functools import reduce
+from typing import cast
 
 from xdsl.dialects.builtin import MemRefType, StridedLayoutAttr, VectorType, i1
-from xdsl.ir import Operation, SSAValue
+from xdsl.dialects.memref import ReinterpretCastOp
+from xdsl.ir import Attribute, Operation, SSAValue
 
 from hal_explore.dialects.builder import Builder, Extent
 from hal_explore.dialects.opaque import cannot_run
 from hal_explore.dialects.registry import OPS
 from hal_explore.dialects.shapes import element_of, is_memref, shape_of, stored_bits
+from hal_explore.dialects.slices import Slice
 from hal_explore.dialects.syntax import INDEX
 from hal_explore.dialects.upstream import memref, vector
 from hal_explore.dialects.upstream import vector_memory as masked
 from hal_explore.dialects.upstream.amdgpu import BufferCastOp
 from hal_explore.passes.editing import replace
 from hal_explore.passes.extents import extents_of
-from hal_explore.passes.matrix.vectors import address_of, flattened, reshaped, typed_as
-from hal_explore.passes.structured import reinterpreted
+from hal_explore.passes.matrix.vectors import flattened, reshaped, typed_as
+from hal_explore.passes.structured import address_of, reinterpreted
 
 
-def users_of(cast: BufferCastOp) -> list[Operation]:
+def users_of(buffer: BufferCastOp) -> list[Operation]:
     """The ops that use the buffer or a view of it, if its bounds are checked."""
-    if cast.checks_bounds is not None and not cast.checks_bounds.value.data:
+    if buffer.checks_bounds is not None and not buffer.checks_bounds.value.data:
         return []
-    views, users = [cast.results[0]], list[Operation]()
+    views, users = [buffer.results[0]], list[Operation]()
     for view in views:
         for user in (use.operation for use in view.uses):
             if user.results and is_memref(user.results[0].type):
@@ -70,16 +73,26 @@ def _access_of(op: Operation) -> _Access | None:
         return None
     access = _Access(op)
     type = access.memory.type
-    assert isinstance(type, MemRefType)
-    is_dense = not isinstance(type.layout, StridedLayoutAttr) or type.layout.get_strides()[-1:] == (
-        1,
+    is_run = access.size == 1 or (
+        _has_dense_rows(access.memory) and access.size == shape_of(access.value.type)[-1]
     )
-    is_run = access.size == 1 or (is_dense and access.size == shape_of(access.value.type)[-1])
     is_plain = element_of(type) == element_of(access.value.type) and (stored_bits(type) or 0) >= 8
     return access if is_run and is_plain else None
 
 
+def _has_dense_rows(memory: SSAValue) -> bool:
+    if isinstance(memory.owner, ReinterpretCastOp):
+        return list(Slice.of(memory.owner).strides[-1:]) == [1]
+    layout = cast("MemRefType[Attribute]", memory.type).layout
+    return not isinstance(layout, StridedLayoutAttr) or layout.get_strides()[-1:] == (1,)
+
+
 def _is_surely_inside(b: Builder, access: _Access) -> bool:
+    view = access.memory.owner
+    while isinstance(view, Operation) and not isinstance(view, BufferCastOp):
+        if isinstance(view, ReinterpretCastOp):  # Its sizes say nothing of the buffer's.
+            return False
+        view = view.operands[0].owner
     ends = [b.range(index) for index in b.extents(access.indices)]
     sizes = [*[1] * len(ends), access.size][1:]
     limits = [b.range(extent).low for extent in extents_of(b, access.memory)]
@@ -89,31 +102,31 @@ def _is_surely_inside(b: Builder, access: _Access) -> bool:
     )
 
 
-def _valid_elements(b: Builder, cast: BufferCastOp) -> Extent:
-    if cast.valid_bytes is not None:
-        valid = b.convert(cast.valid_bytes, INDEX, unsigned=True)
-        return b.integer("divui", valid, (stored_bits(cast.source.type) or 8) // 8)
-    strides = b.extents(b.insert(memref.MetadataOp.of(cast.source)).strides)
+def _valid_elements(b: Builder, buffer: BufferCastOp) -> Extent:
+    if buffer.valid_bytes is not None:
+        valid = b.convert(buffer.valid_bytes, INDEX, unsigned=True)
+        return b.integer("divui", valid, (stored_bits(buffer.source.type) or 8) // 8)
+    strides = b.extents(b.insert(memref.MetadataOp.of(buffer.source)).strides)
     spans = (
-        size * stride for size, stride in zip(extents_of(b, cast.source), strides, strict=True)
+        size * stride for size, stride in zip(extents_of(b, buffer.source), strides, strict=True)
     )
     return reduce(b.maximum, spans, 0 if strides else 1)
 
 
-def bound_access(b: Builder, op: Operation, cast: BufferCastOp) -> bool:
+def bound_access(b: Builder, op: Operation, buffer: BufferCastOp) -> bool:
     """Replace an access that may be out of bounds with a masked one, and say if it did so.
 
     Other accesses keep the bounds of their memref, which `validBytes` would not.
     """
     access = _access_of(op)
-    if cast.valid_bytes is None:
+    if buffer.valid_bytes is None:
         if access is None or _is_surely_inside(b, access):
             return False
     elif access is None:
         if isinstance(op, memref.DimOp | memref.AssumeAlignmentOp):
             return False
         raise cannot_run(op, "in this form on a buffer with validBytes")
-    limit = _valid_elements(b, cast)
+    limit = _valid_elements(b, buffer)
     base, position = address_of(b, access.memory, access.indices)
     first = b.integer("minui", position, limit)
     flat = reinterpreted(b, base, 0, [limit], [1])

@@ -10,7 +10,7 @@ from hal_explore.dialects.builder import Builder, Extent, Term
 from hal_explore.dialects.registry import OPS
 from hal_explore.dialects.shapes import element_of, is_tensor, is_vector, shape_of
 from hal_explore.dialects.slices import integer_array, segmented
-from hal_explore.dialects.upstream import memref, vector
+from hal_explore.dialects.upstream import vector
 from hal_explore.passes.structured import empty
 
 
@@ -83,10 +83,3 @@ def load_vector(b: Builder, memory: SSAValue, at: Sequence[Extent], size: int) -
 
 def store_vector(b: Builder, value: Term, memory: SSAValue, at: Sequence[Extent]) -> None:
     b.insert(OPS["vector.store"].create(operands=[value.value, memory, *map(b.value, at)]))
-
-
-def address_of(b: Builder, memory: SSAValue, at: Sequence[SSAValue]) -> tuple[SSAValue, Extent]:
-    """A memref's base, and how many elements after it the one at these indices is."""
-    metadata = b.insert(memref.MetadataOp.of(memory))
-    terms = zip(b.extents(at), b.extents(metadata.strides), strict=True)
-    return metadata.base, sum((index * stride for index, stride in terms), b.term(metadata.offset))

@@ -9,7 +9,7 @@ from hal_explore.dialects.upstream import memref
 from hal_explore.dialects.upstream.vector_memory import MaskedAccessOp
 from hal_explore.passes.base import KernelPass
 from hal_explore.passes.editing import ops_in
-from hal_explore.passes.structured import reinterpreted
+from hal_explore.passes.structured import address_of, reinterpreted
 
 _SUMS_AND_CASTS = ("arith.addi", "arith.index_cast", "arith.index_castui")
 _LANE_READS = ("vector.extract", "vector.to_elements")
@@ -46,10 +46,8 @@ def _join(b: Builder, op: Operation, position: int, vector: Attribute) -> None:
     is_gathered = lanes == (1,) and _is_lane_of_vector(op.operands[end - 1])
     if not is_memref(memory.type) or not (covers_rows or is_gathered):
         return
-    metadata = b.before(op).insert(memref.MetadataOp.of(memory))
-    steps = zip(b.extents(op.operands[position + 1 : end]), metadata.strides, strict=True)
-    offset = b.term(metadata.offset) + sum(index * b.term(stride) for index, stride in steps)
-    row = reinterpreted(b, metadata.base, offset, lanes, [1])
+    base, offset = address_of(b.before(op), memory, op.operands[position + 1 : end])
+    row = reinterpreted(b, base, offset, lanes, [1])
     op.operands = [*op.operands[:position], row, b.value(0), *op.operands[end:]]
 
 

@@ -7,7 +7,8 @@ from xdsl.ir import Operation, OpResult, SSAValue
 from hal_explore.dialects.builder import Builder
 from hal_explore.dialects.hal.executable import Function
 from hal_explore.dialects.opaque import is_opaque
-from hal_explore.dialects.shapes import is_memref
+from hal_explore.dialects.shapes import is_memref, shape_of
+from hal_explore.dialects.slices import Slice
 from hal_explore.dialects.upstream import linalg, memref
 from hal_explore.passes.base import KernelPass
 from hal_explore.passes.destinations import passed_on
@@ -100,7 +101,15 @@ def _are_equal(first: SSAValue, second: SSAValue) -> bool:
 
 
 def _unlabelled(value: SSAValue) -> SSAValue:
-    return value.owner.source if isinstance(value.owner, memref.AssumeAlignmentOp) else value
+    """The memref that this one is the whole of."""
+    while isinstance(op := value.owner, memref.AssumeAlignmentOp | SubviewOp):
+        if isinstance(op, SubviewOp):
+            offsets, sizes, strides = Slice.of(op)
+            is_whole = tuple(sizes) == shape_of(op.source.type) == shape_of(value.type)
+            if not is_whole or any(offsets) or set(strides) - {1}:
+                break
+        value = op.source
+    return value
 
 
 def _are_alike(first: Operation, second: Operation) -> bool:
