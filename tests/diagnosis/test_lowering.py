@@ -126,9 +126,12 @@ GATHER = """func.func @main(%x: tensor<?xi8>, %at: tensor<5xi32>) -> tensor<5xi8
 }"""
 
 
-@pytest.mark.parametrize("where", ["cpu", "vulkan"])
-def test_a_check_that_fails_past_the_interface_has_its_message(where):
-    trace = hx.iree.sources(GATHER).lower(where)
+@pytest.mark.parametrize(
+    ("where", "format"),
+    [("cpu", "vulkan-spirv-fb"), ("vulkan", "vulkan-spirv-fb"), ("vulkan", "vulkan-spirv-fb-ptr")],
+)
+def test_a_check_that_fails_past_the_interface_has_its_message(where, format):
+    trace = hx.parse(real_iree.sources(GATHER).replace("embedded-elf-x86_64", format)).lower(where)
     stage = [stage for stage in trace if stage.language == "mlir"][-1]
     x, at = np.arange(7, dtype=np.int8) * 3, np.array([6, 0, 2, 2, 5], np.int32)
     assert np.array_equal(stage.run(x, at), x[at])

@@ -68,7 +68,7 @@ def shader(body, declarations="", interface=""):
 
 
 def run(text, words, rows=1, device="cpu", workgroups=1, constant=0):
-    assert real_iree.canonical(text)
+    assert real_iree.canonical(text), real_iree.tool("iree-opt", text=text).stderr
     out = np.zeros((rows, THREADS), np.int32)
     bindings = {0: np.ascontiguousarray(words), 1: out}
     options = {"constants": [constant], "workgroups": workgroups, "device": device}
@@ -352,6 +352,23 @@ def test_arrays_and_structs_have_their_declared_strides_and_offsets():
     text = shader(body, f"spirv.GlobalVariable @table bind(0, 0) : {table}", ", @table")
     words = np.arange(4 + 6 * THREADS, dtype=np.int32)
     assert np.array_equal(run(text, words, 2), [words[7::6], [2, 3, 5, 7] * 8])
+
+
+def test_a_table_in_set_3_has_the_address_of_each_binding(integers):
+    address = "!spirv.ptr<i32, PhysicalStorageBuffer>"
+    table = f"!spirv.ptr<!spirv.struct<({address} [0], {address} [8])>, StorageBuffer>"
+    body = f"""%table = spirv.mlir.addressof @table : {table}
+    %entry = spirv.AccessChain %table[%c1] : {table}, i32 -> !spirv.ptr<{address}, StorageBuffer>
+    %start = spirv.Load "StorageBuffer" %entry : {address}
+    %number = spirv.ConvertPtrToU %start : {address} to i64
+    %bytes = spirv.IMul %id, %c4 : i32
+    %wide = spirv.UConvert %bytes : i32 to i64
+    %moved = spirv.IAdd %number, %wide : i64
+    %own = spirv.ConvertUToPtr %moved : i64 to {address}
+    spirv.Store "PhysicalStorageBuffer" %own, %b ["Aligned", 4] : i32"""
+    text = shader(body, f"spirv.GlobalVariable @table bind(3, 0) : {table}", ", @table")
+    text = text.replace("module Logical", "module PhysicalStorageBuffer64")
+    assert np.array_equal(run(text, integers)[0], integers[1])
 
 
 BARRIER = "spirv.ControlBarrier <Workgroup>, <Workgroup>, <AcquireRelease|WorkgroupMemory>"

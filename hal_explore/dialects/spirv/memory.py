@@ -20,7 +20,6 @@ from xdsl.printer import Printer
 from xdsl.traits import Pure
 
 from hal_explore.dialects.definition import op_definition
-from hal_explore.dialects.dense import Dense
 from hal_explore.dialects.spirv.types import PointerType, pointer_to
 from hal_explore.dialects.syntax import optional_clause, parse_colon_type, write, write_clause
 
@@ -35,11 +34,10 @@ class ConstantOp(IRDLOperation):
     @classmethod
     def parse(cls, parser: Parser) -> Self:
         value = parser.parse_attribute()
-        type = (
-            parser.parse_type()
-            if parser.parse_optional_punctuation(":")
-            else cast("IntegerAttr | Dense", value).type
-        )
+        has_type = parser.parse_optional_punctuation(":")
+        type = parser.parse_type() if has_type else getattr(value, "type", None)
+        if not isinstance(type, Attribute):
+            parser.raise_error("expected the constant's type")
         return cls.create(properties={"value": value}, result_types=[type])
 
     def print(self, printer: Printer) -> None:
