@@ -10,7 +10,7 @@ from xdsl.dialects.builtin import (
     UnitAttr,
     VectorType,
 )
-from xdsl.ir import Attribute
+from xdsl.ir import Attribute, SSAValue
 from xdsl.irdl import (
     AttrSizedOperandSegments,
     operand_def,
@@ -21,7 +21,7 @@ from xdsl.irdl import (
     traits_def,
     var_operand_def,
 )
-from xdsl.parser import Parser
+from xdsl.parser import Parser, UnresolvedOperand
 from xdsl.printer import Printer
 from xdsl.traits import Pure
 
@@ -124,7 +124,8 @@ class AsyncCopyOp(OptionsOp):
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
-        names, indices = [], []
+        names: list[UnresolvedOperand] = []
+        indices: list[list[SSAValue]] = []
         for _ in ("source", "target"):
             names.append(parser.parse_unresolved_operand())
             indices.append(parse_indices(parser, parser.Delimiter.SQUARE))

@@ -3,6 +3,7 @@
 from typing import ClassVar, Self
 
 from xdsl.dialects.builtin import IntegerAttr, i1, i16, i32
+from xdsl.ir import Attribute
 from xdsl.irdl import (
     AnyAttr,
     IRDLOperation,
@@ -103,12 +104,11 @@ class ScheduleGroupOp(HintOp):
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
-        named = {"mask": ScheduleMask.parse_bare(parser)}
-        numbers = {}
+        named: dict[str, Attribute] = {"mask": ScheduleMask.parse_bare(parser)}
         for key in ("size", "groupId"):
             parser.parse_punctuation(",")
-            numbers[key] = parse_i32(parser)
-        return cls.assemble([], named | numbers | cls.parse_options(parser))
+            named[key] = parse_i32(parser)
+        return cls.assemble([], named | cls.parse_options(parser))
 
     def print(self, printer: Printer) -> None:
         write(printer, " ", [self.mask.data, self.number("size"), self.number("groupId")])

@@ -15,8 +15,8 @@ from hal_explore.dialects.upstream.amdgpu import BufferCastOp
 from hal_explore.errors import Error
 from hal_explore.passes.base import KernelPass
 from hal_explore.passes.bounds import GUARDS, is_memory, refuse_memory
+from hal_explore.passes.checks import fat_buffers
 from hal_explore.passes.editing import ops_in
-from hal_explore.passes.matrix import fat_buffers
 
 _STORED_WIDTHS = (1, 2, 4, 8, 16, 32, 64, 128)
 

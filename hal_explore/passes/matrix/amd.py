@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from xdsl.dialects.builtin import (
     ArrayAttr,
     IntegerAttr,
-    IntegerType,
     Signedness,
     VectorType,
     f64,
@@ -22,16 +21,16 @@ from hal_explore.dialects.opaque import cannot_run
 from hal_explore.dialects.origin import error_at
 from hal_explore.dialects.shapes import element_of, is_vector, shape_of, stored_bits
 from hal_explore.dialects.syntax import INDEX
-from hal_explore.passes.matrix.lowering import LOWERINGS, Lowering, as_tf32
+from hal_explore.passes.matrix.lowering import LOWERINGS, Lowering, as_tf32, signedness_of
 from hal_explore.passes.matrix.products import Factor, sum_type
-from hal_explore.passes.matrix.vectors import (
+from hal_explore.passes.structured import address_of, reinterpreted
+from hal_explore.passes.threads.workgroup import Workgroup
+from hal_explore.passes.vector_ops import (
     load_vector,
     shuffled,
     size_of,
     store_vector,
 )
-from hal_explore.passes.structured import address_of, reinterpreted
-from hal_explore.passes.threads.workgroup import Workgroup
 
 _ROW = 16
 """The lanes in a row, within which most permutations stay."""
@@ -111,9 +110,8 @@ def _lower_gather_to_shared(lowering: Lowering, op: amdgpu.GatherToSharedOp) -> 
 
 
 def _wmma_factor(value: SSAValue, unsigned: Attribute | None) -> Factor:
-    element = element_of(value.type)
-    if isinstance(element, IntegerType) and element.signedness.data is not Signedness.SIGNLESS:
-        return Factor(value, element.signedness.data is Signedness.UNSIGNED)
+    if (signedness := signedness_of(value.type)) is not Signedness.SIGNLESS:
+        return Factor(value, signedness is Signedness.UNSIGNED)
     return Factor(value, unsigned is not None)
 
 

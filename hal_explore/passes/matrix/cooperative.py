@@ -17,17 +17,17 @@ from hal_explore.dialects.matrix import gpu
 from hal_explore.dialects.opaque import cannot_run
 from hal_explore.dialects.shapes import element_of, is_vector, shape_of, stored_bits
 from hal_explore.passes.extents import load
-from hal_explore.passes.matrix.lowering import LOWERINGS, Lowering
+from hal_explore.passes.matrix.lowering import LOWERINGS, Lowering, signedness_of
 from hal_explore.passes.matrix.products import Factor
-from hal_explore.passes.matrix.vectors import (
+from hal_explore.passes.structured import address_of, load_tile, reinterpreted, store, store_tile
+from hal_explore.passes.threads.workgroup import Workgroup
+from hal_explore.passes.vector_ops import (
     load_vector,
     reshaped,
     shuffled,
     size_of,
     store_vector,
 )
-from hal_explore.passes.structured import address_of, load_tile, reinterpreted, store, store_tile
-from hal_explore.passes.threads.workgroup import Workgroup
 
 _BINARY = {
     **{name: name for name in ("addf", "subf", "mulf", "divf", "addi", "subi", "muli")},
@@ -127,9 +127,7 @@ def _lower_store(lowering: Lowering, op: gpu.StoreMatrixOp) -> Sequence[Term]:
 @LOWERINGS.register(gpu.ComputeOp)
 def _lower_compute(lowering: Lowering, op: gpu.ComputeOp) -> Sequence[Term]:
     def factor(value: SSAValue, matrix: gpu.MatrixType) -> Factor:
-        element = matrix.element
-        is_integer = isinstance(element, IntegerType)
-        return Factor(value, is_integer and element.signedness.data is Signedness.UNSIGNED)
+        return Factor(value, signedness_of(matrix.element) is Signedness.UNSIGNED)
 
     lhs, rhs, *_ = lowering.matrices[op]
     (m, k), (_, n) = lhs.shape, rhs.shape

@@ -25,8 +25,8 @@ from hal_explore.passes.matrix.intrinsics import Kind, kind_of
 from hal_explore.passes.matrix.lowering import LOWERINGS, Lowering
 from hal_explore.passes.matrix.orientation import order_of
 from hal_explore.passes.matrix.products import Factor, sum_type
-from hal_explore.passes.matrix.vectors import as_tensor, as_vector
 from hal_explore.passes.structured import empty, fill, generic, tabulate
+from hal_explore.passes.vector_ops import as_tensor, as_vector
 
 
 @LOWERINGS.register(InnerTiledOp)
@@ -158,9 +158,8 @@ def _multiply_tiles(b: Builder, op: InnerTiledOp, kind: Kind) -> SSAValue:
     }
     zeros = fill(b, empty(b, list(extents.values()), wide), 0).results[0]
     sums = _accumulate(b, [*factors, (zeros, list(extents))], add_product)
-    total = _accumulate(
-        b,
-        [(sums, list(extents)), acc],
-        lambda sum, total: b.convert(b.convert(total, wide) + sum, element),
-    )
-    return operands[-1].from_view(total)
+
+    def add_sum(sum: Term, total: Term) -> Term:
+        return b.convert(b.convert(total, wide) + sum, element)
+
+    return operands[-1].from_view(_accumulate(b, [(sums, list(extents)), acc], add_sum))

@@ -3,8 +3,9 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from xdsl.dialects.builtin import i32
-from xdsl.ir import Operation, SSAValue
+from xdsl.dialects.builtin import IntegerType, Signedness, i32
+from xdsl.ir import Attribute, Operation, SSAValue
+from xdsl.utils.hints import isa
 
 from hal_explore.dialects.builder import Builder, Term
 from hal_explore.dialects.matrix.gpu import MatrixType
@@ -23,6 +24,12 @@ class Lowering:
 
 LOWERINGS = OpTable[Lowering, Sequence[Term | SSAValue]]()
 """A rule gives the values that replace its op's results."""
+
+
+def signedness_of(type: Attribute) -> Signedness:
+    """That of a type's elements. Floats count as signless."""
+    element = element_of(type)
+    return element.signedness.data if isa(element, IntegerType) else Signedness.SIGNLESS
 
 
 def as_tf32(b: Builder, value: SSAValue) -> SSAValue:

@@ -13,9 +13,9 @@ from hal_explore.dialects.shapes import element_of, shape_of, stored_bits
 from hal_explore.passes.extents import load
 from hal_explore.passes.matrix.lowering import LOWERINGS, Lowering, as_tf32
 from hal_explore.passes.matrix.products import Factor
-from hal_explore.passes.matrix.vectors import load_vector
 from hal_explore.passes.structured import load_tile, store, store_tile
 from hal_explore.passes.threads.workgroup import Workgroup
+from hal_explore.passes.vector_ops import load_vector
 
 _WARP = 32
 

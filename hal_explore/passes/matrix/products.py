@@ -21,9 +21,9 @@ from hal_explore.dialects.origin import error_at
 from hal_explore.dialects.shapes import element_of, integer_bits, is_vector
 from hal_explore.dialects.slices import integer_array
 from hal_explore.passes.editing import replace
-from hal_explore.passes.matrix.vectors import flattened, size_of, typed_as
 from hal_explore.passes.structured import store, store_tile
 from hal_explore.passes.threads.workgroup import Workgroup
+from hal_explore.passes.vector_ops import flattened, size_of, typed_as
 
 
 class Factor(NamedTuple):

@@ -17,8 +17,8 @@ from hal_explore.passes.editing import erase
 from hal_explore.passes.extents import load
 from hal_explore.passes.generalization import load_or
 from hal_explore.passes.matrix.lowering import LOWERINGS, Lowering
-from hal_explore.passes.matrix.vectors import as_tensor, as_vector
 from hal_explore.passes.structured import empty, store
+from hal_explore.passes.vector_ops import as_tensor, as_vector
 
 _Transfer = vector_ext.GatherOp | vector_ext.ScatterOp
 

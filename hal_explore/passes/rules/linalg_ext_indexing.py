@@ -21,10 +21,10 @@ from hal_explore.dialects.syntax import INDEX
 from hal_explore.passes.bounds import GUARDS, check_index, check_same_shape, is_inside
 from hal_explore.passes.extents import extents_of, load, map_of, rank_of
 from hal_explore.passes.generalization import GENERALIZATIONS, by_element, inline_region, load_or
-from hal_explore.passes.matrix.vectors import as_tensor
 from hal_explore.passes.rules.linalg_ext import require_tensors
 from hal_explore.passes.structured import generic, loop_index
 from hal_explore.passes.updates import Output, element_at, update
+from hal_explore.passes.vector_ops import as_tensor
 
 
 @GUARDS.register(GatherOp)

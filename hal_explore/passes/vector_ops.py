@@ -1,4 +1,4 @@
-"""Builds the vector ops that these lowerings share."""
+"""Builds ops of the `vector` dialect, for the passes that come before `kernel-lower-vectors`."""
 
 import math
 from collections.abc import Iterable, Sequence

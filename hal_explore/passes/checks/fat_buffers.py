@@ -23,8 +23,8 @@ from hal_explore.dialects.upstream import vector_memory as masked
 from hal_explore.dialects.upstream.amdgpu import BufferCastOp
 from hal_explore.passes.editing import replace
 from hal_explore.passes.extents import extents_of
-from hal_explore.passes.matrix.vectors import flattened, reshaped, typed_as
 from hal_explore.passes.structured import address_of, reinterpreted
+from hal_explore.passes.vector_ops import flattened, reshaped, typed_as
 
 
 def users_of(buffer: BufferCastOp) -> list[Operation]:
