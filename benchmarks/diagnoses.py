@@ -85,7 +85,8 @@ def rounding() -> None:
     }
     counts = Counter()
     for name, program in programs.items():
-        for target in _ON_DEVICES:
+        # IREE's default target for Vulkan has no f16, and gets every such program wrong.
+        for target in ("llvm-cpu", "valhall4") if "f16" in program.text else _ON_DEVICES:
             try:
                 verdict = hx.diagnose(
                     program.text, *program.inputs(), flags=program.flags_for(target)

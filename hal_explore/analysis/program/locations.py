@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from xdsl.ir import Operation
 
+from hal_explore.dialects.hal.executable import enclosing_function
 from hal_explore.dialects.origin import position_of
 
 _STANDARD_INPUT = "<stdin>"
@@ -26,7 +27,11 @@ def source_lines(op: Operation, name: str, program: str) -> list[SourceLine]:
     if (position := position_of(op)) is None:
         return []
     lines, found = program.split("\n"), list[SourceLine]()
-    for file, line in _places(position.written, position.source.aliases):
+    places = set(_places(position.written, position.source.aliases))
+    # What IREE makes for a whole function, such as its results' storage, has that function's place.
+    if function := position_of(enclosing_function(op)):
+        places = places - set(_places(function.written, function.source.aliases)) or places
+    for file, line in places:
         if file == _STANDARD_INPUT and 0 < line <= len(lines):
             found.append(SourceLine(name, line, lines[line - 1].strip()))
         elif line and file != _STANDARD_INPUT:

@@ -74,9 +74,12 @@ class _Writer(Binary):
 
     def decorate_from(self, op: Operation, target: int) -> None:
         """MLIR writes `NoContraction` as the unit attribute `no_contraction`."""
+        module = op.parent_op()
+        is_as_written = module is not None and structure.KEEPS_NON_WRITABLE in module.attributes
+        left_out = set(_HINTS) - {"NonWritable"} if is_as_written else _HINTS
         for key, value in op.attributes.items():
             name = key.title().replace("_", "")
-            if isinstance(value, UnitAttr) and name in table("Decoration") and name not in _HINTS:
+            if isinstance(value, UnitAttr) and name in table("Decoration") and name not in left_out:
                 self.decorate(target, name)
 
     def located(self, op: Operation) -> None:

@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
+from xdsl.dialects.builtin import UnitAttr
 
 from hal_explore.analysis.kernel.checked_run import NOBODY
 from hal_explore.analysis.kernel.findings import Finding
@@ -21,6 +22,8 @@ from hal_explore.diagnosis.log_runner import LogRunner
 from hal_explore.diagnosis.verdict.facts import SearchedLog, Suspect
 from hal_explore.diagnosis.verdict.model import Model
 from hal_explore.dialects.hal.executable import variants_in
+from hal_explore.dialects.spirv.environment import spirv_modules
+from hal_explore.dialects.spirv.structure import KEEPS_NON_WRITABLE
 from hal_explore.dialects.syntax import index_attr
 from hal_explore.execution.recording import RecordedCall, record
 from hal_explore.interpreter.commands import Dispatch
@@ -90,9 +93,12 @@ class CompiledKernel:
         own = (op for op in variants_in(module) if op.sym_name.data == self._kernel.variant)
         return [reason for op in own for reason in judge(op, backend.device_info).reasons]
 
-    def finished_on(self, backend: Backend) -> Outcome:
-        """Of its last stage, on one of our own devices."""
-        return self._on(backend, self._finished())
+    def finished_on(self, backend: Backend, *, keeps_non_writable: bool) -> Outcome:
+        """Of its SPIR-V, on one of our own Vulkan devices."""
+        export = self._finished()
+        for module in spirv_modules(export.op.parent_op()) if keeps_non_writable else ():
+            module.attributes[KEEPS_NON_WRITABLE] = UnitAttr()
+        return self._on(backend, export)
 
     def _on(self, backend: Backend, stage: ExportFacts) -> Outcome:
         return outcome_of(lambda: self._judge.difference(self._call.run(stage, backend)))

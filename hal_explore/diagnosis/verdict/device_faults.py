@@ -46,8 +46,10 @@ def _on_vulkan(kernel: CompiledKernel, ours: Backend) -> tuple[str, list[str]]:
         if size and isinstance(resized := kernel.at_subgroup_size(size), Difference):
             notes.append(f"With subgroups of {size}, it is wrong on our CPU too: {resized.reason}")
         return f"Its SPIR-V is right, but does not fit that device: {reasons}.", notes
-    outcome = kernel.finished_on(ours)
+    outcome = kernel.finished_on(ours, keeps_non_writable=True)
     if isinstance(outcome, Difference):
+        if kernel.finished_on(ours, keeps_non_writable=False) is None:
+            notes.append("The driver gets it right if its inputs are not decorated NonWritable.")
         return (
             "Its SPIR-V is right on our CPU, and wrong on that driver under our runtime as well as "
             "IREE's. That leaves the driver.",

@@ -47,6 +47,9 @@ from hal_explore.dialects.syntax import (
     write_keyword_attributes,
 )
 
+KEEPS_NON_WRITABLE = "kernel.keeps_non_writable"
+"""On a `spirv.module`: its binary has the `NonWritable` decorations that we otherwise leave out."""
+
 
 @op_definition
 class ModuleOp(IRDLOperation):

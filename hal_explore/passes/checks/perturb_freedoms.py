@@ -2,7 +2,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from xdsl.dialects import arith
-from xdsl.dialects.builtin import f64
+from xdsl.dialects.builtin import UnitAttr, f64
 from xdsl.ir import Operation, SSAValue
 from xdsl.ir.affine import AffineMap
 
@@ -10,9 +10,11 @@ from hal_explore.dialects.builder import Builder, Term
 from hal_explore.dialects.hal.executable import Function
 from hal_explore.dialects.linalg_ext.attention import AnyAttentionOp
 from hal_explore.dialects.shapes import element_of, integer_bits, stored_bits
+from hal_explore.dialects.upstream import linalg
 from hal_explore.passes.base import KernelPass
 from hal_explore.passes.editing import ops_in, wrap_result
 from hal_explore.passes.extents import rank_of
+from hal_explore.passes.rules.linalg_named import IN_OWN_TYPE
 from hal_explore.passes.structured import empty_like, generic
 
 _QUERY, _VALUE = 0, 2
@@ -23,8 +25,9 @@ _SHIFTS = (arith.ShLIOp, arith.ShRSIOp, arith.ShRUIOp)
 class PerturbFreedoms(KernelPass):
     """What MLIR leaves to a compiler is disturbed, though our own back ends agree on it.
 
-    An attention may round its scaled queries and its weights to its operands' type. A conversion to
-    an integer that does not fit, or a shift by too much, may give anything.
+    A softmax may compute in its operands' type, and an attention round its scaled queries and its
+    weights to that. A conversion to an integer that does not fit, or a shift by too much, may give
+    anything.
     """
 
     name = "kernel-perturb-freedoms"
@@ -38,6 +41,8 @@ class PerturbFreedoms(KernelPass):
                 for number in (_QUERY, _VALUE):
                     if (stored_bits(op.operands[number].type) or 32) < 32:
                         op.operands[number] = _rounded_again(b.before(op), op.operands[number])
+            elif isinstance(op, linalg.SoftmaxOp):
+                op.attributes[IN_OWN_TYPE] = UnitAttr()
             elif op.name in ("arith.fptosi", "arith.fptoui") or isinstance(op, _SHIFTS):
                 wrap_result(b, op, lambda result, op=op: self._if_defined(b, op, result))
 

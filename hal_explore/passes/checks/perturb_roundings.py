@@ -21,7 +21,7 @@ _EXACT_MATH = (
 )
 _ACCURATE_BESIDE_ONE = (
     *("math.sin", "math.cos", "math.tanh", "math.erf", "math.erfc"),
-    *("math.log", "math.log2", "math.log10"),
+    *("math.log", "math.log2", "math.log10", "math.log1p", "math.expm1"),
 )
 """Approximations of these bound the absolute error near their zeros, not the relative one."""
 _ROUNDING_UNITS, _APPROXIMATION_UNITS = 8, 128

@@ -141,12 +141,16 @@ def _guard_softmax(b: Builder, op: linalg.SoftmaxOp) -> None:
     check_same_shape(b, extents_of(b, op.input), extents_of(b, op.output))
 
 
+IN_OWN_TYPE = "kernel.in_own_type"
+"""On a softmax of narrow floats: it computes in those, as IREE's does, and not in f32."""
+
+
 @GENERALIZATIONS.register(linalg.SoftmaxOp)
 def _generalize_softmax(b: Builder, op: linalg.SoftmaxOp) -> Sequence[SSAValue]:
     stored = element_of(op.input.type)
     if not op.results or not isinstance(stored, AnyFloat):
         raise cannot_run(op, "on memrefs, or on elements that are not real floats")
-    type = stored if stored.bitwidth > 32 else f32
+    type = stored if stored.bitwidth > 32 or IN_OWN_TYPE in op.attributes else f32
     axis = op.dimension.value.data
     extents = extents_of(b, op.input)
     others = [other for other in range(len(extents)) if other != axis]
