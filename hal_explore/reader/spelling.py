@@ -22,6 +22,9 @@ _REAL_NEIGHBOURS = frozenset(
     """.split()  # noqa: SIM905
 )
 
+# We define so few of these dialects' ops that an unknown name is most likely real.
+_BARELY_DEFINED = ("llvm.", "arm_neon.", "bufferization.")
+
 _RESPELLED = frozenset(
     op.name
     for op in (*device.OPS, *command_buffer.OPS, *queue.OPS, *IoParameters.operations, *matrix.OPS)
@@ -56,7 +59,7 @@ _UNKNOWN_FORMS = {
 @cache
 def intended_op(name: str) -> str | None:
     """The op that we define and that `name` is most likely a slip for."""
-    if name in _REAL_NEIGHBOURS or _is_spirv(name):
+    if name in _REAL_NEIGHBOURS or name.startswith(_BARELY_DEFINED) or _is_spirv(name):
         return None
     dialect = name.partition(".")[0]
     known_dialect = any(known.startswith(f"{dialect}.") for known in OPS)
