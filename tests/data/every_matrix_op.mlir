@@ -20,6 +20,7 @@ func.func @amd(%f: f32, %i: i32, %a: vector<4xf16>, %c: vector<16xf32>, %h: vect
   %dense = vector.shuffle %a, %a [0, 1, 2, 3, 4, 5, 6, 7] : vector<4xf16>, vector<4xf16>
   %12 = amdgpu.sparse_mfma 32x32x16 %a * %dense + %c sparse(%places : vector<4xi8>) abid(1) : vector<4xf16>, vector<8xf16>, vector<16xf32>
   amdgpu.gather_to_lds async %global[%x], %shared[%x] : vector<2xf16>, memref<128xf16>, memref<128xf16, 3>
+  %13 = amdgpu.transpose_load %shared[%x] : memref<128xf16, 3> -> vector<4xf16>
   amdgpu.sched_barrier allow = valu|salu
   amdgpu.lds_barrier
   amdgpu.memory_counter_wait load(1) ds(0)

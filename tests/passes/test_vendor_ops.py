@@ -85,6 +85,17 @@ def test_a_gather_lands_in_the_order_of_the_lanes():
     assert np.array_equal(threaded(body, (8, 1, 1))(x), x[::-1])
 
 
+def test_a_transposing_load():
+    x, type = np.arange(256, dtype=np.float16).reshape(64, 4), "memref<64x4xf16>"
+    body = f"""%in = SUBSPAN(0) flags(ReadOnly) : {type}
+        %out = SUBSPAN(1) : {type}
+        %t = gpu.thread_id x
+        %v = amdgpu.transpose_load %in[%t, %c0] : {type} -> vector<4xf16>
+        vector.store %v, %out[%t, %c0] : {type}, vector<4xf16>"""
+    actual = threaded(body, (64, 1, 1), subgroup_size=64)(x)
+    assert np.array_equal(actual, x.reshape(4, 4, 16).mT.reshape(64, 4))
+
+
 def fat_copy(reading="", writing=""):
     """Thread `t` copies 4 elements from the start of row `t`, though there are 3 rows of 3."""
     plain, fat = "memref<3x3xi32>", "memref<3x3xi32, #amdgpu.address_space<fat_raw_buffer>>"

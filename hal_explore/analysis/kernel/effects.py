@@ -82,6 +82,8 @@ def effect_on(op: Operation, operand: int) -> tuple[frozenset[str], Sequence[SSA
         return READS, ()
     if isinstance(op, gpu.StoreMatrixOp | vector_ext.ScatterOp):
         return WRITES, ()
+    if isinstance(op, amdgpu.TransposeLoadOp):
+        return READS, ()
     if isinstance(op, amdgpu.GatherToSharedOp):
         return WRITES if operand else READS, ()
     if isinstance(op, nvgpu.AsyncCopyOp):

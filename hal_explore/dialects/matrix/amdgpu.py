@@ -233,6 +233,17 @@ class GatherToSharedOp(OptionsOp):
 
 
 @op_definition
+class TransposeLoadOp(OptionsOp):
+    """What each 16 lanes load, taken in order, is a matrix of 16 columns. Each lane gets one."""
+
+    name = "amdgpu.transpose_load"
+    memref = operand_def(MemRefType[Attribute])
+    indices = var_operand_def(IndexType)
+    result = result_def()
+    assembly_format = "$memref `[` $indices `]` attr-dict `:` type($memref) `->` type($result)"
+
+
+@op_definition
 class ScheduleBarrierOp(HintOp):
     name = "amdgpu.sched_barrier"
     allowed = prop_def(ScheduleMask, prop_name="opts")
@@ -269,6 +280,7 @@ OPS = (
     MfmaOp,
     SparseMfmaOp,
     GatherToSharedOp,
+    TransposeLoadOp,
     WmmaOp,
     DppOp,
     SwizzleOp,

@@ -23,7 +23,7 @@ from hal_explore.dialects.shapes import element_of, is_vector, shape_of, stored_
 from hal_explore.dialects.syntax import INDEX
 from hal_explore.passes.matrix.lowering import LOWERINGS, Lowering, as_tf32, signedness_of
 from hal_explore.passes.matrix.products import Factor, sum_type
-from hal_explore.passes.structured import address_of, reinterpreted
+from hal_explore.passes.structured import address_of, load_tile, reinterpreted, store_tile
 from hal_explore.passes.threads.workgroup import Workgroup
 from hal_explore.passes.vector_ops import (
     load_vector,
@@ -107,6 +107,22 @@ def _lower_gather_to_shared(lowering: Lowering, op: amdgpu.GatherToSharedOp) -> 
     target = reinterpreted(b, base, first + Workgroup(b, op).lane_id() * size, [size], [1])
     store_vector(b, load_vector(b, op.source, b.extents(op.source_indices), size), target, [0])
     return ()
+
+
+@LOWERINGS.register(amdgpu.TransposeLoadOp)
+def _lower_transpose_load(lowering: Lowering, op: amdgpu.TransposeLoadOp) -> Sequence[Term]:
+    b, group, type = lowering.b, Workgroup(lowering.b, op), op.result.type
+    size, element = size_of(op.result), element_of(op.memref.type)
+    is_cdna4 = group.subgroup_size == 64 and (size, stored_bits(element)) in ((4, 16), (8, 8))
+    if not is_cdna4 or type != VectorType(element, [size]):
+        raise cannot_run(op, f"of {type} from {op.memref.type} on {group.subgroup_size} lanes")
+    lane, rows = group.lane_id(), group.subgroup_memory([64 * size], element)
+    loaded = load_vector(b, op.memref, b.extents(op.indices), size)
+    store_tile(b, loaded, rows, [lane * size], [[1]], [size])
+    group.sync()
+    return [
+        load_tile(b, rows, [lane // _ROW * (_ROW * size) + lane % _ROW], [[_ROW]], [size], type)
+    ]
 
 
 def _wmma_factor(value: SSAValue, unsigned: Attribute | None) -> Factor:
