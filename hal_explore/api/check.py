@@ -22,7 +22,7 @@ class Check(Shown):
         reason, findings: How it differs.
         last_right: The last stage before it that ran and agrees.
         unchecked: The stages after that one which cannot run.
-        suspects: The stages of which one brought the difference: the unchecked ones and the first to differ.
+        suspects: The stages of which one brought the difference. Usually that is the first to differ alone.
         checked: The stages that ran.
     """
 
@@ -35,7 +35,7 @@ class Check(Shown):
         self.last_right = stages[search.last_right]
         self.checked = [stages[number] for number in search.checked]
         self.unchecked = [stages[number] for number in search.obstacles]
-        self.suspects = [] if wrong is None else [*self.unchecked, stages[wrong]]
+        self.suspects = [stages[number] for number in search.suspects]
 
     def _picture(self) -> "Picture":
         from hal_explore.views.check import check_picture

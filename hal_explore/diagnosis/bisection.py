@@ -49,6 +49,20 @@ class Search:
         return max(n for n in self.checked if wrong is None or n < wrong)
 
     @property
+    def suspects(self) -> list[int]:
+        """The stages of which one brought the difference."""
+        if (wrong := self.first_wrong) is None:
+            return []
+        if self.difference and self.difference.why_hidden:
+            return [number for number in self.numbers[1:] if number <= wrong]
+        return [*self.obstacles, wrong]
+
+    @property
+    def culprit(self) -> int | None:
+        """The one suspect, if there is only one."""
+        return self.suspects[0] if len(self.suspects) == 1 else None
+
+    @property
     def obstacles(self) -> dict[int, Error]:
         """Why each stage after `last_right`, up to `first_wrong` or the end, cannot run."""
         start, stop = self.last_right, self.first_wrong

@@ -32,6 +32,8 @@ class Difference:
     reason: str
     elements: WrongElements | None = None
     findings: Sequence[Finding] = ()
+    why_hidden: str = ""
+    """If earlier stages cannot show this fault, why. Then its stage's pass is not the one to blame."""
 
     @property
     def kind(self) -> str:

@@ -23,6 +23,7 @@ from hal_explore.backends.cpu.backend import CPU, perturbed_cpu
 from hal_explore.diagnosis.bisection import Outcome
 from hal_explore.diagnosis.differences import Difference, difference_between
 from hal_explore.diagnosis.rounding import Rounding
+from hal_explore.dialects import threads
 from hal_explore.errors import Error, KernelFault, counted, suggest
 from hal_explore.execution.bindings import check_placement
 from hal_explore.execution.call_layout import CallLayout
@@ -50,6 +51,10 @@ if TYPE_CHECKING:
 OPTIONS = ("constants", "workload", "workgroups")
 LEFTOVER = 0x4B
 """A byte for memory that a kernel should not read. In each type it is far from zero, and finite."""
+_UNSHARED = (
+    "No pass shares this kernel's work among the threads of a workgroup, so each does all of it. "
+    "Only SPIR-V shows that, since earlier stages may yet be distributed."
+)
 
 
 @dataclass(frozen=True)
@@ -161,10 +166,16 @@ class KernelJudge:
 
     def outcome(self, stage: ExportFacts) -> Outcome:
         findings: Sequence[Finding] = ()
+        why_hidden = ""
         try:
             if self._backend is CPU:
                 after, accesses = self._call.run_checked(stage)
                 findings = self._new(accesses.findings)
+                if threads.ALIKE in accesses.export.code.attributes:
+                    has_race = any(
+                        finding.kind == "race" and finding.thread for finding in findings
+                    )
+                    why_hidden = _UNSHARED if has_race else ""
             else:
                 after = self._call.run(stage, self._backend)
         except KernelFault as fault:
@@ -173,7 +184,9 @@ class KernelJudge:
             return obstacle
         difference = self.difference(after)
         if findings:
-            return Difference(str(findings[0]), difference and difference.elements, findings)
+            return Difference(
+                str(findings[0]), difference and difference.elements, findings, why_hidden
+            )
         return difference
 
     def difference(self, after: Sequence[Bound]) -> Difference | None:

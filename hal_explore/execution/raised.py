@@ -4,16 +4,19 @@ from collections.abc import Generator, Mapping
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
-from xdsl.dialects.builtin import ModuleOp, UnitAttr
+from xdsl.dialects.builtin import ArrayAttr, ModuleOp, StringAttr, UnitAttr
+from xdsl.rewriter import InsertPoint, Rewriter
 
 from hal_explore.abi.layout import Slot
 from hal_explore.analysis.kernel.lone_kernels import in_executable
 from hal_explore.analysis.kernel.outline import ExportFacts
+from hal_explore.analysis.kernel.subspans import subspans_of
 from hal_explore.backends.base import Backend
 from hal_explore.dialects import threads
 from hal_explore.dialects.collector import collector_paused
-from hal_explore.dialects.hal.executable import ExportOp
+from hal_explore.dialects.hal.executable import ExportOp, Function
 from hal_explore.dialects.spirv import structure
+from hal_explore.dialects.syntax import index_attr
 from hal_explore.errors import Error
 from hal_explore.execution.dispatches import CheckedDispatch, PreparedDispatch, WholeBindings
 from hal_explore.execution.launch_options import LaunchOptions
@@ -41,6 +44,7 @@ class RaisedShader:
     ) -> None:
         with collector_paused():
             raised, function = raise_shader(export, shader, addresses)
+        _show_repeated_work(raised, function)
         if is_serial:
             function.attributes[threads.SERIAL] = UnitAttr()
         in_executable([raised], ModuleOp([function]))
@@ -88,3 +92,21 @@ class RaisedShader:
                 if (given := raw.bound[index].data) is not padded[index]:
                     Buffer(given, 0, given.size).write(on_host(padded[index])[: given.size])
             raw.write_back()
+
+
+def _show_repeated_work(export: ExportOp, function: Function) -> None:
+    """Threads that never ask which they are all do the same, and so race if they update a binding."""
+    asks = threads.THREADED in function.attributes or any(
+        op.dialect_name() == "gpu" for op in function.walk()
+    )
+    updates = any(subspan.reads and subspan.writes for subspan in subspans_of(function))
+    axes = [axis for axis, size in enumerate(export.size) if size > 1]
+    if updates and axes and not asks:
+        export.workgroup_size = ArrayAttr(
+            index_attr(2 if axis == axes[0] else 1) for axis in range(3)
+        )
+        function.attributes |= {
+            threads.THREADED: StringAttr("spirv.func"),
+            threads.ALIKE: UnitAttr(),
+        }
+        Rewriter.insert_op(threads.SyncOp.create(), InsertPoint.at_start(function.body.block))

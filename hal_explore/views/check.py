@@ -53,6 +53,8 @@ def _sentences(stages: Sequence[StageLike], search: Search) -> list[str]:
             lines.append(f"Not checked, since they cannot run: {names}")
         return lines
     stage = stages[wrong]
+    if difference.why_hidden:
+        return [f"At stage {wrong}, {stage.name}: {difference.reason}", difference.why_hidden]
     if not obstacles:
         lines = [f"Stage {wrong}, {stage.name}, is the first to differ: {difference.reason}"]
         if stage.cause != stage.name:
@@ -137,7 +139,7 @@ def evidence_html(difference: Difference | None, stage: StageLike | None) -> Mar
 
 def check_picture(stages: Sequence[StageLike], search: Search) -> Picture:
     lines, wrong = _sentences(stages, search), search.first_wrong
-    stage = None if wrong is None or search.obstacles else stages[wrong]
+    stage = None if search.culprit is None else stages[search.culprit]
     title = "no difference" if wrong is None else stage.cause if stage else "one of several passes"
     body = (div("white-space:pre-wrap;overflow-wrap:anywhere;", line) for line in lines)
     html = frame(

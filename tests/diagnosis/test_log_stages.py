@@ -177,3 +177,15 @@ def test_bisection_agrees_with_trying_each(seed):
     right = max(n for n in range(min(first_wrong, count)) if runs[n] or n == 0)
     assert (search.last_right, search.first_wrong) == (right, wrong)
     assert list(search.obstacles) == list(range(right + 1, count if wrong is None else wrong))
+
+
+def test_work_that_no_pass_shares_among_threads_is_blamed_on_none(tmp_path):
+    product = """func.func @main(%x: tensor<509x5xf32>, %y: tensor<5x251xf32>) -> tensor<509x251xf32> {
+      %0 = stablehlo.dot %x, %y : (tensor<509x5xf32>, tensor<5x251xf32>) -> tensor<509x251xf32>
+      return %0 : tensor<509x251xf32>
+    }"""
+    check = trace_of(log_text(product, *VULKAN), tmp_path).check("509x5xf32=1", "5x251xf32=1")
+    assert "LocalInvocationId" not in check.first_difference.text
+    assert check.findings[0].kind == "race"
+    assert len(check.suspects) > 1
+    assert "No pass shares this kernel's work" in repr(check)

@@ -45,7 +45,7 @@ class SearchedLog(NamedTuple):
     @property
     def stage(self) -> int | None:
         """The first wrong one, if the one before it ran."""
-        return None if self.search.obstacles else self.search.first_wrong
+        return self.search.culprit
 
     def name(self, number: int) -> str:
         return self.log.stages.dumps[number].name
