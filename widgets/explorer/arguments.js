@@ -29,7 +29,9 @@ export function useCall(host, entries, colourOf) {
       const pending = { data: changed.data, isWaiting: true };
       setChanged(pending);
       const answer = await host.record(entry, texts);
-      setChanged((latest) => (latest !== pending ? latest : answer.error ? { data: pending.data, error: answer.error } : { data: answer }));
+      setChanged((latest) =>
+        latest !== pending ? latest : answer.error ? { data: pending.data, error: answer.error } : { data: answer },
+      );
     },
   };
 }
@@ -39,25 +41,36 @@ function Boxes({ texts, record }) {
   const isOne = texts.length > MOST_BOXES;
   const [values, setValues] = useState(isOne ? [texts.join(", ")] : texts);
   const submit = () => record(values.flatMap((value) => value.split(",")).map((text) => text.trim()));
-  return values.map((value, index) => html`<input class=${isOne ? "hx-wide" : ""} spellcheck=${false} value=${value}
+  return values.map(
+    (value, index) => html`<input class=${isOne ? "hx-wide" : ""} spellcheck=${false} value=${value}
     size=${isOne ? undefined : Math.max(value.length, 6)} aria-label=${isOne ? "arguments" : `argument ${index}`}
     title="Change a shape, and press Enter" onKeyDown=${onKeys({ Enter: submit })}
-    onInput=${(event) => setValues(values.with(index, event.target.value))} />`);
+    onInput=${(event) => setValues(values.with(index, event.target.value))} />`,
+  );
 }
 
-export function Arguments({ host, entries, calling: { entry, call, error, obstacle, isWaiting, isAssumed, chooseEntry, record } }) {
+export function Arguments({
+  host,
+  entries,
+  calling: { entry, call, error, obstacle, isWaiting, isAssumed, chooseEntry, record },
+}) {
   const { name, declared } = entries[entry];
   const texts = call?.arguments ?? declared;
   const assumed = isAssumed && declared.filter((text) => text.includes("?"));
   return html`<div class="hx-arguments">
-      ${entries.length > 1
-        ? html`<select aria-label="function" value=${entry} onChange=${(event) => chooseEntry(Number(event.target.value))}>
+      ${
+        entries.length > 1
+          ? html`<select aria-label="function" value=${entry}
+            onChange=${(event) => chooseEntry(Number(event.target.value))}>
             ${entries.map((own, index) => html`<option value=${index}>@${own.name}</option>`)}
           </select>`
-        : html`<b>@${name}</b>`}
-      ${host.isLive
-        ? html`<${Boxes} key=${`${entry} ${texts}`} texts=${texts} record=${record} />`
-        : html`<code title=${texts.join(", ")}>(${texts.join(", ")})</code>`}
+          : html`<b>@${name}</b>`
+      }
+      ${
+        host.isLive
+          ? html`<${Boxes} key=${`${entry} ${texts}`} texts=${texts} record=${record} />`
+          : html`<code title=${texts.join(", ")}>(${texts.join(", ")})</code>`
+      }
       ${isWaiting && html`<small>Recording…</small>`}
       ${assumed && html`<small class="hx-assumed">Assumed: the IR says ${[...new Set(assumed)].join(", ")}</small>`}
     </div>

@@ -7,7 +7,10 @@ const WEIGHTS = ["constant", "parameter"];
 
 /** Gives each kind of kernel a class for its colour, in the order in which they are first asked for. */
 export function kindColours() {
-  const known = new Map([["fill", "hx-plain"], ["copy", "hx-plain"]]);
+  const known = new Map([
+    ["fill", "hx-plain"],
+    ["copy", "hx-plain"],
+  ]);
   let count = 0;
   return (kind) => {
     if (!known.has(kind)) known.set(kind, `hx-kind-${count++ % KIND_COLOURS}`);
@@ -67,7 +70,9 @@ export class Call {
     if (/^\d+$/.test(wanted) && this.commands[Number(wanted)]) return [Number(wanted)];
     const has = (text) => text.toLowerCase().includes(wanted);
     const isWanted = (operand) => has(operand.type) || has(this.buffers[operand.buffer].name);
-    const found = this.commands.filter(({ name, kind, reads, writes }) => has(name) || has(kind) || reads.some(isWanted) || writes.some(isWanted));
+    const found = this.commands.filter(
+      ({ name, kind, reads, writes }) => has(name) || has(kind) || reads.some(isWanted) || writes.some(isWanted),
+    );
     return found.map((command) => command.number);
   }
 
@@ -76,7 +81,10 @@ export class Call {
     const command = this.commands[selection.command];
     if (selection.tensors) {
       const tensors = selection.tensors.map((id) => this.tensors[id]);
-      return { tensors: new Set(selection.tensors), commands: new Set(tensors.flatMap((t) => [t.writer, ...t.readers])) };
+      return {
+        tensors: new Set(selection.tensors),
+        commands: new Set(tensors.flatMap((t) => [t.writer, ...t.readers])),
+      };
     }
     if (command) {
       const inputs = this.inputsOf(command);

@@ -41,7 +41,8 @@ function nextValue(source, rows, from, step) {
 }
 
 function ValueStatus({ source, value, goTo }) {
-  const link = ({ start }) => html` <button onClick=${() => goTo(start)}>${source.lineOfRow(source.rowAt(start)) || "↑"}</button>`;
+  const link = ({ start }) =>
+    html` <button onClick=${() => goTo(start)}>${source.lineOfRow(source.rowAt(start)) || "↑"}</button>`;
   const uses = [...new Map(value.uses.map((use) => [source.rowAt(use.start), use])).values()];
   return html`<div class="hx-value-status" role="status">
     <code>${value.text}</code> is defined on line${link(value.definition)} and ${uses.length ? "used on" : "not used"}
@@ -122,22 +123,34 @@ export function Code({ source, focus, notes, tinted, children }) {
       const start = starts[row] + column;
       const isDefinition = start === value?.definition.start;
       return {
-        class: classes("hx-value", tints.has(start) && "hx-tinted", start === cursor?.start && "hx-cursor",
-          (isDefinition || uses.has(start)) && "hx-lit", isDefinition && "hx-definition"),
+        class: classes(
+          "hx-value",
+          tints.has(start) && "hx-tinted",
+          start === cursor?.start && "hx-cursor",
+          (isDefinition || uses.has(start)) && "hx-lit",
+          isDefinition && "hx-definition",
+        ),
         style: { "--tint": tints.get(start) },
         onClick: () => select(value && start === cursor?.start ? null : { start, text }),
       };
     };
     const isFolded = folds.has(row);
-    const look = classes("hx-line", row === focus?.row && "hx-focus", row === search.row && "hx-current", notes?.has(row) && "hx-faulty");
+    const look = classes(
+      "hx-line",
+      row === focus?.row && "hx-focus",
+      row === search.row && "hx-current",
+      notes?.has(row) && "hx-faulty",
+    );
     return html`<div key=${row} class=${look} style=${{ minHeight: px(tops[index + 1] - tops[index]) }}>
       <span class="hx-gutter" title=${notes?.get(row)}>
         <span>${source.lineOfRow(row)}</span>
-        ${source.opensRegion(row) && html`<button class="hx-fold" aria-label="Fold" aria-pressed=${isFolded} onClick=${() => toggleFold(row)} />`}
+        ${source.opensRegion(row) &&
+          html`<button class="hx-fold" aria-label="Fold" aria-pressed=${isFolded} onClick=${() => toggleFold(row)} />`}
       </span>
       <span class="hx-text">
         ${coloured(line, matchesIn(line, search.pattern), valueProps)}${long.rest(row, lines[row])}
-        ${isFolded && html`<button class="hx-dots" onClick=${() => toggleFold(row)}>${counted(Math.max(folds.get(row) - row - 1, 0), "line")}</button>`}
+        ${isFolded && html`<button class="hx-dots" onClick=${() => toggleFold(row)}>
+          ${counted(Math.max(folds.get(row) - row - 1, 0), "line")}</button>`}
       </span>
     </div>`;
   };
@@ -149,10 +162,13 @@ export function Code({ source, focus, notes, tinted, children }) {
   return html`<div class="hx-toolbar">
       ${children}
       <${Search} label="Search the IR" query=${search.query} onQuery=${find} count=${search.rows.length}
-        place=${search.rows.indexOf(search.row)} onStep=${(step) => showMatch(search, stepAmong(search.rows, search.row, step))} />
+        place=${search.rows.indexOf(search.row)}
+          onStep=${(step) => showMatch(search, stepAmong(search.rows, search.row, step))} />
       <${Toggle} isOn=${wraps} onClick=${toggleWrap}>Wrap<//>
     </div>
-    <${Rows} class=${classes("hx-code", wraps && "hx-wraps")} style=${style} aria-label="IR" tops=${tops} row=${drawRow} target=${target}
-      width=${wraps ? undefined : px(gutter + (longest + 16) * CHARACTER_WIDTH)} onSize=${setSize} onKeyDown=${onKeys(keys)} />
+    <${Rows} class=${classes("hx-code", wraps && "hx-wraps")} style=${style} aria-label="IR" tops=${tops} row=${drawRow}
+      target=${target}
+      width=${wraps ? undefined : px(gutter + (longest + 16) * CHARACTER_WIDTH)} onSize=${setSize}
+        onKeyDown=${onKeys(keys)} />
     ${value && html`<${ValueStatus} source=${source} value=${value} goTo=${goTo} />`}`;
 }

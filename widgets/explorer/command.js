@@ -21,7 +21,10 @@ function Operand({ call, operand, tensors, isRead, selection, select, bindingCol
   </div>`;
   const binding = call.commands[selection.command].hasBindings ? operand.binding : null;
   const isPartlyGiven = writers.length > 0 && tensors.some(({ writer }) => writer === null);
-  return html`<div class=${classes("hx-operand", isSelected && "hx-selected")} style=${{ "--binding": bindingColour(binding) }}
+  let written = isSure(writers) ? "written" : "last written";
+  if (isPartlyGiven) written = "partly written";
+  return html`<div class=${classes("hx-operand", isSelected && "hx-selected")}
+    style=${{ "--binding": bindingColour(binding) }}
     onClick=${() => select({ command: selection.command, tensors: isSelected ? undefined : ids })}>
     <button aria-pressed=${isSelected}>
       ${binding !== null && html`<i title=${`binding ${binding}`}>${binding}</i>`}
@@ -29,13 +32,17 @@ function Operand({ call, operand, tensors, isRead, selection, select, bindingCol
       <code>${call.rangeText(operand)}</code>
       <small>${call.sizeText(operand)}</small>
     </button>
-    ${isRead && (writers.length > 0 || isSelected) && links(isPartlyGiven ? "partly written" : isSure(writers) ? "written" : "last written", writers, "written by no earlier command")}
+    ${isRead && (writers.length > 0 || isSelected) && links(written, writers, "written by no earlier command")}
     ${(!isRead || isSelected) && links("read", readers, call.isExact ? "read by no later command" : "no reader is known")}
   </div>`;
 }
 
 function Operands({ title, items, ...rest }) {
-  return items.length > 0 && html`<h4>${title}</h4><${Some} items=${items} first=${12}>${(item) => html`<${Operand} ...${item} ...${rest} />`}<//>`;
+  return (
+    items.length > 0 &&
+    html`<h4>${title}</h4><${Some} items=${items} first=${12}>${(item) =>
+      html`<${Operand} ...${item} ...${rest} />`}<//>`
+  );
 }
 
 function Launch({ more }) {
@@ -45,14 +52,22 @@ function Launch({ more }) {
     <td>${meaning}${formula !== value.replaceAll(",", "") && html`<br /><code>${formula}</code>`}</td>
     <td><code>${value}</code></td>
   </tr>`;
-  return html`${more.constants.length > 0 && html`<h4>Push constants</h4><table><tbody>${more.constants.map(constant)}</tbody></table>`}
+  return html`${more.constants.length > 0 &&
+    html`<h4>Push constants</h4><table><tbody>${more.constants.map(constant)}</tbody></table>`}
     ${grid("Workgroups", more.workgroups)}${grid("Workload", more.workload)}
-    ${more.bindings.length > 0 && html`<h4>Bindings</h4>
-      <table><tbody>${more.bindings.map((range, index) => html`<tr><td>${index}</td><td><code>${range}</code></td></tr>`)}</tbody></table>`}`;
+    ${
+      more.bindings.length > 0 &&
+      html`<h4>Bindings</h4>
+      <table><tbody>${more.bindings.map((range, index) =>
+        html`<tr><td>${index}</td><td><code>${range}</code></td></tr>`)}</tbody></table>`
+    }`;
 }
 
 export function Events({ title, events }) {
-  return events.length > 0 && html`<h4>${title}</h4><${Some} items=${events}>${({ text }) => html`<p class="hx-aside">${text}</p>`}<//>`;
+  return (
+    events.length > 0 &&
+    html`<h4>${title}</h4><${Some} items=${events}>${({ text }) => html`<p class="hx-aside">${text}</p>`}<//>`
+  );
 }
 
 function Saved({ answer }) {
@@ -73,14 +88,22 @@ export function Command({ host, call, more, selection, select, bindingColour }) 
   };
   const topic = asked.command === command && asked.topic;
 
-  const reads = command.reads.map((operand) => ({ operand, isRead: true, tensors: operand.tensors.map((id) => call.tensors[id]) }));
+  const reads = command.reads.map((operand) => ({
+    operand,
+    isRead: true,
+    tensors: operand.tensors.map((id) => call.tensors[id]),
+  }));
   const writes = command.writes.map((tensor) => ({ operand: tensor, tensors: [tensor] }));
   const [known, unknown] = [false, true].map((wanted) => (item) => Boolean(item.operand.isUnknown) === wanted);
   const shared = { call, selection, select, bindingColour };
-  const alive = call.alive && html`<h4>${bytes(call.alive[number])} alive here${call.alive[number] === call.alive[call.peak] && ", the peak"}</h4>
+  const alive =
+    call.alive &&
+    html`<h4>${bytes(call.alive[number])} alive here${call.alive[number] === call.alive[call.peak] && ", the peak"}</h4>
     <${Alive} call=${call} command=${number} select=${select} />`;
+  const facts = [command.line && `line ${command.line}`, command.seconds !== null && duration(command.seconds)];
   const step = (icon, label, next) =>
-    html`<${IconButton} icon=${icon} label=${label} disabled=${!call.commands[next]} onClick=${() => select({ command: next })} />`;
+    html`<${IconButton} icon=${icon} label=${label} disabled=${!call.commands[next]}
+      onClick=${() => select({ command: next })} />`;
   return html`<div class="hx-tools">
       ${step("previous", "Previous command", number - 1)}${step("next", "Next command", number + 1)}
       <${IconButton} icon="close" label="Back to the summary" onClick=${() => select({})} />
@@ -88,17 +111,23 @@ export function Command({ host, call, more, selection, select, bindingColour }) 
     <div class=${`hx-title ${command.colour}`}>
       <h3><i>${number}</i> ${command.name}</h3>
       <div>
-        <small>${[command.line && `line ${command.line}`, command.seconds !== null && duration(command.seconds)].filter(Boolean).join(" · ")}</small>
-        ${host.isLive && html`<button class="hx-button" onClick=${() => ask("values")}>Show values</button>
-          <button class="hx-button" disabled=${!command.hasKernel} onClick=${() => ask("save")}>Save reproducer</button>`}
+        <small>${facts.filter(Boolean).join(" · ")}</small>
+        ${
+          host.isLive &&
+          html`<button class="hx-button" onClick=${() => ask("values")}>Show values</button>
+          <button class="hx-button" disabled=${!command.hasKernel}
+            onClick=${() => ask("save")}>Save reproducer</button>`
+        }
       </div>
     </div>
     <div class="hx-details" key=${`${number} ${topic}`} tabindex="0">
       ${topic === "values" && html`<${Answered} answer=${asked.answer} waiting=${RUNNING} />`}
       ${topic === "save" && html`<${Saved} answer=${asked.answer} />`}
-      ${command.findings.map(({ kind, message, html: picture }) => html`<div class="hx-finding">
+      ${command.findings.map(
+        ({ kind, message, html: picture }) => html`<div class="hx-finding">
         <b>${kind}</b> ${message}${picture && html`<${Picture} source=${picture} />`}
-      </div>`)}
+      </div>`,
+      )}
       ${selection.showsAlive && alive}
       ${more?.work && html`<p class="hx-aside">${more.work}</p>`}
       ${!command.isExact && html`<p class="hx-aside">${more?.remark ?? "…"}</p>`}

@@ -18,7 +18,8 @@ function rowsOf({ old, new: now, rows: runs, marks }, unfolded) {
     const folds = kind === "same" && count > head + tail + 1 && !unfolded.has(run);
     for (let index = 0; index < count; index++) {
       if (kind === "same") {
-        if (!folds || index < head || index >= count - tail) rows.push({ kind, old: before, new: after, text: now[after] });
+        if (!folds || index < head || index >= count - tail)
+          rows.push({ kind, old: before, new: after, text: now[after] });
         else if (index === head) rows.push({ skipped: count - head - tail, run, text: "" });
         [before, after] = [before + 1, after + 1];
         continue;
@@ -42,7 +43,10 @@ export function Diff({ diff, pattern }) {
   const keyOf = (row) => `${row.old} ${row.new} ${row.run}`;
   // An edited line is never cut, since its change may be anywhere.
   const lengthOf = (row) => (row.marks ? row.text.length : long.lengthOf(keyOf(row), row.text));
-  const tops = useMemo(() => runningSums(rows.length, (index) => heightOf(lengthOf(rows[index]))), [rows, columns, long.whole]);
+  const tops = useMemo(
+    () => runningSums(rows.length, (index) => heightOf(lengthOf(rows[index]))),
+    [rows, columns, long.whole],
+  );
   const isMatch = (row) => pattern && row.kind !== "same" && row.text.search(pattern) >= 0;
   const target = useMemo(() => ({ index: rows.findIndex(isMatch) }), [diff, pattern, width > 0]);
 
@@ -50,15 +54,19 @@ export function Diff({ diff, pattern }) {
     const row = rows[index];
     if (row.skipped) {
       return html`<button key=${keyOf(row)} class="hx-skipped" style=${{ height: px(LINE_HEIGHT) }}
-        onClick=${() => setUnfolded(new Set(unfolded).add(row.run))}>${counted(row.skipped, "unchanged line")}</button>`;
+        onClick=${() => setUnfolded(new Set(unfolded).add(row.run))}>
+          ${counted(row.skipped, "unchanged line")}</button>`;
     }
     const lineNumber = (side) => String(side === undefined ? "" : side + 1).padStart(digits);
     const text = row.marks ? row.text : long.shown(keyOf(row), row.text);
     return html`<div key=${keyOf(row)} class=${classes("hx-line", `hx-${row.kind}`, isMatch(row) && "hx-match")}
       style=${{ minHeight: px(tops[index + 1] - tops[index]) }}>
-      <span class="hx-gutter"><span>${lineNumber(row.old)} ${lineNumber(row.new)}</span><b>${{ added: "+", removed: "−" }[row.kind]}</b></span>
-      <span class="hx-text">${coloured(text, row.marks ?? matchesIn(text, pattern))}${!row.marks && long.rest(keyOf(row), row.text)}</span>
+      <span class="hx-gutter"><span>${lineNumber(row.old)} ${lineNumber(row.new)}</span><b>
+        ${{ added: "+", removed: "−" }[row.kind]}</b></span>
+      <span class="hx-text">
+        ${coloured(text, row.marks ?? matchesIn(text, pattern))}${!row.marks && long.rest(keyOf(row), row.text)}</span>
     </div>`;
   };
-  return html`<${Rows} class="hx-code hx-wraps" style=${style} aria-label="Changes" tops=${tops} row=${draw} target=${target} onSize=${setSize} />`;
+  return html`<${Rows} class="hx-code hx-wraps" style=${style} aria-label="Changes" tops=${tops} row=${draw}
+    target=${target} onSize=${setSize} />`;
 }

@@ -12,7 +12,9 @@ const [MARGIN, COLUMN_WIDTH] = [100, 180];
 function inputLabels(call, node) {
   const given = call.inputsOf(call.commands[node.first]).filter(({ writer }) => writer === null);
   const buffers = given.map(({ buffer }) => call.buffers[buffer]);
-  const labels = new Set(buffers.map(({ name, isWeights }) => (isWeights ? "weights" : name.replace("argument", "arg"))));
+  const labels = new Set(
+    buffers.map(({ name, isWeights }) => (isWeights ? "weights" : name.replace("argument", "arg"))),
+  );
   for (const { tensors } of node.farEdges) labels.add(`from ${call.tensors[tensors[0]].writer}`);
   return labels.size > 2 ? [[...labels][0], `+${labels.size - 1}`] : [...labels];
 }
@@ -42,12 +44,15 @@ function CommandNode({ call, node, ...props }) {
 
 function StackNode({ call, node, ...props }) {
   const { from, to } = node.stack;
-  const findings = call.findings.filter(({ command }) => command !== null && node.first <= command && command < node.end);
+  const findings = call.findings.filter(
+    ({ command }) => command !== null && node.first <= command && command < node.end,
+  );
   const last = node.end - 1;
   return html`<div ...${props}>
     <div><b>${to - from === 1 ? `Layer ${to}` : `Layers ${number(from + 1)}–${number(to)}`}</b></div>
     <div><code>${node.first === last ? `command ${last}` : `commands ${node.first}–${last}`}</code></div>
-    ${findings.length > 0 && html`<span class="hx-tags hx-below"><span class="hx-alarm">${counted(findings.length, "finding")}</span></span>`}
+    ${findings.length > 0 &&
+      html`<span class="hx-tags hx-below"><span class="hx-alarm">${counted(findings.length, "finding")}</span></span>`}
   </div>`;
 }
 
@@ -55,11 +60,17 @@ function StackNode({ call, node, ...props }) {
 function Frame({ frame, layers, viewTop, onTurn }) {
   const { layer, top, bottom } = frame;
   return html`<div class="hx-frame" style=${{ top: px(top), height: px(bottom - top) }}>
-    <div style=${{ top: px(clamp(viewTop - top, 0, bottom - top - 36)) }} onPointerDown=${(event) => event.stopPropagation()}>
+    <div style=${{ top: px(clamp(viewTop - top, 0, bottom - top - 36)) }}
+      onPointerDown=${(event) => event.stopPropagation()}>
       <b>Layer ${number(layer + 1)}</b> of ${number(layers.repeats)}
-      ${onTurn && html`
-        <${IconButton} icon="previous" label="Previous layer" disabled=${layer === 0} onClick=${() => onTurn(layer - 1)} />
-        <${IconButton} icon="next" label="Next layer" disabled=${layer === layers.repeats - 1} onClick=${() => onTurn(layer + 1)} />`}
+      ${
+        onTurn &&
+        html`
+        <${IconButton} icon="previous" label="Previous layer" disabled=${layer === 0}
+          onClick=${() => onTurn(layer - 1)} />
+        <${IconButton} icon="next" label="Next layer" disabled=${layer === layers.repeats - 1}
+          onClick=${() => onTurn(layer + 1)} />`
+      }
     </div>
   </div>`;
 }
@@ -101,7 +112,10 @@ export function Graph({ call, selection, lit, found, select, commandKeys }) {
     const { scrollLeft, scrollTop } = ref.current;
     const [x, y] = [(selected.x - layout.left) * zoom, (selected.row.y + selected.height / 2) * zoom];
     const keeping = (at, start, room, half) => (at - half < start || at + half > start + room ? at - room / 2 : start);
-    scrollTo(keeping(x, scrollLeft, size.width, (selected.width / 2) * zoom), keeping(y, scrollTop, size.height, 40 * zoom));
+    scrollTo(
+      keeping(x, scrollLeft, size.width, (selected.width / 2) * zoom),
+      keeping(y, scrollTop, size.height, 40 * zoom),
+    );
   }, [selection, layout, size.height]);
   useLayoutEffect(() => {
     const { x, y, left, top: above } = anchor.current ?? {};
@@ -126,7 +140,10 @@ export function Graph({ call, selection, lit, found, select, commandKeys }) {
     if (event.target === ref.current) return; // That is its scroll bar.
     event.stopPropagation();
     const { scrollLeft, scrollTop } = ref.current;
-    drag(event, { onMove: (right, below) => scrollTo(scrollLeft - right, scrollTop - below), onClick: () => select(next) });
+    drag(event, {
+      onMove: (right, below) => scrollTo(scrollLeft - right, scrollTop - below),
+      onClick: () => select(next),
+    });
   };
   /** The command in another layer that has the place of the selected one. */
   const inLayer = (group, layer) => {
@@ -137,15 +154,28 @@ export function Graph({ call, selection, lit, found, select, commandKeys }) {
 
   const [from, to] = [top / zoom - MARGIN, (top + size.height) / zoom + MARGIN];
   const [firstRow, lastRow] = [Math.max(lastAtMost(layout.tops, from), 0), lastAtMost(layout.tops, to)];
-  const holds = (node, commands) => (node.stack ? [...commands].some((n) => n !== null && node.first <= n && n < node.end) : commands.has(node.first));
+  const holds = (node, commands) =>
+    node.stack ? [...commands].some((n) => n !== null && node.first <= n && n < node.end) : commands.has(node.first);
   const drawNode = (node) => {
     const { stack } = node;
     const command = call.commands[node.first];
-    const look = classes("hx-node", stack ? "hx-stack" : command.colour, node === selected && "hx-selected",
-      holds(node, lit.commands) && "hx-linked", found && !holds(node, found) && "hx-dimmed", !stack && command.findings.length && "hx-faulty");
+    const look = classes(
+      "hx-node",
+      stack ? "hx-stack" : command.colour,
+      node === selected && "hx-selected",
+      holds(node, lit.commands) && "hx-linked",
+      found && !holds(node, found) && "hx-dimmed",
+      !stack && command.findings.length && "hx-faulty",
+    );
     const next = stack ? inLayer(stack.group, stack.from === 0 ? stack.to - 1 : stack.from) : { command: node.first };
-    const style = { left: px(node.x - node.width / 2 - layout.left), top: px(node.row.y), width: px(node.width), height: px(node.height) };
-    return html`<${stack ? StackNode : CommandNode} key=${node.first} call=${call} node=${node} class=${look} style=${style} onPointerDown=${pressing(next)} />`;
+    const style = {
+      left: px(node.x - node.width / 2 - layout.left),
+      top: px(node.row.y),
+      width: px(node.width),
+      height: px(node.height),
+    };
+    return html`<${stack ? StackNode : CommandNode} key=${node.first} call=${call} node=${node} class=${look}
+      style=${style} onPointerDown=${pressing(next)} />`;
   };
   const isLit = (edge) =>
     selection.tensors ? edge.tensors.some((id) => lit.tensors.has(id)) : edge.from === selected || edge.to === selected;
@@ -153,27 +183,38 @@ export function Graph({ call, selection, lit, found, select, commandKeys }) {
     const tensors = [...new Set(edge.tensors)];
     const text = tensors.map((id) => `${call.tensors[id].type} ${call.rangeText(call.tensors[id])}`).join("\n");
     const path = edgePath(layout, edge);
-    return html`<g key=${`${edge.from.first} ${edge.to.first}`} class=${classes("hx-edge", isLit(edge) && "hx-linked", !edge.isSure && "hx-unsure")}
+    return html`<g key=${`${edge.from.first} ${edge.to.first}`}
+      class=${classes("hx-edge", isLit(edge) && "hx-linked", !edge.isSure && "hx-unsure")}
       onPointerDown=${pressing({ command: edge.to.stack ? call.tensors[tensors[0]].writer : edge.to.first, tensors })}>
       <title>${text}</title><path d=${path} /><path d=${path} />
     </g>`;
   };
-  const drawFrame = (frame) => html`<${Frame} key=${folds ? frame.group : frame.top} frame=${frame} layers=${call.layers[frame.group]}
+  const drawFrame = (
+    frame,
+  ) => html`<${Frame} key=${folds ? frame.group : frame.top} frame=${frame} layers=${call.layers[frame.group]}
     viewTop=${top / zoom} onTurn=${folds && ((layer) => select(inLayer(frame.group, layer)))} />`;
 
   return html`<div class="hx-tools">
       ${call.layers.length > 0 && html`<${Toggle} isOn=${folds} onClick=${() => setFolds(!folds)}>Fold layers<//>`}
       <${Zoom} ...${zooming} />
     </div>
-    <div class="hx-graph" ref=${ref} tabindex="0" aria-label="Graph of commands" onScroll=${(event) => setTop(event.target.scrollTop)}
+    <div class="hx-graph" ref=${ref} tabindex="0" aria-label="Graph of commands"
+      onScroll=${(event) => setTop(event.target.scrollTop)}
       onWheel=${onWheel} onPointerDown=${pressing({})} onKeyDown=${onKeys({ ...commandKeys, ...zoomKeys(zooming) })}>
       <div style=${{ width: px(layout.width * zoom + indent), height: px(layout.height * zoom) }}>
-        <div class="hx-canvas" style=${{ width: px(layout.width), transform: `translateX(${indent}px) scale(${zoom})` }}>
+        <div class="hx-canvas"
+          style=${{ width: px(layout.width), transform: `translateX(${indent}px) scale(${zoom})` }}>
           ${layout.frames.filter((frame) => frame.bottom > from && frame.top < to).map(drawFrame)}
-          <svg style=${{ top: px(from) }} width=${layout.width} height=${to - from} viewBox=${`${layout.left} ${from} ${layout.width} ${to - from}`}>
-            ${edgesThrough(layout, firstRow, lastRow).sort((a, b) => isLit(a) - isLit(b)).map(drawEdge)}
+          <svg style=${{ top: px(from) }} width=${layout.width} height=${to - from}
+            viewBox=${`${layout.left} ${from} ${layout.width} ${to - from}`}>
+            ${edgesThrough(layout, firstRow, lastRow)
+              .sort((a, b) => isLit(a) - isLit(b))
+              .map(drawEdge)}
           </svg>
-          ${layout.rows.slice(firstRow, lastRow + 1).flatMap(({ nodes }) => nodes).map(drawNode)}
+          ${layout.rows
+            .slice(firstRow, lastRow + 1)
+            .flatMap(({ nodes }) => nodes)
+            .map(drawNode)}
         </div>
       </div>
     </div>`;

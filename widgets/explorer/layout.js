@@ -21,7 +21,8 @@ function nodesOf(call, shown) {
   let done = 0;
   for (const [group, { first, length, repeats }] of call.layers.entries()) {
     const addStack = (from, to) =>
-      from < to && nodes.push({ ...STACK, first: first + from * length, end: first + to * length, stack: { group, from, to } });
+      from < to &&
+      nodes.push({ ...STACK, first: first + from * length, end: first + to * length, stack: { group, from, to } });
     const addLayer = (layer) => addCommands(first + layer * length, first + (layer + 1) * length, { group, layer });
     const layer = shown(group);
     addCommands(done, first);
@@ -62,7 +63,8 @@ function rowsOf(nodes, mostInRow) {
   for (const node of nodes) {
     const row = rows.at(-1);
     const fits = row && row.nodes.length < mostInRow && row.frame === node.frame && !node.stack && !row.nodes[0].stack;
-    if (!fits || node.edges.some(({ from }) => from.row === row)) rows.push({ index: rows.length, nodes: [], frame: node.frame });
+    if (!fits || node.edges.some(({ from }) => from.row === row))
+      rows.push({ index: rows.length, nodes: [], frame: node.frame });
     node.row = rows.at(-1);
     node.row.nodes.push(node);
   }
@@ -87,7 +89,11 @@ function spread(slots) {
     while (pools.length && pools.at(-1).x > pool.x) {
       const left = pools.pop();
       const weight = left.weight + pool.weight;
-      pool = { slots: [...left.slots, ...pool.slots], weight, x: (left.x * left.weight + pool.x * pool.weight) / weight };
+      pool = {
+        slots: [...left.slots, ...pool.slots],
+        weight,
+        x: (left.x * left.weight + pool.x * pool.weight) / weight,
+      };
     }
     pools.push(pool);
   }

@@ -38,6 +38,7 @@ export function useLongLines() {
     shown: (key, line) => (isCut(key, line) ? line.slice(0, LONGEST_SHOWN) : line),
     rest: (key, line) =>
       isCut(key, line) &&
-      html`<button class="hx-dots" onClick=${() => open(key)}>${number(line.length - LONGEST_SHOWN)} more characters</button>`,
+      html`<button class="hx-dots" onClick=${() => open(key)}>
+        ${number(line.length - LONGEST_SHOWN)} more characters</button>`,
   };
 }

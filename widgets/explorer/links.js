@@ -24,8 +24,13 @@ export function Alive({ call, command, select }) {
   const tensors = call.aliveAt(command);
   const sum = tensors.reduce((total, { size }) => total + size, 0);
   return html`<${Some} items=${tensors} first=${6}>
-      ${(tensor) => html`<${Bar} colour=${tensor.colour} share=${tensor.size / sum} amount=${bytes(tensor.size)} onClick=${() => select(selectionOf(tensor))}
-        name=${html`<code>${tensor.type || call.rangeText(tensor)}</code> <small>from ${tensor.writer} to ${tensor.last}</small>`} />`}
+      ${(
+        tensor,
+      ) => html`<${Bar} colour=${tensor.colour} share=${tensor.size / sum} amount=${bytes(tensor.size)}
+        onClick=${() => select(selectionOf(tensor))}
+        name=${html`<code>
+          ${tensor.type || call.rangeText(tensor)}</code> <small>from ${tensor.writer} to ${tensor.last}</small>`} />`}
     <//>
-    ${sum > call.alive[command] && html`<p class="hx-aside">These add up to more, since some share bytes or are no longer needed whole.</p>`}`;
+    ${sum > call.alive[command] &&
+      html`<p class="hx-aside">These add up to more, since some share bytes or are no longer needed whole.</p>`}`;
 }

@@ -16,10 +16,12 @@ export function List({ count, chosen, choose, row, keys, ...rest }) {
   const moves = { ArrowUp: moveTo(chosen - 1), ArrowDown: moveTo(chosen + 1), Home: moveTo(0), End: moveTo(count - 1) };
   const draw = (index) => {
     const { look, body, title } = row(index);
-    return html`<div key=${index} role="option" aria-selected=${index === chosen} class=${classes("hx-row", look)} title=${title}
+    return html`<div key=${index} role="option" aria-selected=${index === chosen} class=${classes("hx-row", look)}
+      title=${title}
       style=${{ height: px(ROW_HEIGHT) }} onClick=${() => choose(index)}>${body}</div>`;
   };
-  return html`<${Rows} class="hx-list" role="listbox" tops=${tops} row=${draw} target=${target} onKeyDown=${onKeys({ ...moves, ...keys })} ...${rest} />`;
+  return html`<${Rows} class="hx-list" role="listbox" tops=${tops} row=${draw} target=${target}
+    onKeyDown=${onKeys({ ...moves, ...keys })} ...${rest} />`;
 }
 
 export function Findings({ findings, selection, select }) {
@@ -29,14 +31,19 @@ export function Findings({ findings, selection, select }) {
     return { title: message, body: html`<b>${kind}</b><i>${place}</i><span>${message}</span>` };
   };
   const choose = (index) => select({ command: findings[index].command ?? undefined, finding: findings[index] });
-  return html`<div class="hx-findings" style=${{ height: px(Math.min(findings.length, FINDINGS_IN_VIEW) * ROW_HEIGHT + 1) }}>
+  return html`<div class="hx-findings"
+    style=${{ height: px(Math.min(findings.length, FINDINGS_IN_VIEW) * ROW_HEIGHT + 1) }}>
     <b>${counted(findings.length, "finding")}</b>
-    <${List} aria-label="Findings" count=${findings.length} chosen=${findings.indexOf(selection.finding)} choose=${choose} row=${row} />
+    <${List} aria-label="Findings" count=${findings.length} chosen=${findings.indexOf(selection.finding)}
+      choose=${choose} row=${row} />
   </div>`;
 }
 
 export function Kernels({ kernels, call, colourOf, query, chosen, select }) {
-  const shown = useMemo(() => [...kernels.keys()].filter((n) => kernels[n].name.toLowerCase().includes(query.toLowerCase())), [kernels, query]);
+  const shown = useMemo(
+    () => [...kernels.keys()].filter((n) => kernels[n].name.toLowerCase().includes(query.toLowerCase())),
+    [kernels, query],
+  );
   const uses = useMemo(() => call && Map.groupBy(call.commands, ({ kernel }) => kernel), [call]);
   const row = (index) => {
     const { name, label, kind } = kernels[shown[index]];

@@ -5,7 +5,20 @@ import { Code } from "./code.js";
 import { Diff } from "./diff.js";
 import { counted, literally, number } from "./format.js";
 import { List } from "./lists.js";
-import { classes, Failure, Heading, html, Notice, onKeys, Pane, Search, stepAmong, Toggle, useSize, NARROW } from "./parts.js";
+import {
+  classes,
+  Failure,
+  Heading,
+  html,
+  Notice,
+  onKeys,
+  Pane,
+  Search,
+  stepAmong,
+  Toggle,
+  useSize,
+  NARROW,
+} from "./parts.js";
 import { Source } from "./source.js";
 import { loadStage, searchStages } from "./stages.js";
 
@@ -33,15 +46,27 @@ function Outcome({ stage: { failed, isCut, counts, changed } }) {
 function StageList({ stages, shown, chosen, choose, showsAll, setShowsAll }) {
   const row = (index) => {
     const stage = stages[shown[index]];
-    const body = html`<i>${shown[index]}</i><code>${titleOf(stage)}</code><span>${stage.scope === "module" ? "" : stage.scope}</span><${Outcome} stage=${stage} />`;
-    return { look: classes("hx-stage", !isNotable(stage) && "hx-quiet"), title: `${titleOf(stage)} on ${stage.scope}`, body };
+    const body = html`<i>${shown[index]}</i><code>${titleOf(stage)}</code><span>
+      ${stage.scope === "module" ? "" : stage.scope}</span><${Outcome} stage=${stage} />`;
+    return {
+      look: classes("hx-stage", !isNotable(stage) && "hx-quiet"),
+      title: `${titleOf(stage)} on ${stage.scope}`,
+      body,
+    };
   };
-  return html`<div class="hx-tools"><${Toggle} isOn=${showsAll} onClick=${() => setShowsAll(!showsAll)}>Unchanged too<//></div>
-    <${List} aria-label="Stages" count=${shown.length} chosen=${shown.indexOf(chosen)} choose=${(index) => choose(shown[index])} row=${row} />`;
+  return html`<div class="hx-tools"><${Toggle} isOn=${showsAll}
+    onClick=${() => setShowsAll(!showsAll)}>Unchanged too<//></div>
+    <${List} aria-label="Stages" count=${shown.length} chosen=${shown.indexOf(chosen)}
+      choose=${(index) => choose(shown[index])} row=${row} />`;
 }
 
 function About({ stage, index }) {
-  const remarks = [stage.explanation, stage.cause && `This is what ${stage.cause} left.`, stage.ambiguity, stage.options];
+  const remarks = [
+    stage.explanation,
+    stage.cause && `This is what ${stage.cause} left.`,
+    stage.ambiguity,
+    stage.options,
+  ];
   return html`<div class="hx-title hx-about">
     <h3><i>${index}</i> ${titleOf(stage)}</h3>
     <div><small>${stage.scope}</small><${Outcome} stage=${stage} /></div>
@@ -59,7 +84,9 @@ export function Log({ host, start }) {
   const { stages } = start;
   const [ref, { width }] = useSize();
   const firstOf = (test) => (stages.some(test) ? stages.findIndex(test) : undefined);
-  const [chosen, choose] = useState(() => start.stage ?? firstOf(({ failed }) => failed) ?? firstOf(({ counts }) => counts) ?? 0);
+  const [chosen, choose] = useState(
+    () => start.stage ?? firstOf(({ failed }) => failed) ?? firstOf(({ counts }) => counts) ?? 0,
+  );
   const [query, setQuery] = useState("");
   const [showsAll, setShowsAll] = useState(false);
   const [grown, setGrown] = useState(null);
@@ -87,7 +114,8 @@ export function Log({ host, start }) {
     ${start.failure && html`<${Failure} text=${start.failure} />`}
     <div class="hx-panes" data-areas=${width < NARROW ? "stages above" : "stages beside"}>
       <${Pane} area="overview" views=${[{ name: "Stages", body: list }]} grown=${grown} onGrow=${setGrown} />
-      <${Pane} area="code" views=${[...(stage.counts ? [view("Changes", Diff)] : []), view("IR", StageCode)]} grown=${grown} onGrow=${setGrown} />
+      <${Pane} area="code" views=${[...(stage.counts ? [view("Changes", Diff)] : []), view("IR", StageCode)]}
+        grown=${grown} onGrow=${setGrown} />
     </div>
   </div>`;
 }

@@ -39,7 +39,10 @@ function placed(lanes, top, bottom) {
 /** Of several buffers, only those in use in view take room. */
 function bytesInView(call, lane, tensors) {
   const start = tensors.reduce((least, { buffer }) => Math.min(least, lane.bases.get(buffer)), lane.size);
-  const end = tensors.reduce((most, { buffer }) => Math.max(most, lane.bases.get(buffer) + call.buffers[buffer].size), 0);
+  const end = tensors.reduce(
+    (most, { buffer }) => Math.max(most, lane.bases.get(buffer) + call.buffers[buffer].size),
+    0,
+  );
   return [start, Math.max(end - start, 1)];
 }
 
@@ -50,7 +53,8 @@ function blocksOf(call, lane, axis, lookOf) {
   for (const tensor of tensors) {
     const yOf = (offset) => lane.y + clamp((lane.bases.get(tensor.buffer) + offset - start) / size, 0, 1) * lane.height;
     // What no command writes is there all along, so its blocks are where it is read.
-    const spans = tensor.writer === null ? tensor.readers.map((reader) => [reader, reader + 1]) : [[tensor.first, tensor.last + 1]];
+    const spans =
+      tensor.writer === null ? tensor.readers.map((reader) => [reader, reader + 1]) : [[tensor.first, tensor.last + 1]];
     const runs = tensor.runs ?? [[tensor.start, tensor.end]];
     const rest = { tensor, look: lookOf(tensor), label: runs.length === 1 && tensor.type };
     for (const [first, end] of spans.filter(([first, end]) => end > axis.from && first < axis.to)) {
@@ -71,18 +75,29 @@ function AliveChart({ call, axis }) {
   const isLate = x > axis.right - 110;
   return html`<text class="hx-lane-name" x="10" y=${CHART_HEIGHT - 12}>alive</text>
     <path class="hx-alive" d=${`${path}V${yOf(0)}`} />
-    ${x >= axis.left && x <= axis.right && html`<g class="hx-peak">
+    ${
+      x >= axis.left &&
+      x <= axis.right &&
+      html`<g class="hx-peak">
       <circle cx=${x} cy=${yOf(most)} r="3" />
       <text x=${x + (isLate ? -6 : 6)} y="8" text-anchor=${isLate ? "end" : "start"}>peak ${bytes(most)}</text>
-    </g>`}`;
+    </g>`
+    }`;
 }
 
 function tensorTip(call, tensor) {
   const { writer, readers } = tensor;
   const may = tensor.isUnknown ? "may be " : "";
   const from = writer === null ? "written by no command" : `${may}written by ${writer}`;
-  const to = readers.length > 4 ? counted(readers.length, "command") : readers.join(", ") || (call.isExact ? "no command" : "none that is known");
-  return [[tensor.type, call.sizeText(tensor)].filter(Boolean).join(" · "), call.rangeText(tensor), `${from}, read by ${to}`];
+  const to =
+    readers.length > 4
+      ? counted(readers.length, "command")
+      : readers.join(", ") || (call.isExact ? "no command" : "none that is known");
+  return [
+    [tensor.type, call.sizeText(tensor)].filter(Boolean).join(" · "),
+    call.rangeText(tensor),
+    `${from}, read by ${to}`,
+  ];
 }
 
 export function Memory({ call, selection, lit, found, select, commandKeys }) {
@@ -91,11 +106,19 @@ export function Memory({ call, selection, lit, found, select, commandKeys }) {
   const focus = selection.command === undefined ? undefined : selection.command + 0.5;
   const axis = useAxis({ total: call.commands.length, least: 4, left: LEFT, width, focus });
   const [top, bottom] = [call.alive ? CHART_HEIGHT : 8, height - AXIS_HEIGHT];
-  const lanes = placed(useMemo(() => lanesOf(call), [call]), top, bottom);
+  const lanes = placed(
+    useMemo(() => lanesOf(call), [call]),
+    top,
+    bottom,
+  );
 
-  const lookOf = (tensor) => classes(tensor.colour, lit.tensors.has(tensor.id) && "hx-linked",
-    (selection.tensors ? !lit.tensors.has(tensor.id) : found && !found.has(tensor.first)) && "hx-dimmed",
-    ((tensor.pieces && !tensor.runs) || call.commands[tensor.writer]?.isExact === false) && "hx-unsure");
+  const lookOf = (tensor) =>
+    classes(
+      tensor.colour,
+      lit.tensors.has(tensor.id) && "hx-linked",
+      (selection.tensors ? !lit.tensors.has(tensor.id) : found && !found.has(tensor.first)) && "hx-dimmed",
+      ((tensor.pieces && !tensor.runs) || call.commands[tensor.writer]?.isExact === false) && "hx-unsure",
+    );
   const blocks = lanes.flatMap((lane) => blocksOf(call, lane, axis, lookOf));
 
   const pick = (x, y) => {
@@ -104,7 +127,10 @@ export function Memory({ call, selection, lit, found, select, commandKeys }) {
     const isOnPeak = call.alive && y < 20 && Math.abs(x - axis.x(call.peak + 0.5)) < 90;
     const command = call.commands[isOnPeak ? call.peak : Math.floor(axis.at(x))];
     if (!command || x < axis.left) return null;
-    const lines = [`${command.number} ${command.label}`, ...(call.alive ? [`${bytes(call.alive[command.number])} alive`] : [])];
+    const lines = [
+      `${command.number} ${command.label}`,
+      ...(call.alive ? [`${bytes(call.alive[command.number])} alive`] : []),
+    ];
     return { selection: { command: command.number, showsAlive: y < top }, lines };
   };
   const isInView = (command) => command !== null && command + 1 > axis.from && command < axis.to;
@@ -113,19 +139,29 @@ export function Memory({ call, selection, lit, found, select, commandKeys }) {
     return html`<rect class=${look} x=${x} y="14" width=${Math.max(width, 2)} height=${Math.max(bottom - 14, 0)} />`;
   };
   const marks = (look, commands) => html`<path class=${look}
-    d=${[...commands].filter(isInView).map((command) => `M${axis.x(command + 0.5).toFixed(1)} ${bottom}l3.5 6h-7z`).join("")} />`;
-  return html`<${Timeline} label="Memory timeline" sized=${sized} axis=${axis} pick=${pick} select=${select} keys=${commandKeys}>
-    ${lanes.map((lane) => html`<g class="hx-lane" key=${lane.name}>
+    d=${[...commands]
+      .filter(isInView)
+      .map((command) => `M${axis.x(command + 0.5).toFixed(1)} ${bottom}l3.5 6h-7z`)
+      .join("")} />`;
+  return html`<${Timeline} label="Memory timeline" sized=${sized} axis=${axis} pick=${pick} select=${select}
+    keys=${commandKeys}>
+    ${lanes.map(
+      (lane) => html`<g class="hx-lane" key=${lane.name}>
       <title>${counted(lane.bases.size, "buffer")}, ${number(lane.size)} bytes</title>
       <rect x=${axis.left} y=${lane.y} width=${axis.right - axis.left} height=${lane.height} rx="2" />
       <text class="hx-lane-name" x="10" y=${lane.y + 9}>${lane.name}</text>
       <text x=${axis.left - 6} y=${lane.y + 9} text-anchor="end">${bytes(lane.size)}</text>
-    </g>`)}
+    </g>`,
+    )}
     ${[selection.command].filter(isInView).map(column("hx-column"))}
     ${call.alive && html`<${AliveChart} call=${call} axis=${axis} />`}
     <${Blocks} blocks=${blocks} />
-    ${marks("hx-linked-marks", lit.commands)}${marks("hx-finding-marks", call.findings.map(({ command }) => command))}
+    ${marks("hx-linked-marks", lit.commands)}${marks(
+      "hx-finding-marks",
+      call.findings.map(({ command }) => command),
+    )}
     <text x=${axis.left - 6} y=${height - 8} text-anchor="end">command</text>
-    ${ticksOf(axis, 1).map((tick) => html`<text x=${axis.x(tick + 0.5)} y=${height - 8} text-anchor="middle">${tick}</text>`)}
+    ${ticksOf(axis, 1).map((tick) =>
+      html`<text x=${axis.x(tick + 0.5)} y=${height - 8} text-anchor="middle">${tick}</text>`)}
   <//>`;
 }

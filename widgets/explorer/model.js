@@ -31,7 +31,12 @@ function keysFor(call, selection, select) {
   const writers = command ? call.inputsOf(command).map(({ writer }) => writer ?? -1) : [];
   const latestWriter = writers.reduce((a, b) => Math.max(a, b), -1);
   return {
-    ArrowUp: previous, ArrowLeft: previous, ArrowDown: next, ArrowRight: next, Home: moveTo(0), End: moveTo(last),
+    ArrowUp: previous,
+    ArrowLeft: previous,
+    ArrowDown: next,
+    ArrowRight: next,
+    Home: moveTo(0),
+    End: moveTo(last),
     "[": moveTo(latestWriter >= 0 ? latestWriter : undefined),
     "]": moveTo(command?.writes.flatMap(({ readers }) => readers)[0]),
     Escape: () => select({}),
@@ -45,18 +50,28 @@ function ModelCode({ text, start, call, line, more, selection, bindingColour }) 
   const [dismissed, dismiss] = useState();
   const command = call?.commands[selection.command];
   const findingLine = dismissed !== selection && selection.finding?.line;
-  const own = command ? (showsKernel && command.kernelLine) || command.line : (start.kernels[selection.kernel]?.line ?? line);
+  const own = command
+    ? (showsKernel && command.kernelLine) || command.line
+    : (start.kernels[selection.kernel]?.line ?? line);
   const row = text.kernelRows?.[selection.kernel] ?? source.rowOfLine(findingLine || own);
   const focus = useMemo(() => ({ row }), [source, row, command]);
-  const notes = useMemo(() => new Map(call?.findings.map((found) => [source.rowOfLine(found.line), found.message])), [source, call]);
+  const notes = useMemo(
+    () => new Map(call?.findings.map((found) => [source.rowOfLine(found.line), found.message])),
+    [source, call],
+  );
   const tinted = useMemo(
-    () => more?.subspans?.map((subspan) => ({ row: source.rowOfLine(subspan.line), colour: bindingColour(subspan.binding) })),
+    () =>
+      more?.subspans?.map((subspan) => ({
+        row: source.rowOfLine(subspan.line),
+        colour: bindingColour(subspan.binding),
+      })),
     [source, more],
   );
   const toggle = (name, isKernel, at) => html`<${Toggle} isOn=${(findingLine || own) === at}
     onClick=${() => (dismiss(selection), setShowsKernel(isKernel))}>${name}<//>`;
   return html`<${Code} source=${source} focus=${focus} notes=${notes} tinted=${tinted}>
-    ${command?.kernelLine && command.kernelLine !== command.line && html`${toggle("Kernel", true, command.kernelLine)}${toggle("Dispatch", false, command.line)}`}
+    ${command?.kernelLine && command.kernelLine !== command.line &&
+      html`${toggle("Kernel", true, command.kernelLine)}${toggle("Dispatch", false, command.line)}`}
   <//>`;
 }
 
@@ -72,12 +87,19 @@ export function Model({ host, start }) {
   const first = useMemo(() => firstSelection(start, call), [call]);
   const selection = chosen.selection && chosen.call === call ? chosen.selection : first;
   const select = (next) => choose({ call, selection: next });
-  useEffect(() => host.shareSelection?.(selection.command ?? null, (command) => select(call?.commands[command] ? { command } : {})), [call, selection.command]);
+  useEffect(
+    () =>
+      host.shareSelection?.(selection.command ?? null, (command) => select(call?.commands[command] ? { command } : {})),
+    [call, selection.command],
+  );
 
   const command = call?.commands[selection.command];
   const more = useAnswer(host.answers, command && ["command", call.id, command.number]);
   const answer = useAnswer(host.answers, ["text"]);
-  const text = useMemo(() => answer && !answer.error && { ...answer, source: new Source(answer.text, answer.origins) }, [answer]);
+  const text = useMemo(
+    () => answer && !answer.error && { ...answer, source: new Source(answer.text, answer.origins) },
+    [answer],
+  );
   // Found ahead of time, so that the first click does not wait for them.
   useEffect(() => void setTimeout(() => text?.source?.scopes), [text]);
   const lit = useMemo(() => call?.litBy(selection), [call, selection]);
@@ -90,36 +112,73 @@ export function Model({ host, start }) {
   };
 
   const bindingColour = (binding) => start.bindingColours[binding % start.bindingColours.length];
-  const linked = call && { key: call.id, call, selection, lit, found, select, commandKeys: keysFor(call, selection, select) };
+  const linked = call && {
+    key: call.id,
+    call,
+    selection,
+    lit,
+    found,
+    select,
+    commandKeys: keysFor(call, selection, select),
+  };
   const view = (name, View, props) => ({ name, body: html`<${View} ...${props} />` });
   const overviews = [
     call && view("Graph", Graph, linked),
-    start.kernels.length > 0 && view("Kernels", Kernels, { kernels: start.kernels, call, colourOf, query, select, chosen: selection.kernel ?? command?.kernel }),
+    start.kernels.length > 0 &&
+      view("Kernels", Kernels, {
+        kernels: start.kernels,
+        call,
+        colourOf,
+        query,
+        select,
+        chosen: selection.kernel ?? command?.kernel,
+      }),
   ].filter(Boolean);
-  const timelines = [call?.hasTimes && view("Time", Time, linked), call?.tensors.length && view("Memory", Memory, linked)].filter(Boolean);
+  const timelines = [
+    call?.hasTimes && view("Time", Time, linked),
+    call?.tensors.length && view("Memory", Memory, linked),
+  ].filter(Boolean);
   const code = text
-    ? view("IR", ModelCode, { text, start, call, more, selection, bindingColour, line: call && start.entries[calling.entry].line })
+    ? view("IR", ModelCode, {
+        text,
+        start,
+        call,
+        more,
+        selection,
+        bindingColour,
+        line: call && start.entries[calling.entry].line,
+      })
     : answer !== null && view("IR", Answered, { answer, waiting: "Loading the IR…" });
   let details = view("Summary", Summary, { start, call, select, search, finding: selection.finding });
   if (command) details = view("Command", Command, { host, call, more, selection, select, bindingColour });
-  else if (selection.kernel !== undefined) details = view("Kernel", Kernel, { host, call, number: selection.kernel, select });
+  else if (selection.kernel !== undefined)
+    details = view("Kernel", Kernel, { host, call, number: selection.kernel, select });
 
   let areas = { overview: overviews, timeline: timelines, details: [details], code: [code] };
   if (!overviews.length) areas = { code: [code, (start.interface || !code) && details] };
-  else if (width < NARROW) areas = { overview: call ? [...overviews, ...timelines, code] : [code, ...overviews], details: [details] };
+  else if (width < NARROW)
+    areas = { overview: call ? [...overviews, ...timelines, code] : [code, ...overviews], details: [details] };
   for (const area in areas) areas[area] = areas[area].filter(Boolean);
   const names = Object.keys(areas).filter((area) => areas[area].length);
   const findings = calling.call?.findings ?? [];
   const focusSearch = () => ref.current.querySelector(".hx-search input")?.focus();
   return html`<div class="hx-page" ref=${ref} onKeyDown=${onKeys({ "/": focusSearch })}>
-    <${Heading} subject=${start.subject} title=${start.title} facts=${(call || !start.facts.length ? calling.call?.summary : start.facts) ?? []}>
-      ${call && html`<${Search} label="Find a command" query=${query} onQuery=${search} count=${matches.length}
-        place=${matches.indexOf(selection.command)} onStep=${(step) => select({ command: stepAmong(matches, selection.command ?? -1, step) })} />`}
+    <${Heading} subject=${start.subject} title=${start.title}
+      facts=${(call || !start.facts.length ? calling.call?.summary : start.facts) ?? []}>
+      ${
+        call &&
+        html`<${Search} label="Find a command" query=${query} onQuery=${search} count=${matches.length}
+        place=${matches.indexOf(selection.command)}
+          onStep=${(step) => select({ command: stepAmong(matches, selection.command ?? -1, step) })} />`
+      }
     <//>
-    ${start.entries[0]?.takesArguments && html`<${Arguments} host=${host} entries=${start.entries} calling=${calling} />`}
+    ${start.entries[0]?.takesArguments &&
+      html`<${Arguments} host=${host} entries=${start.entries} calling=${calling} />`}
     ${findings.length > 0 && html`<${Findings} findings=${findings} selection=${selection} select=${select} />`}
     <div class="hx-panes" data-areas=${names.join(" ")}>
-      ${width > 0 && names.map((area) => html`<${Pane} key=${area} area=${area} views=${areas[area]} grown=${names.includes(grown) && grown} onGrow=${setGrown} />`)}
+      ${width > 0 && names.map((area) =>
+        html`<${Pane} key=${area} area=${area} views=${areas[area]} grown=${names.includes(grown) && grown}
+        onGrow=${setGrown} />`)}
     </div>
   </div>`;
 }

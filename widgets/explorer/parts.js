@@ -115,10 +115,12 @@ export function Pane({ area, views, grown, onGrow }) {
   const [chosen, choose] = useState();
   const view = views.find(({ name }) => name === chosen) ?? views[0];
   const isGrown = grown === area;
-  return html`<section class=${classes("hx-pane", isGrown && "hx-grown")} data-area=${area} inert=${Boolean(grown) && !isGrown}>
+  return html`<section class=${classes("hx-pane", isGrown && "hx-grown")} data-area=${area}
+    inert=${Boolean(grown) && !isGrown}>
     <div class="hx-tabs">
       <div role="tablist">
-        ${views.map(({ name }) => html`<button role="tab" aria-selected=${name === view.name} onClick=${() => choose(name)}>${name}</button>`)}
+        ${views.map(({ name }) =>
+          html`<button role="tab" aria-selected=${name === view.name} onClick=${() => choose(name)}>${name}</button>`)}
       </div>
       <${IconButton} icon=${isGrown ? "shrink" : "grow"} label=${isGrown ? "Show all panes" : "Fill the frame"}
         onClick=${() => onGrow(isGrown ? null : area)} />
@@ -132,7 +134,8 @@ export function Some({ items, first = 8, children: show }) {
   const [count, setCount] = useState(first);
   const rest = items.length - count;
   return html`${items.slice(0, count).map(show)}
-    ${rest > 0 && html`<button class="hx-more" onClick=${() => setCount(count * 4 + 50)}>${number(rest)} more</button>`}`;
+    ${rest > 0 && html`<button class="hx-more" onClick=${() => setCount(count * 4 + 50)}>
+      ${number(rest)} more</button>`}`;
 }
 
 /** HTML from `views/html.py`, which has escaped users' text. */

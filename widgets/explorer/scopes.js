@@ -60,7 +60,10 @@ export class Scopes {
   }
 
   #resolve(mentions) {
-    const declared = Map.groupBy(mentions.filter((mention) => this.#isDeclared(mention)), ({ scope }) => scope);
+    const declared = Map.groupBy(
+      mentions.filter((mention) => this.#isDeclared(mention)),
+      ({ scope }) => scope,
+    );
     for (const definitions of declared.values()) for (const own of definitions) own.definition = own;
     const latest = new Map();
     for (const mention of mentions) {
@@ -104,7 +107,7 @@ export class Scopes {
   /** Braces before the first region hold sizes or attributes. A later region opens where the last one ends. */
   #endOfRegions({ start, scope }) {
     let end;
-    for (let position = start; ; ) {
+    for (let position = start; ;) {
       const next = this.#scopeAfter[lastAtMost(this.#braces, position) + 1];
       if (next?.parent !== scope || (end && this.#endOfLine(end) < next.open)) return end ?? this.#endOfLine(start);
       const inside = this.text.slice(next.open, next.close);

@@ -44,14 +44,16 @@ export class Source {
   /** The values that a row names, each `{start, text}`. */
   valuesIn(row) {
     const values = this.lines[row].includes("%") ? tokensOf(this.lines[row]) : [];
-    return values.filter(({ kind }) => kind === "value").map(({ start, text }) => ({ start: this.starts[row] + start, text }));
+    return values
+      .filter(({ kind }) => kind === "value")
+      .map(({ start, text }) => ({ start: this.starts[row] + start, text }));
   }
 
   /** The rows in which a global pattern matches. */
   rowsMatching(pattern) {
     const rows = [];
     pattern.lastIndex = 0;
-    for (let match; (match = pattern.exec(this.text)); ) {
+    for (let match; (match = pattern.exec(this.text));) {
       rows.push(this.rowAt(match.index));
       pattern.lastIndex = this.starts[rows.at(-1) + 1];
     }

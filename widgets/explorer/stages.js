@@ -42,7 +42,8 @@ export async function searchStages(answers, { stages, blockSize, lineCount }, pa
   }
   const found = [];
   for (const [number, { name, title, scope, changed }] of stages.entries()) {
-    const changesMatch = async () => changed && changedLines(await answers.ask(["stage", number])).some((line) => isMatch[line]);
+    const changesMatch = async () =>
+      changed && changedLines(await answers.ask(["stage", number])).some((line) => isMatch[line]);
     if ([name, title, scope].some(matches) || (await changesMatch())) found.push(number);
   }
   return found;

@@ -17,7 +17,11 @@ export function useAxis({ total, least, left, width, focus }) {
   const isInView = focus >= from && focus <= from + span;
   useLayoutEffect(() => void (focus !== undefined && !isInView && show(focus - span / 2, span)), [focus]);
   return {
-    from, to: from + span, scale, left, right: left + span * scale,
+    from,
+    to: from + span,
+    scale,
+    left,
+    right: left + span * scale,
     x: (value) => left + (value - from) * scale,
     at: (x) => from + (x - left) / scale,
     panBy: (pixels) => show(from + pixels / scale, span),
@@ -47,19 +51,27 @@ export function blockAt(axis, start, end, y, height, rest) {
   return { x, y, width: Math.max(width - inset(width), 1), height: Math.max(height - inset(height), 1.5), ...rest };
 }
 
-const outline = ({ x, y, width, height }) => `M${x.toFixed(1)} ${y.toFixed(1)}h${width.toFixed(1)}v${height.toFixed(1)}h${-width.toFixed(1)}z`;
+const outline = ({ x, y, width, height }) =>
+  `M${x.toFixed(1)} ${y.toFixed(1)}h${width.toFixed(1)}v${height.toFixed(1)}h${-width.toFixed(1)}z`;
 
 /** Blocks with one `look` are one path, so that thousands draw at once. A label is left out if it does not fit. */
 export function Blocks({ blocks }) {
   const fits = ({ label, width, height }) => label && height >= 12 && label.length * LABEL_CHARACTER + 8 <= width;
-  const looks = [...Map.groupBy(blocks, ({ look }) => look)].sort(([a], [b]) => a.includes("hx-linked") - b.includes("hx-linked"));
-  return html`${looks.map(([look, own]) => html`<path key=${look} class=${`hx-block ${look}`} d=${own.map(outline).join("")} />`)}
-    ${blocks.filter(fits).map(({ x, y, height, label }) => html`<text class="hx-block-label" x=${x + 4} y=${y + height / 2}>${label}</text>`)}`;
+  const looks = [...Map.groupBy(blocks, ({ look }) => look)].sort(
+    ([a], [b]) => a.includes("hx-linked") - b.includes("hx-linked"),
+  );
+  return html`${looks.map(([look, own]) =>
+    html`<path key=${look} class=${`hx-block ${look}`} d=${own.map(outline).join("")} />`)}
+    ${blocks.filter(fits).map(({ x, y, height, label }) =>
+      html`<text class="hx-block-label" x=${x + 4} y=${y + height / 2}>${label}</text>`)}`;
 }
 
 export function blockUnder(blocks, x, y) {
   const isNear = (slack) => (block) =>
-    x >= block.x - slack && x <= block.x + block.width + slack && y >= block.y - slack && y <= block.y + block.height + slack;
+    x >= block.x - slack &&
+    x <= block.x + block.width + slack &&
+    y >= block.y - slack &&
+    y <= block.y + block.height + slack;
   return blocks.findLast(isNear(0)) ?? blocks.findLast(isNear(2));
 }
 
@@ -71,7 +83,9 @@ export function Timeline({ label, sized: [ref, size], height = size.height, axis
     return [event.clientX - box.left, event.clientY - box.top];
   };
   const onWheel = (event) => {
-    const sideways = event.shiftKey ? event.deltaX || event.deltaY : Math.abs(event.deltaX) > Math.abs(event.deltaY) && event.deltaX;
+    const sideways = event.shiftKey
+      ? event.deltaX || event.deltaY
+      : Math.abs(event.deltaX) > Math.abs(event.deltaY) && event.deltaX;
     if (event.ctrlKey || event.metaKey) axis.zoomBy(Math.exp(-event.deltaY / 200), axis.at(pointOf(event)[0]));
     else if (sideways) axis.panBy(sideways);
     else return;
@@ -88,11 +102,18 @@ export function Timeline({ label, sized: [ref, size], height = size.height, axis
   };
   const across = tip && (tip.x > size.width / 2 ? { right: px(size.width - tip.x + 12) } : { left: px(tip.x + 12) });
   return html`<div class="hx-tools"><${Zoom} ...${axis} /></div>
-    <div class="hx-timeline" ref=${ref} tabindex="0" aria-label=${label} onKeyDown=${onKeys({ ...keys, ...zoomKeys(axis) })}>
-      ${size.width > 0 && html`<svg width=${size.width} height=${height} onWheel=${onWheel} onPointerDown=${onPointerDown}
-        onPointerMove=${onPointerMove} onPointerLeave=${() => setTip(null)}>${children}</svg>`}
-      ${tip && html`<div class="hx-tip" style=${{ ...across, top: px(clamp(tip.y - 24, 0, height - 76)) }}>
+    <div class="hx-timeline" ref=${ref} tabindex="0" aria-label=${label}
+      onKeyDown=${onKeys({ ...keys, ...zoomKeys(axis) })}>
+      ${
+        size.width > 0 &&
+        html`<svg width=${size.width} height=${height} onWheel=${onWheel} onPointerDown=${onPointerDown}
+        onPointerMove=${onPointerMove} onPointerLeave=${() => setTip(null)}>${children}</svg>`
+      }
+      ${
+        tip &&
+        html`<div class="hx-tip" style=${{ ...across, top: px(clamp(tip.y - 24, 0, height - 76)) }}>
         ${tip.lines.map((line) => html`<div>${line}</div>`)}
-      </div>`}
+      </div>`
+      }
     </div>`;
 }

@@ -50,7 +50,11 @@ async function renderWidget({ model, el }) {
     shareSelection: selectionSharer(model),
   };
   // Without the attribute, JupyterLab takes the keys for its own.
-  render(html`<div class="hx-explorer" data-lm-suppress-shortcuts="true"><${Model} host=${host} start=${answers.peek(["start"])} /></div>`, el);
+  render(
+    html`<div class="hx-explorer" data-lm-suppress-shortcuts="true"><${Model} host=${host}
+      start=${answers.peek(["start"])} /></div>`,
+    el,
+  );
   return () => {
     render(null, el);
     kernel.close();
