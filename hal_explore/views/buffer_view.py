@@ -401,7 +401,7 @@ def view_picture(type: ViewType, buffer: Buffer) -> Picture:
 def _spread_text(type: ViewType, buffer: Buffer) -> str:
     """The range of all its elements, since a grid shows only the first."""
     values = unpack(buffer.data, type)
-    if np.iscomplexobj(values) or values.dtype == np.bool_:
+    if not (type.element_type.is_integer or type.element_type.is_float) or values.dtype == np.bool_:
         return ""
     finite = values[np.isfinite(values)]
     nans = int(np.count_nonzero(np.isnan(values)))
