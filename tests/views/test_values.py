@@ -15,7 +15,7 @@ from hal_explore.views.buffer_view import values_html
         ("3xi4=-3 7 0", "3xi4 · from -3 to 7<"),
         ("100xi64=5", "100xi64 · from 5 to 5 · 32 of 100 shown<"),
         ("2xi1=0 1", "2xi1<"),
-        ("1xcomplex<f32>=0", "1xcomplex&lt;f32&gt;<"),
+        ("1xcomplex<f32>=0", "1xcf64<"),
         ("0xf32=", "0xf32"),
         ("1x*32=12E45678", "1x*32<"),
     ],
