@@ -4,7 +4,7 @@
     python3 start.py test    run the tests
     python3 start.py check   run ruff, pyright and the import contract
     python3 start.py iree    install IREE's compiler and runtime, which `hx.iree` needs
-    python3 start.py devices, run, opt or report
+    python3 start.py devices, run, diagnose, opt or report
                              the same command of `hal-explore`
 
 Further arguments go to `hal-explore` or to pytest.
@@ -18,7 +18,10 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent
 COMMANDS = {
-    **{name: [["hal-explore", name]] for name in ("lab", "devices", "run", "opt", "report")},
+    **{
+        name: [["hal-explore", name]]
+        for name in ("lab", "devices", "run", "diagnose", "opt", "report")
+    },
     "iree": [["iree-compile", "--version"]],
     "test": [["pytest"]],
     "check": [["ruff", "check"], ["ruff", "format", "--check"], ["pyright"], ["lint-imports"]],
@@ -49,7 +52,7 @@ def main() -> int:
         run.append(
             "--no-dev"
         )  # Users need none of those tools, of which IREE is by far the largest.
-    if name == "iree":
+    if name in ("iree", "diagnose"):
         run.append("--extra=iree")
     if name == "lab":
         print(
