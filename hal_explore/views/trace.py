@@ -287,7 +287,7 @@ def _cause(stage: StageLike) -> str:
 
 
 def history_text(subject: str, entries: Sequence[HistoryEntryLike]) -> str:
-    lines = [f"History of {subject}: {counted(len(entries), 'change')}"]
+    lines = [f"History of {subject}: {counted(len(entries), 'stage')}"]
     for entry in entries[:_HISTORY_ROWS]:
         lines.append(f"{entry.index:5} {_cause(entry)}: {entry.kind} {entry.form}".rstrip())
     if len(entries) > _HISTORY_ROWS:
@@ -317,7 +317,7 @@ def history_html(subject: str, entries: Sequence[HistoryEntryLike]) -> Markup:
     return frame(
         "history",
         subject,
-        [counted(len(entries), "change")],
+        [counted(len(entries), "stage")],
         div("overflow-x:auto;", table(("stage", "pass", "form"), rows)) if entries else None,
         note(f"and {more:,} more") if more > 0 else None,
     )
