@@ -123,13 +123,18 @@ def run_picture(
     if more > 0:
         legend += f" {counted(more, 'more subspan')} not shown."
     listing = export_listing(run.export).html(notes=notes_by_line(findings))
+    maps = (_map(run, whole or run, *side, findings) for side in _sides(run))
+    by_workgroup = div("overflow-x:auto;", maps) + note(legend)
+    if run.has_threads and run.count == (1, 1, 1):
+        # Every square would say 0, and push the threads' maps off the screen.
+        is_marked = any(finding.binding is not None for finding in findings)
+        by_workgroup = section("Workgroups", by_workgroup, is_open=is_marked)
     html = frame(
         "checked run",
         f"@{run.export.name}",
         _facts(run, findings),
         findings_html(findings),
-        div("overflow-x:auto;", (_map(run, whole or run, *side, findings) for side in _sides(run))),
-        note(legend),
+        by_workgroup,
         threads_section(run, list(_sides(run))),
         section("IR", listing, is_open=bool(findings)),
     )

@@ -1,5 +1,7 @@
 """What a checked run finds in a kernel with threads, and what it must let pass."""
 
+import re
+
 import numpy as np
 import pytest
 from threaded import line_with, per_thread, per_thread_text, threaded
@@ -133,6 +135,12 @@ def test_which_thread_holds_which_element():
     html = per_thread(REVERSE, 8).inspect(X)._repr_html_()
     assert "Threads of workgroup (0, 0, 0)" in html
     assert "workgroup memory read" in html
+
+
+def test_the_map_of_workgroups_is_folded_if_there_is_only_one():
+    alone, several = (per_thread(REVERSE, 8, workgroups=n).inspect(X)._repr_html_() for n in (1, 2))
+    assert re.search(r"<details(?![^>]* open)[^>]*><summary[^>]*>Workgroups<", alone)
+    assert ">Workgroups<" not in several
 
 
 COLLIDING = """%out = SUBSPAN(0) : memref<12xi32>
