@@ -1,6 +1,8 @@
 """Runs the course's notebooks and saves their outputs: `python notebooks/refresh.py [NOTEBOOK...]`.
 
 Each widget keeps only its static picture, which is the same every time and needs no extension.
+A cell tagged `prediction` is saved as if it had not run, so that its answer is off the screen.
+Its text goes into its metadata, for the tests to compare.
 """
 
 import sys
@@ -8,6 +10,12 @@ from pathlib import Path
 
 import nbformat
 from nbclient import NotebookClient
+
+
+def hide_answer(cell: nbformat.NotebookNode) -> None:
+    texts = (output.get("text") or output.data["text/plain"] for output in cell.outputs)
+    cell.metadata.answer = "".join(texts).splitlines()
+    cell.outputs, cell.execution_count = [], None
 
 
 def refresh(path: Path) -> None:
@@ -20,6 +28,8 @@ def refresh(path: Path) -> None:
             cell.outputs = [output for output in cell.outputs if output.get("data") != {}]
             for output in cell.outputs:
                 output.get("data", {}).pop("application/vnd.jupyter.widget-view+json", None)
+            if "prediction" in cell.metadata.get("tags", ()):
+                hide_answer(cell)
     nbformat.write(notebook, path)
 
 

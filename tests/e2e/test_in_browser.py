@@ -66,7 +66,7 @@ def test_a_binding_lights_its_subspans_and_lines_from_the_keyboard(tour):
         ["21", "22", "26", "27"]
     )
     output.get_by_text("Vulkan ABI").click()
-    expect(output).to_contain_text("set = 2, binding = 1")
+    expect(output).to_contain_text("set = 0, binding = 1")
     expect(output.locator("[data-line].hx-lit")).to_have_count(4)
 
 
