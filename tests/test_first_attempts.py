@@ -10,7 +10,9 @@ MODEL = """func.func @main(%x: tensor<4xf32>) -> tensor<4xf32> {
 }"""
 LOG = f"// -----// IR Dump After CSE (cse) //----- //\n{MODEL}\n\n" * 2
 ATTEMPTS = {
-    "executable-sources": lambda: hx.parse(MODEL)["main"]("4xf32"),
+    "executable-sources": lambda: hx.parse(MODEL.replace("stablehlo.abs", "tosa.abs"))["main"](
+        "4xf32"
+    ),
     "hx.read_log": lambda: hx.parse(LOG),
     "hx.Profile.load": lambda: hx.example("mlp").fit("phone.json"),
     "hx.Profile(": lambda: hx.example("mlp").fit({"bindings": 8}),

@@ -10,7 +10,7 @@ from xdsl.ir import Operation
 from hal_explore.dialects import util
 from hal_explore.dialects.flow.dispatch import RegionOp, WorkgroupsOp
 from hal_explore.dialects.hal.executable import Function
-from hal_explore.dialects.opaque import is_opaque
+from hal_explore.dialects.opaque import is_opaque, name_of
 from hal_explore.dialects.shapes import is_tensor, shape_of
 from hal_explore.dialects.upstream import tensor
 
@@ -34,6 +34,10 @@ def needs_kernel(op: Operation) -> bool:
     if op.name == "arith.select":
         return is_tensor(types[0])
     return op.dialect_name() in _COMPUTING or op.name == "scf.forall"
+
+
+def is_stablehlo(op: Operation) -> bool:
+    return name_of(op).startswith("stablehlo.")
 
 
 def host_tables(module: ModuleOp) -> Iterator[ModuleOp]:
@@ -73,4 +77,4 @@ def _works_on_tensors(op: Operation) -> bool:
         function = op.parent_op()
         has_attributes = function is not None and "arg_attrs" in function.properties
         return has_attributes and any(map(is_tensor, op.operand_types))
-    return op.dialect_name() == "flow" or needs_kernel(op)
+    return op.dialect_name() == "flow" or needs_kernel(op) or is_stablehlo(op)

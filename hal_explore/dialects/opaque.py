@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Literal, NamedTuple, cast
 
-from xdsl.dialects.builtin import UnregisteredOp
+from xdsl.dialects.builtin import StringAttr, UnregisteredOp
 from xdsl.ir import Attribute, BuiltinAttribute, Data, Operation, TypeAttribute
 from xdsl.irdl import traits_def
 from xdsl.parser import AttrParser
@@ -13,6 +13,8 @@ from xdsl.traits import OpTrait
 
 from hal_explore.dialects.origin import error_at
 from hal_explore.errors import Error
+
+_REFUSED = "opaque.refused"
 
 
 class OpaqueAttr(Data[str], BuiltinAttribute):
@@ -116,6 +118,16 @@ def is_opaque(op: Operation) -> bool:
 
 def name_of(op: Operation) -> str:
     return op.op_name.data if isinstance(op, UnregisteredOp) else op.name
+
+
+def mark_refused(op: Operation, why: str) -> None:
+    """Note, in a copy of the program, what `cannot_run` should say if a call reaches the op."""
+    op.attributes[_REFUSED] = StringAttr(why)
+
+
+def why_refused(op: Operation) -> str | None:
+    why = op.attributes.get(_REFUSED)
+    return why.data if isinstance(why, StringAttr) else None
 
 
 def cannot_run(op: Operation, why: str = "", hint: str = "") -> Error:

@@ -16,7 +16,7 @@ from hal_explore.abi.device_info import DeviceInfo
 from hal_explore.abi.encoding import ViewType
 from hal_explore.dialects import util
 from hal_explore.dialects.hal.executable import Function
-from hal_explore.dialects.opaque import cannot_run
+from hal_explore.dialects.opaque import cannot_run, why_refused
 from hal_explore.dialects.origin import error_at, placed_at
 from hal_explore.errors import Error
 from hal_explore.interpreter.commands import Fence, Queue, Timepoint
@@ -26,8 +26,8 @@ from hal_explore.runtime.parameters import ParameterName
 
 MAX_CALL_DEPTH = 64
 _WRONG_STAGE = (
-    "a model runs from iree-compile --compile-to=input and the later phases up to "
-    "executable-sources, or from hx.iree.sources(text)"
+    "docs/phases.md lists the StableHLO that runs; other models run from iree-compile "
+    "--compile-to=input and the later phases up to executable-sources, or from hx.iree.sources(text)"
 )
 
 
@@ -66,7 +66,7 @@ def runs(*kinds: type[_Op], shapes_only: bool = False) -> Callable[[_Run[_Op]], 
 
 
 def _refuse(frame: "Frame", op: Operation) -> NoReturn:
-    raise cannot_run(op, "in a host function", _WRONG_STAGE)
+    raise cannot_run(op, why_refused(op) or "in a host function", _WRONG_STAGE)
 
 
 @cache

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable
 from numbers import Integral
 from pathlib import Path
+from typing import TypeVar
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Attribute, Operation
@@ -17,6 +18,7 @@ from hal_explore.reader.blame import is_our_bug
 from hal_explore.reader.parser import Reader
 from hal_explore.reader.verify import verify
 
+_Parsed = TypeVar("_Parsed")
 BYTECODE = b"ML\xefR"
 _SPLIT = re.compile(r"^[ \t]*// ?-----[ \t]*\r?$", re.MULTILINE)
 TERMINAL_COLOUR = re.compile(r"\x1b\[[0-9;]*[mK]")
@@ -124,16 +126,17 @@ def read_leniently(text: str, name: str) -> ModuleOp:
 
 def read_type(text: str, within: Operation | None = None) -> Attribute:
     """`within` is the op whose text it is part of, and whose file's aliases it may use."""
-    return _read_alone(text, Reader.parse_type, within)
+    return read_fragment(text, Reader.parse_type, within)
 
 
 def read_attribute(text: str, within: Operation | None = None) -> Attribute:
-    return _read_alone(text, Reader.parse_attribute, within)
+    return read_fragment(text, Reader.parse_attribute, within)
 
 
-def _read_alone(
-    text: str, parse: Callable[[Reader], Attribute], within: Operation | None
-) -> Attribute:
+def read_fragment(
+    text: str, parse: Callable[[Reader], _Parsed], within: Operation | None
+) -> _Parsed:
+    """What `parse` makes of a text, all of which it must take."""
     source = Source("<text>", text.strip())
     position = position_of(within)
     try:

@@ -87,10 +87,25 @@ def test_a_fault_before_the_executables_has_its_phase():
     assert (verdict.culprit, verdict.phase, verdict.command) == ("compiler", "stream", None)
 
 
-def test_a_fault_in_the_import_shows_against_expected_results():
-    case = miscompile("concatenated_booleans")
-    verdict = hx.diagnose(case.text, *case.inputs, flags=case.flags, expected=case.wanted)
-    assert (verdict.ok, verdict.phase) == (False, "input")
+def test_a_fault_in_the_import_of_stablehlo_has_its_pass():
+    verdict = verdict_of("concatenated_booleans")
+    assert (verdict.culprit, verdict.phase) == ("compiler", "input")
+    assert verdict.stage.name == "iree-stablehlo-to-iree-input"
+
+
+def test_a_fault_in_an_import_that_we_cannot_run_shows_against_expected_results():
+    model = """func.func @main(%x: tensor<?xi1>) -> tensor<?xi1> {
+      %0 = stablehlo.add %x, %x : tensor<?xi1>
+      return %0 : tensor<?xi1>
+    }"""
+    x = np.array([True, False])
+    verdict = hx.diagnose(model, x, expected=x + x)
+    assert (verdict.culprit, verdict.phase) == ("unknown", "input")
+
+
+def test_stablehlo_that_does_not_give_the_expected_results_is_at_fault_itself():
+    verdict = hx.diagnose(NARROW_SUM, np.zeros((2, 4096), np.float16), expected="2xf16=0 1")
+    assert (verdict.culprit, verdict.phase) == ("model", None)
 
 
 def test_an_index_out_of_bounds_is_the_models_fault():

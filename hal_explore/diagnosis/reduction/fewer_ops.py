@@ -8,6 +8,7 @@ from xdsl.ir import Operation, SSAValue
 
 from hal_explore.abi.tolerance import Values
 from hal_explore.diagnosis.reduction.case import Case, is_plain_tensor
+from hal_explore.dialects.opaque import name_of
 from hal_explore.dialects.upstream import tensor
 from hal_explore.errors import Error
 from hal_explore.passes.editing import ops_in
@@ -90,7 +91,7 @@ def _computed(case: Case) -> list[SSAValue]:
 def _is_uniform(value: SSAValue) -> bool:
     op = value.owner
     assert isinstance(op, Operation)
-    return op.name in ("linalg.fill", "tensor.splat") or op.name.endswith(".constant")
+    return op.name in ("linalg.fill", "tensor.splat") or name_of(op).endswith(".constant")
 
 
 def _may_be_unwritten(value: SSAValue) -> bool:

@@ -17,6 +17,7 @@ from hal_explore.dialects import dispatch
 from hal_explore.dialects.builder import Builder
 from hal_explore.dialects.hal.executable import Function, function_named
 from hal_explore.dialects.hal.interface import ConstantLoadOp, SubspanOp
+from hal_explore.dialects.host_tensors import is_stablehlo, program_ops
 from hal_explore.dialects.ranges import PASS_THROUGH
 from hal_explore.dialects.semantics import signed
 from hal_explore.dialects.shapes import element_of, shape_of
@@ -34,6 +35,11 @@ def case_of_function(module: ModuleOp, name: str, inputs: Sequence[Values]) -> C
     types = (*function.function_type.inputs, *function.function_type.outputs)
     if not all(map(is_plain_tensor, types)) or len(inputs) != len(function.body.block.args):
         return None
+    if any(map(is_stablehlo, program_ops(module))):
+        from hal_explore.reader.stablehlo import to_generic_form
+
+        # The moves go by types, which an opaque op keeps only in its text.
+        to_generic_form(module := module.clone())
     return Case(module, name, inputs)
 
 

@@ -22,7 +22,7 @@ from hal_explore.dialects.builder import Builder, is_scalar_constant
 from hal_explore.dialects.flow import tensor as flow_tensor
 from hal_explore.dialects.hal import tensor as hal_tensor
 from hal_explore.dialects.hal.executable import ExportOp, Function, is_public
-from hal_explore.dialects.host_tensors import host_ops, host_tables, needs_kernel
+from hal_explore.dialects.host_tensors import host_ops, host_tables, is_stablehlo, needs_kernel
 from hal_explore.dialects.origin import line_of
 from hal_explore.dialects.shapes import element_of, is_tensor, shape_of, stored_bits
 from hal_explore.dialects.slices import dynamic_of, integer_array, merge, segmented, static_of
@@ -64,11 +64,19 @@ def outline_program(module: ModuleOp) -> OutlinedProgram:
         _initialize_globals(copy.body.block)
         for op in list(copy.ops):
             if op.regions and op.regions[0].blocks:
+                _lower_stablehlo(op, written)
                 _outline_ops(op, program, written)
             if isinstance(op, Function) and op.body.blocks:
                 _hoist_constants(op, copy.body.block)
                 _fill_outputs(op)
     return program
+
+
+def _lower_stablehlo(function: Operation, written: dict[Operation, Operation]) -> None:
+    if any(map(is_stablehlo, host_ops(function))):
+        from hal_explore.passes.stablehlo.lower import lower_stablehlo
+
+        written |= {new: written[old] for new, old in lower_stablehlo(function).items()}
 
 
 def _outline_ops(
