@@ -1,5 +1,7 @@
 """Every op and attribute that we define. The rest of MLIR and IREE stays opaque."""
 
+from functools import cache
+
 from xdsl.dialects import arith, builtin, cf, func, math, memref, scf, tensor, vector
 from xdsl.dialects.linalg.attrs import IteratorTypeAttr
 from xdsl.ir import Attribute, Operation
@@ -112,3 +114,19 @@ ATTRIBUTES: dict[str, type[Attribute]] = {
         *(attribute for dialect in OWN_DIALECTS for attribute in dialect.attributes),
     )
 }
+
+
+def op_named(name: str) -> type[Operation] | None:
+    """One of `OPS`, or an op that only the middle of IREE's `stream` phase has."""
+    if name in OPS:
+        return OPS[name]
+    is_unallocated = name.startswith(("stream.async.", "stream.tensor.", "stream.resource."))
+    return _unallocated_stream_ops().get(name) if is_unallocated else None
+
+
+@cache
+def _unallocated_stream_ops() -> dict[str, type[Operation]]:
+    """They are defined on first use, which spares all other IR the time."""
+    from hal_explore.dialects.stream import async_phase, tensor_phase, unpacked
+
+    return {op.name: op for op in (*tensor_phase.OPS, *async_phase.OPS, *unpacked.OPS)}

@@ -23,7 +23,7 @@ from xdsl.utils.mlir_lexer import MLIRTokenKind
 from hal_explore.dialects.definition import OwnLayoutOp
 from hal_explore.dialects.opaque import UNKNOWN_TYPE, OpaqueAttr
 from hal_explore.dialects.origin import Position, Source, location_at, position_in
-from hal_explore.dialects.registry import OPS
+from hal_explore.dialects.registry import op_named
 from hal_explore.dialects.signatures import parse_function
 from hal_explore.dialects.upstream import scf
 from hal_explore.errors import Error, InternalError, suggest
@@ -136,11 +136,11 @@ class Reader(AttributeReader):
 
     def _full_name(self, span: Span) -> str:
         name = span.text
-        in_opaque = bool(self._parents) and self._parents[-1] not in OPS
+        in_opaque = bool(self._parents) and op_named(self._parents[-1]) is None
         if name in _SHORT_NAMES and (name != "return" or not in_opaque):
             return _SHORT_NAMES[name]
         if (
-            name not in OPS
+            op_named(name) is None
             and name not in self.source.opaque
             and (("." not in name and not in_opaque) or intended_op(name))
         ):
@@ -149,8 +149,9 @@ class Reader(AttributeReader):
         return name
 
     def _parse_custom(self, name: str, span: Span, results: int) -> Operation:
+        kind = op_named(name)
         if (
-            name not in OPS
+            kind is None
             or name in self.source.opaque
             or uses_unknown_form(name, self.text, span.end)
         ):
@@ -158,7 +159,7 @@ class Reader(AttributeReader):
             return read_opaque_op(self, name, span.end, results)
         self._consume_token()
         try:
-            op = _PARSERS.get(name, OPS[name].parse)(self)
+            op = _PARSERS.get(name, kind.parse)(self)
         except (Error, RecursionError):
             raise
         except Exception as error:
@@ -175,9 +176,9 @@ class Reader(AttributeReader):
 
     def _parse_generic(self, name: str) -> Operation:
         op = self._parse_generic_operation(_unregistered_op(name))
-        if name not in OPS or name in self.source.opaque:
+        kind = cast(type[IRDLOperation] | None, op_named(name))
+        if kind is None or name in self.source.opaque:
             return op
-        kind = cast(type[IRDLOperation], OPS[name])
         if issubclass(kind, OwnLayoutOp):
             kind.adopt(op)
         elif name == "func.func" and "no_inline" in op.properties:  # xDSL's has no such property.

@@ -40,7 +40,7 @@ def test_the_sample_has_every_op():
 @pytest.mark.parametrize("flags", [(), ("print_generic_op_form",), ("enable_debug_info",)])
 def test_each_form_reads_as_real_ops_and_prints_as_the_same_ir(flags):
     text = real_iree.canonical(TEXT, *flags)
-    assert opaque_names(text) == {"stream.async.execute"}
+    assert not opaque_names(text)
     assert real_iree.canonical(str(print_ir(read(text)))) == real_iree.canonical(TEXT)
 
 

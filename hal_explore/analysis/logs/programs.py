@@ -6,7 +6,12 @@ from functools import cached_property
 
 from xdsl.dialects.builtin import ModuleOp
 
+from hal_explore.analysis.logs.copy_on_write import first_stages_in_place, updates_at
 from hal_explore.analysis.logs.stages import Stages, Version
+from hal_explore.dialects import util
+from hal_explore.dialects.hal.executable import Function
+from hal_explore.dialects.host_tensors import host_tables
+from hal_explore.dialects.stream.ties import mark_updates
 from hal_explore.errors import Error
 from hal_explore.reader.dump import Part
 from hal_explore.reader.text import read_leniently
@@ -40,16 +45,27 @@ class LoggedProgram:
 
     @cached_property
     def changes(self) -> list[int]:
-        """Its first whole dump, and each later stage that changes any of it."""
+        """Its first whole dump, and each later stage that changes any of it, or what it means."""
         if not self._tops:
             return []
         first, dumps = self._tops[0], self._stages.dumps
         later = (
             n for n in range(first + 1, len(dumps)) if not (dumps[n].is_cut or dumps[n].failed)
         )
-        return [first, *filter(self._stages.changed, later)]
+        in_place = first_stages_in_place(dumps)
+        return [first, *(n for n in later if n in in_place or self._stages.changed(n))]
 
     def module(self, number: int) -> ModuleOp:
+        """Its functions are marked with what the log says of their tied operands."""
+        module = self._read(number)
+        for op in (op for table in host_tables(module) for op in table.ops):
+            if isinstance(op, Function | util.InitializerOp):
+                name = op.sym_name.data if isinstance(op, Function) else ""
+                if updates := updates_at(self._stages.dumps, number, name):
+                    mark_updates(op, updates)
+        return module
+
+    def _read(self, number: int) -> ModuleOp:
         top = max((top for top in self._tops if top <= number), default=None)
         if top is None:
             raise Error(

@@ -24,6 +24,7 @@ from hal_explore.dialects.hal.tensor import AliasOp
 from hal_explore.dialects.shapes import integer_bits
 from hal_explore.dialects.stream import cmd, parameter, resource, tensor, timepoint
 from hal_explore.dialects.stream.dispatch import DispatchOp
+from hal_explore.dialects.stream.ties import UnallocatedOp
 from hal_explore.dialects.stream.types import TimepointType
 
 _WRITE_THEIR_TARGET = (cmd.FillOp, cmd.CopyOp, resource.FileReadOp, resource.StoreOp)
@@ -144,6 +145,8 @@ def _changes(use: Use, executables: dict[str, list[ExportFacts]]) -> bool:
             binding.resource is memory and (binding.access != "ro" or index in written)
             for index, binding in enumerate(op.bindings)
         )
+    if isinstance(op, UnallocatedOp):
+        return op.WRITES_TIED_OPERANDS and use.index in op.ties
     if isinstance(op, tensor.ImportOp):
         return False
     return isinstance(op, util.GlobalStoreOp) or _takes_as_storage(use)
@@ -190,6 +193,10 @@ def _aliases(use: Use) -> Sequence[SSAValue]:
             return _results_of_calls(enclosing_function(op), index)
         case cmd.ExecuteOp():
             return op.body.block.args[index : index + 1]
+        case UnallocatedOp() if op.regions:
+            return [*op.regions[0].block.args[index : index + 1], *op.results]
+        case UnallocatedOp():
+            return [result for result, tie in zip(op.results, op.ties, strict=True) if tie == index]
         case timepoint.AwaitOp() | timepoint.BarrierOp() | util.OptimizationBarrierOp():
             return op.results[index : index + 1]
         case _:

@@ -37,6 +37,7 @@ from hal_explore.diagnosis.verdict.phases import (
     search_phases,
 )
 from hal_explore.diagnosis.whole_program import are_identical, results_on
+from hal_explore.dialects.stream.ties import COPY_ON_WRITE
 from hal_explore.errors import Error, KernelFault, counted, listed
 from hal_explore.execution.recording import RecordedCall
 from hal_explore.progress import working
@@ -183,6 +184,11 @@ class _Investigation:
         else:
             self.path.append(Step(State.WRONG, "pass", last))
             sentence = f"IREE's pass {last}, {where}, breaks {victim}."
+            if last == COPY_ON_WRITE:
+                self.notes.append(
+                    "From this pass on, an op overwrites its tied operands. "
+                    "The pass should copy any whose old contents are still needed."
+                )
         found = self._conclude("compiler", sentence)
         return replace(found, difference=search.difference, searched=searched)
 

@@ -31,6 +31,7 @@ from hal_explore.runtime.parameters import Parameters
 
 START = "start"
 """IREE's name for a model before its first phase."""
+_PHASES = (START, *PHASES)
 
 
 @dataclass(frozen=True)
@@ -56,7 +57,7 @@ class Model:
     @cached_property
     def phases(self) -> Sequence[str]:
         """From the text's own to the last whose kernels are source."""
-        every = [START, *PHASES[: PHASES.index(SOURCES) + 1]]
+        every = _PHASES[: _PHASES.index(SOURCES) + 1]
         if (self.start or START) not in every:
             raise Error(
                 f"this IR is at the {self.start} phase, where its kernels are no longer source",
@@ -141,12 +142,12 @@ class Model:
 
     def log_of(self, text: str, start: str, stop: str) -> LogSource:
         """The text, which is at the phase `start`, and the IR after each pass that changes it."""
-        flags = [*self.flags, f"--compile-to={stop}", *_EACH_CHANGE]
+        flags = [*self.flags, f"--compile-to={stop}", "--mlir-print-ir-after-all"]
+        # Copy-on-write, in `stream`, changes what the IR means even where it changes no op.
+        if "stream" not in _PHASES[_PHASES.index(start) + 1 : _PHASES.index(stop) + 1]:
+            flags.append("--mlir-print-ir-after-change")
         with working("IREE is printing its passes"):
             dumps = compiler.pass_dumps(
                 text, flags, start=None if start == START else start, preface=start
             )
         return LogSource("iree-compile", *dumps)
-
-
-_EACH_CHANGE = ("--mlir-print-ir-after-all", "--mlir-print-ir-after-change")

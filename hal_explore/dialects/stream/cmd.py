@@ -68,14 +68,14 @@ class YieldOp(IRDLOperation):
         write_sized_resources(printer, self.resources, self.resource_sizes)
 
 
-def _parse_commands(parser: Parser, arguments: Sequence[Parser.Argument] = ()) -> Region:
+def parse_commands(parser: Parser, arguments: Sequence[Parser.Argument] = ()) -> Region:
     region = parser.parse_region(arguments)
     if not isinstance(region.blocks[-1].last_op, YieldOp):
         region.blocks[-1].add_op(YieldOp.create())
     return region
 
 
-def _write_commands(printer: Printer, region: Region) -> None:
+def write_commands(printer: Printer, region: Region) -> None:
     last = region.block.last_op
     is_implied = isinstance(last, YieldOp) and not last.operands and not last.attributes
     write_body(printer, region, terminator=not is_implied)
@@ -116,7 +116,7 @@ class ExecuteOp(AffinityOp):
             parse_arrow(parser)
         parser.parse_keyword("with")
         parser.parse_comma_separated_list(parser.Delimiter.PAREN, parse_capture)
-        body = _parse_commands(parser, arguments)
+        body = parse_commands(parser, arguments)
         parse_arrow(parser)
         return cls.build(
             operands=[resources, sizes, awaited],
@@ -137,7 +137,7 @@ class ExecuteOp(AffinityOp):
             write(printer, " await(", self.await_timepoint, ") =>")
         with printer.delimited(" with(", ")"):
             printer.print_list(self.body.block.args, write_capture)
-        _write_commands(printer, self.body)
+        write_commands(printer, self.body)
         write(printer, " => ", TIMEPOINT)
         write_keyword_attributes(printer, self.attributes)
 
@@ -152,11 +152,11 @@ class _GroupOp(IRDLOperation):
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
-        body = _parse_commands(parser)
+        body = parse_commands(parser)
         return cls.create(regions=[body], attributes=parse_keyword_attributes(parser))
 
     def print(self, printer: Printer) -> None:
-        _write_commands(printer, self.body)
+        write_commands(printer, self.body)
         write_keyword_attributes(printer, self.attributes)
 
     def verify_(self) -> None:

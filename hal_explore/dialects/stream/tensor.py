@@ -40,7 +40,7 @@ from hal_explore.dialects.syntax import (
 )
 
 
-def _tensor_in(value: str) -> str:
+def tensor_in(value: str) -> str:
     """The format of `tensor<?xf32>{%dim} in !stream.resource<...>{%size}`."""
     return f"${value}_encoding (`` `{{` ${value}_encoding_dims^ `}}`)? `in` {sized(value)}"
 
@@ -56,7 +56,7 @@ class ImportOp(AffinityOp):
     """Set when the program takes the source as storage of its own."""
     result = result_def(ResourceType)
     assembly_format = (
-        f"{ON} (`consume` $consume^)? $source `:` type($source) `->` {_tensor_in('result')} "
+        f"{ON} (`consume` $consume^)? $source `:` type($source) `->` {tensor_in('result')} "
         "attr-dict-with-keyword"
     )
 
@@ -70,7 +70,7 @@ class ExportOp(AffinityOp):
     source_encoding = prop_def(Attribute)
     result = result_def()
     assembly_format = (
-        f"{ON} $source `:` {_tensor_in('source')} `->` type($result) attr-dict-with-keyword"
+        f"{ON} $source `:` {tensor_in('source')} `->` type($result) attr-dict-with-keyword"
     )
 
 

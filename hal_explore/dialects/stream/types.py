@@ -10,6 +10,7 @@ from xdsl.utils.exceptions import VerifyException
 
 from hal_explore.dialects.syntax import INDEX, write
 
+UNKNOWN_LIFETIME = "*"
 _LIFETIMES = ("external", "staging", "transient", "variable", "constant")
 
 

@@ -25,7 +25,7 @@ from hal_explore.runtime.parameters import ParameterName
 _PARAMETER = re.compile(rf"#(?:flow|stream)\.parameter\.named<\s*(?:({STRING})\s*::\s*)?({STRING})")
 
 
-def _words(frame: Frame, value: SSAValue) -> list[int]:
+def words_of(frame: Frame, value: SSAValue) -> list[int]:
     data = scalars.to_bytes(frame.scalar(value), value.type)
     return np.frombuffer(data.ljust(CONSTANT_BYTES, b"\0"), "<u4").tolist()
 
@@ -50,14 +50,14 @@ def run_dispatch(frame: Frame, op: DispatchOp) -> Results:
             bound[tie] = tensors.to_update(frame, op.arguments[tie], result)
             results.append(tensors.reshaped(bound[tie], type))
     passed = (value for value in op.arguments if not is_tensor(value.type))
-    words = [word for value in passed for word in _words(frame, value)]
+    words = [word for value in passed for word in words_of(frame, value)]
     spans = [*map(tensors.whole, (*bound.values(), *untied))]
     command = Dispatch(op.executable, op.export, frame.integers(op.workload), words, spans)
     tensors.submit(frame, command, op)
     return results
 
 
-def _parameter_named(op: Operation, value: Attribute) -> ParameterName | None:
+def parameter_named(op: Operation, value: Attribute) -> ParameterName | None:
     """The name in a `#flow.parameter.named<"scope"::"key">`, which the reader keeps as text."""
     if not isinstance(value, OpaqueAttr) or not (match := _PARAMETER.match(value.data)):
         return None
@@ -71,7 +71,7 @@ def _parameter_named(op: Operation, value: Attribute) -> ParameterName | None:
 def run_constant(frame: Frame, op: tensor.ConstantOp | tensor.DynamicConstantOp) -> Results:
     written = getattr(op.value, "type", op.result.type)
     type = tensors.typed(written, shape_of(written))
-    if name := _parameter_named(op, op.value):
+    if name := parameter_named(op, op.value):
         return [View(frame.program.parameter(name, type.byte_length, type=type), type)]
     return [View(frame.program.queue.constant(constant_buffer(op, op.value)), type)]
 

@@ -11,6 +11,7 @@ from hal_explore.dialects.hal.host_op import BUFFER
 from hal_explore.dialects.opaque import cannot_run
 from hal_explore.dialects.shapes import shape_of, stored_type
 from hal_explore.dialects.stream import resource, tensor, timepoint
+from hal_explore.dialects.stream.ties import UnallocatedOp
 from hal_explore.errors import Error
 from hal_explore.interpreter import imports, scalars, tensors
 from hal_explore.interpreter.commands import Copy, Span, Timepoint
@@ -81,7 +82,7 @@ def run_file_read(frame: Frame, op: resource.FileReadOp) -> Results:
     return [Timepoint(after | frame.program.queue.submit(command, op, after))]
 
 
-def _view_type(frame: Frame, type: Attribute, dims: Sequence[SSAValue]) -> ViewType | None:
+def view_type(frame: Frame, type: Attribute, dims: Sequence[SSAValue]) -> ViewType | None:
     """How a tensor lies in memory, or None if its encoding or its element type hides that."""
     if (element := stored_type(type)) is None:
         return None
@@ -97,9 +98,9 @@ def _view_type(frame: Frame, type: Attribute, dims: Sequence[SSAValue]) -> ViewT
 def _view(
     frame: Frame, op: Operation, source: SSAValue, type: Attribute, dims: Sequence[SSAValue]
 ) -> View:
-    if (view_type := _view_type(frame, type, dims)) is None:
+    if (found := view_type(frame, type, dims)) is None:
         raise cannot_run(op, f"on {type}")
-    return View(frame.buffer(source), view_type)
+    return View(frame.buffer(source), found)
 
 
 @runs(tensor.ImportOp, shapes_only=True)
@@ -107,7 +108,7 @@ def run_tensor_import(frame: Frame, op: tensor.ImportOp) -> Results:
     source, size = frame[op.source], frame.integer(op.result_size)
     if not isinstance(source, Buffer | View):
         frame.reject(op.source, "a buffer or a view")
-    type = _view_type(frame, op.result_encoding, op.result_encoding_dims)
+    type = view_type(frame, op.result_encoding, op.result_encoding_dims)
     if type is not None:
         tensors.check_import(frame, size, type, op)
     return [(source.buffer if isinstance(source, View) else source).subspan(0, size)]
@@ -148,3 +149,10 @@ def run_barrier(frame: Frame, op: timepoint.BarrierOp) -> Results:
 def run_await(frame: Frame, op: timepoint.AwaitOp) -> Results:
     frame.program.finished = frame.awaited(op).commands
     return frame.values(op.resources)
+
+
+@runs(UnallocatedOp)
+def run_unallocated(frame: Frame, op: UnallocatedOp) -> Results:
+    from hal_explore.interpreter.ops import stream_async
+
+    return stream_async.run(op, frame)

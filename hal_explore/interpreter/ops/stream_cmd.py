@@ -4,15 +4,19 @@ Commands are submitted in program order. Their timepoints only tell the queue wh
 each one is sure to follow, as the bits of `frame.after`, so that a recording can find races.
 """
 
-from xdsl.dialects.builtin import i32
-from xdsl.ir import Operation, SSAValue
+from collections.abc import Sequence
 
+from xdsl.dialects.builtin import SymbolRefAttr, i32
+from xdsl.ir import Block, Operation, SSAValue
+
+from hal_explore.dialects import early_executables
 from hal_explore.dialects.stream import cmd
 from hal_explore.dialects.stream.dispatch import DispatchOp
 from hal_explore.errors import Error
 from hal_explore.interpreter import scalars
 from hal_explore.interpreter.commands import Copy, Dispatch, Fill, QueuedCommand, Span, Timepoint
 from hal_explore.interpreter.core import Exit, Frame, Results, runs
+from hal_explore.interpreter.ops.flow import words_of
 
 
 @runs(cmd.ExecuteOp, shapes_only=True)
@@ -28,14 +32,22 @@ def run_serial(frame: Frame, op: cmd.SerialOp) -> Results:
     return ()
 
 
-@runs(cmd.ConcurrentOp, shapes_only=True)
-def run_concurrent(frame: Frame, op: cmd.ConcurrentOp) -> Results:
+def run_concurrently(frame: Frame, block: Block, arguments: Results = ()) -> Results:
+    """In the order that they are written, which is one of those allowed. None waits for another."""
+    frame.bind(block.args, arguments)
     start = finished = frame.after
-    for inner in op.body.block.ops:
+    ending = None
+    for inner in block.ops:
         frame.after = start
-        frame.run_op(inner)
+        ending = frame.run_op(inner)
         finished |= frame.after
     frame.after = finished
+    return ending.values if ending else ()
+
+
+@runs(cmd.ConcurrentOp, shapes_only=True)
+def run_concurrent(frame: Frame, op: cmd.ConcurrentOp) -> Results:
+    run_concurrently(frame, op.body.block)
     return ()
 
 
@@ -73,14 +85,21 @@ def run_copy(frame: Frame, op: cmd.CopyOp) -> Results:
     return _submit(frame, Copy(source, target), op)
 
 
-@runs(DispatchOp, shapes_only=True)
-def run_dispatch(frame: Frame, op: DispatchOp) -> Results:
-    export, constants = op.export, op.constants
-    if any(constant.type != i32 for constant in constants):
+def dispatch_words(frame: Frame, entry: SymbolRefAttr, operands: Sequence[SSAValue]) -> list[int]:
+    """A `stream.executable` takes scalars of any type, as `passes/outlining/interface.py` says."""
+    if all(operand.type == i32 for operand in operands):
+        return frame.integers(operands)
+    if not isinstance(frame.symbol(entry), early_executables.ExecutableOp):
         raise Error(
             "this dispatch's operands are not yet 32-bit words",
             hint="use --compile-to=executable-sources",
         )
+    return [word for operand in operands for word in words_of(frame, operand)]
+
+
+@runs(DispatchOp, shapes_only=True)
+def run_dispatch(frame: Frame, op: DispatchOp) -> Results:
+    export, words = op.export, dispatch_words(frame, op.entry_points.data[0], op.constants)
     spans = [_span(frame, row.resource, row.offset, row.length) for row in op.bindings]
-    workload, words = frame.integers(op.workload), frame.integers(constants)
+    workload = frame.integers(op.workload)
     return _submit(frame, Dispatch(op.executable, export, workload, words, spans), op)
