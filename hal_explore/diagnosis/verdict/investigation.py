@@ -186,8 +186,13 @@ class _Investigation:
             sentence = f"IREE's pass {last}, {where}, breaks {victim}."
             if last == COPY_ON_WRITE:
                 self.notes.append(
-                    "From this pass on, an op overwrites its tied operands. "
-                    "The pass should copy any whose old contents are still needed."
+                    "From this pass on, an op overwrites its tied operands, so the pass must copy "
+                    "any whose old contents are still needed."
+                    + (
+                        ""
+                        if searched.log.stages.changed(search.first_wrong)
+                        else " It copies none."
+                    )
                 )
         found = self._conclude("compiler", sentence)
         return replace(found, difference=search.difference, searched=searched)

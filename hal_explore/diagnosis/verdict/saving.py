@@ -92,6 +92,8 @@ def _about_the_pass(facts: VerdictFacts) -> tuple[dict[str, tuple[str, str]], di
     before, after = stages.before(number), stages.text(number)
     lines = (line[:_LONGEST_LINE] for line in str(Diff(before, after)).split("\n"))
     quotes = {f"What `{facts.searched.name(number)}` changes": ("diff", "\n".join(lines))}
+    if not stages.changed(number):
+        quotes = {f"What `{facts.searched.name(number)}` leaves unchanged": ("mlir", after)}
     texts = {"before.mlir": before or "", "after.mlir": after}
     return quotes, {name: text_writer(f"{text}\n") for name, text in texts.items()}
 
