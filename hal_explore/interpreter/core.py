@@ -121,6 +121,9 @@ class Frame:
     def __getitem__(self, value: SSAValue) -> HostValue:
         return self._values[value]
 
+    def bind(self, arguments: Iterable[SSAValue], values: Iterable[HostValue]) -> None:
+        self._values.update(zip(arguments, values, strict=True))
+
     def values(self, values: Iterable[SSAValue]) -> list[HostValue]:
         return [self._values[value] for value in values]
 
@@ -172,7 +175,7 @@ class Frame:
     def run_region(self, region: Region, arguments: Sequence[HostValue] = ()) -> Results:
         values, block = arguments, region.blocks.first
         while block is not None:
-            self._values.update(zip(block.args, values, strict=True))
+            self.bind(block.args, values)
             values, block = self._run_block(block)
         return values
 

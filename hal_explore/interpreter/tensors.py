@@ -8,10 +8,12 @@ from collections.abc import Sequence
 
 from xdsl.dialects import func
 from xdsl.dialects import tensor as stock_tensor
+from xdsl.dialects.builtin import DYNAMIC_INDEX
 from xdsl.ir import Attribute, Operation, OpResult, SSAValue
 
 from hal_explore.abi.encoding import ViewType, bytes_for, linear_index
 from hal_explore.dialects import util
+from hal_explore.dialects.encoding_attributes import layout_of
 from hal_explore.dialects.flow import dispatch as flow_dispatch
 from hal_explore.dialects.flow import tensor as flow_tensor
 from hal_explore.dialects.hal import tensor as hal_tensor
@@ -46,6 +48,19 @@ def typed(type: Attribute, shape: Sequence[int]) -> ViewType:
 def declared_type(frame: Frame, type: Attribute, dims: Sequence[SSAValue]) -> ViewType:
     extents = merge(shape_of(type), dims)
     return typed(type, [size if isinstance(size, int) else frame.integer(size) for size in extents])
+
+
+def laid_out(frame: Frame, type: Attribute, dims: Sequence[SSAValue]) -> ViewType | None:
+    """How a tensor lies in memory, or None if its encoding or its element type hides that."""
+    if (element := stored_type(type)) is None:
+        return None
+    try:
+        layout = layout_of(type)
+    except Error:
+        return None
+    given = iter(frame.integers(dims))
+    shape = (next(given, -1) if extent == DYNAMIC_INDEX else extent for extent in shape_of(type))
+    return ViewType.of_tensor(shape, element, layout)
 
 
 def check_import(frame: Frame, size: int, given: ViewType, op: Operation) -> None:

@@ -82,9 +82,11 @@ def test_code_for_another_subgroup_size_does_not_fit():
     assert "With subgroups of 8, it is wrong on our CPU too" in repr(verdict)
 
 
-def test_a_fault_before_the_executables_has_its_phase():
+def test_a_fault_before_the_executables_has_its_phase_and_pass():
     verdict = verdict_of("returned_argument")
     assert (verdict.culprit, verdict.phase, verdict.command) == ("compiler", "stream", None)
+    assert verdict.stage.name == "iree-stream-materialize-copy-on-write"
+    assert "It copies none." in repr(verdict)
 
 
 def test_a_fault_in_the_import_of_stablehlo_has_its_pass():

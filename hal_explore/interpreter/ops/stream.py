@@ -2,17 +2,12 @@
 
 from collections.abc import Sequence
 
-from xdsl.dialects.builtin import DYNAMIC_INDEX
 from xdsl.ir import Attribute, Operation, SSAValue
 
-from hal_explore.abi.encoding import ViewType
-from hal_explore.dialects.encoding_attributes import layout_of
 from hal_explore.dialects.hal.host_op import BUFFER
 from hal_explore.dialects.opaque import cannot_run
-from hal_explore.dialects.shapes import shape_of, stored_type
 from hal_explore.dialects.stream import resource, tensor, timepoint
 from hal_explore.dialects.stream.ties import UnallocatedOp
-from hal_explore.errors import Error
 from hal_explore.interpreter import imports, scalars, tensors
 from hal_explore.interpreter.commands import Copy, Span, Timepoint
 from hal_explore.interpreter.core import Frame, Results, runs
@@ -82,23 +77,10 @@ def run_file_read(frame: Frame, op: resource.FileReadOp) -> Results:
     return [Timepoint(after | frame.program.queue.submit(command, op, after))]
 
 
-def view_type(frame: Frame, type: Attribute, dims: Sequence[SSAValue]) -> ViewType | None:
-    """How a tensor lies in memory, or None if its encoding or its element type hides that."""
-    if (element := stored_type(type)) is None:
-        return None
-    try:
-        layout = layout_of(type)
-    except Error:
-        return None
-    given = iter(frame.integers(dims))
-    shape = (next(given, -1) if extent == DYNAMIC_INDEX else extent for extent in shape_of(type))
-    return ViewType.of_tensor(shape, element, layout)
-
-
 def _view(
     frame: Frame, op: Operation, source: SSAValue, type: Attribute, dims: Sequence[SSAValue]
 ) -> View:
-    if (found := view_type(frame, type, dims)) is None:
+    if (found := tensors.laid_out(frame, type, dims)) is None:
         raise cannot_run(op, f"on {type}")
     return View(frame.buffer(source), found)
 
@@ -108,7 +90,7 @@ def run_tensor_import(frame: Frame, op: tensor.ImportOp) -> Results:
     source, size = frame[op.source], frame.integer(op.result_size)
     if not isinstance(source, Buffer | View):
         frame.reject(op.source, "a buffer or a view")
-    type = view_type(frame, op.result_encoding, op.result_encoding_dims)
+    type = tensors.laid_out(frame, op.result_encoding, op.result_encoding_dims)
     if type is not None:
         tensors.check_import(frame, size, type, op)
     return [(source.buffer if isinstance(source, View) else source).subspan(0, size)]

@@ -23,7 +23,6 @@ from hal_explore.interpreter.commands import Dispatch, Span, Timepoint
 from hal_explore.interpreter.constants import constant_buffer
 from hal_explore.interpreter.core import Frame, Results
 from hal_explore.interpreter.ops.flow import parameter_named
-from hal_explore.interpreter.ops.stream import view_type
 from hal_explore.interpreter.ops.stream_cmd import dispatch_words, run_concurrently
 from hal_explore.runtime.buffer import Buffer, View
 
@@ -42,7 +41,7 @@ def _is_widened(type: Attribute) -> bool:
 
 
 def _type(frame: Frame, op: Operation, type: Attribute, dims: Sequence[SSAValue]) -> ViewType:
-    if _is_widened(type) or (found := view_type(frame, type, dims)) is None:
+    if _is_widened(type) or (found := tensors.laid_out(frame, type, dims)) is None:
         raise cannot_run(op, f"on {type}")
     return found
 
