@@ -90,10 +90,11 @@ def _about_the_pass(facts: VerdictFacts) -> tuple[dict[str, tuple[str, str]], di
         return {}, {}
     stages = facts.searched.log.stages
     before, after = stages.before(number), stages.text(number)
-    lines = (line[:_LONGEST_LINE] for line in str(Diff(before, after)).split("\n"))
-    quotes = {f"What `{facts.searched.name(number)}` changes": ("diff", "\n".join(lines))}
+    verb, language, text = "changes", "diff", str(Diff(before, after))
     if not stages.changed(number):
-        quotes = {f"What `{facts.searched.name(number)}` leaves unchanged": ("mlir", after)}
+        verb, language, text = "leaves unchanged", "mlir", after
+    lines = (line[:_LONGEST_LINE] for line in text.split("\n"))
+    quotes = {f"What `{facts.searched.name(number)}` {verb}": (language, "\n".join(lines))}
     texts = {"before.mlir": before or "", "after.mlir": after}
     return quotes, {name: text_writer(f"{text}\n") for name, text in texts.items()}
 
