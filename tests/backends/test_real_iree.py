@@ -162,7 +162,10 @@ def test_the_worker_dies_with_its_parent():
         import os, psutil, signal
         from hal_explore.backends.iree.process import worker
         with worker():
-            print(psutil.Process().children()[0].pid, flush=True)
+            (child,) = psutil.Process().children()
+            while child.status() != psutil.STATUS_STOPPED:
+                os.sched_yield()
+            print(child.pid, flush=True)
             os.kill(os.getpid(), signal.SIGKILL)"""
     printed = subprocess.run([sys.executable, "-c", script], capture_output=True, check=False)
     try:
@@ -172,6 +175,15 @@ def test_the_worker_dies_with_its_parent():
     except psutil.NoSuchProcess:
         pass
     assert printed.returncode == -signal.SIGKILL
+
+
+def test_an_idle_worker_takes_no_processor_time():
+    hx.parse(DOUBLE)["main"](X, device=hx.iree.device("vulkan"))
+    with process.worker() as running:
+        idle = psutil.Process(running._process.pid)
+    while idle.status() != psutil.STATUS_STOPPED:  # pytest's time limit ends this if it spins.
+        os.sched_yield()
+    assert np.array_equal(hx.parse(DOUBLE)["main"](X, device=hx.iree.device("vulkan")), 2 * X)
 
 
 def test_contexts_that_nothing_holds_are_freed():

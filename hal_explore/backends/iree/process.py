@@ -3,6 +3,7 @@
 import atexit
 import os
 import pickle
+import signal
 import subprocess
 import sys
 import tempfile
@@ -39,13 +40,14 @@ class Worker:
         """The contexts that nothing refers to. They are freed with the next request."""
         self._said = tempfile.TemporaryFile()  # noqa: SIM115
         self._owner = os.getpid()
-        # In a session of its own, an idle worker outlives an interrupt of some other work.
+        # In a group of its own, an idle worker outlives an interrupt of some other work. It stays in
+        # our session, so that the system ends it if we die while it is suspended.
         self._process = subprocess.Popen(
             [sys.executable, "-P", "-m", "hal_explore.backends.iree.worker"],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=self._said,
-            start_new_session=True,
+            process_group=0,
             env={**os.environ, "OPENBLAS_NUM_THREADS": "1"},  # It only copies arrays.
         )
 
@@ -73,10 +75,13 @@ class Worker:
         timer.daemon = True
         try:
             timer.start()
+            self._suspend(is_idle=False)
             request = Request(task, seconds, environment, unused)
             pickle.dump(request, requests, pickle.HIGHEST_PROTOCOL)
             requests.flush()
-            return pickle.load(answers)
+            answer = pickle.load(answers)
+            self._suspend(is_idle=True)
+            return answer
         except (OSError, EOFError, pickle.UnpicklingError):
             status = self._process.wait()  # The timer still bounds this.
             self._said.seek(0)
@@ -90,6 +95,11 @@ class Worker:
             raise
         finally:
             timer.cancel()
+
+    def _suspend(self, *, is_idle: bool) -> None:
+        """IREE's Vulkan device has threads that wait for work, and on Mesa's drivers each spins a core."""
+        if sys.platform != "win32":
+            self._process.send_signal(signal.SIGSTOP if is_idle else signal.SIGCONT)
 
     def stop(self) -> None:
         if self._owner != os.getpid():
