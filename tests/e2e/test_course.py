@@ -24,7 +24,7 @@ ANSWERS = {
         "np.full((8, 10), np.inf, np.float32)": "is nan",
     },
     "2.1": {"1": "set 2, binding 7", "4": "only 3 items", "None": "whole number"},
-    "2.2": {"1": "last set is 0", "4": "would fit with 3", "0": "at least 1"},
+    "2.2": {"1": "up to number 0", "4": "would fit with 3", "0": "at least 1"},
     "3.1": {
         "(3, 0, 4)": "inside element 0",
         "(12, 0, 3)": "gives 111,000",
