@@ -132,6 +132,20 @@ def test_a_narrow_sum_that_stalls_is_rounding():
     assert hx.diagnose(NARROW_SUM, x).ok
 
 
+def test_floats_that_iree_narrows_on_purpose_are_rounding():
+    model = """func.func @main(%x: tensor<f32>) -> tensor<f32> {
+      %wide = stablehlo.convert %x : (tensor<f32>) -> tensor<f64>
+      %large = stablehlo.constant dense<1.0e6> : tensor<f64>
+      %sum = stablehlo.add %wide, %large : tensor<f64>
+      %back = stablehlo.subtract %sum, %large : tensor<f64>
+      %0 = stablehlo.convert %back : (tensor<f64>) -> tensor<f32>
+      return %0 : tensor<f32>
+    }"""
+    verdict = hx.diagnose(model, "f32=0.1")
+    assert verdict.ok
+    assert "demote-f64-to-f32 narrows the model's floats" in verdict.notes[0]
+
+
 def test_with_no_device_the_stages_are_checked_alone():
     flags = ["--iree-hal-target-device=hip", "--iree-rocm-target=gfx942"]
     verdict = hx.diagnose(LOOKUP, "4xf32=1 2 3 4", "2xi32=3 0", flags=flags)

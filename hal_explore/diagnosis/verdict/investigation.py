@@ -43,6 +43,11 @@ from hal_explore.execution.recording import RecordedCall
 from hal_explore.progress import working
 from hal_explore.reader.phases import SOURCES, TARGETS
 
+_NARROWS_FLOATS = (
+    "iree-input-conversion-demote-f64-to-f32",
+    "iree-input-conversion-demote-f32-to-f16",
+)
+
 
 def diagnose_model(model: Model, expected: Sequence[Values] | None) -> VerdictFacts:
     return _Investigation(model, expected).verdict()
@@ -62,6 +67,7 @@ class _Investigation:
         if obstacles and self.expected is None:
             self.path.append(Step(State.UNKNOWN, *_phase_label(self.model.phases[0])))
         found = self._against_expected(reference) or self._on_device(reference)
+        found = self._past_narrowing(found) or found
         if found.culprit is None and obstacles and self.expected is None:
             unseen = (
                 f"We cannot run the model before the {reference.phase} phase, so a fault that "
@@ -69,6 +75,21 @@ class _Investigation:
             )
             return replace(found, notes=(*found.notes, unseen))
         return found
+
+    def _past_narrowing(self, found: VerdictFacts) -> VerdictFacts | None:
+        """Narrower floats are rounding that IREE's flags ask for, and may hide a later fault."""
+        searched = found.searched
+        if self.expected is not None or searched is None or searched.stage is None:
+            return None
+        if (name := searched.name(searched.stage)) not in _NARROWS_FLOATS:
+            return None
+        assert found.phase is not None
+        self.path = [Step(State.RIGHT, *_phase_label(found.phase))]
+        self.notes = [
+            f"IREE's pass {name} narrows the model's floats on purpose, and that changes its "
+            f"results. So the reference is the {found.phase} phase."
+        ]
+        return self._on_device(Reference(self.model, found.phase))
 
     def _conclude(self, culprit: Culprit | None, sentence: str) -> VerdictFacts:
         return VerdictFacts(culprit, sentence, tuple(self.path), tuple(self.notes))
@@ -91,7 +112,9 @@ class _Investigation:
             # A reference in float64 is right once it is rounded to the result's type.
             pairs = zip(self.expected, reference.results, strict=True)
             self.expected = [given.astype(result.dtype) for given, result in pairs]
-        difference = self.expected and reference.difference(reference.results, self.expected)
+        difference = (
+            reference.difference(reference.results, self.expected) if self.expected else None
+        )
         self.path.append(
             Step(State.WRONG if difference else State.RIGHT, *_phase_label(reference.phase))
         )
