@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from typing import cast
+from typing import NoReturn, cast
 
 import numpy as np
 
@@ -88,6 +88,9 @@ class IreeDispatch:
         raise _cannot_inspect()
 
     def inspect_copies(self, bindings: WholeBindings, only: int | None) -> CheckedDispatch:
+        raise _cannot_inspect()
+
+    def inspect_in_place(self, bindings: WholeBindings, only: int | None) -> NoReturn:
         raise _cannot_inspect()
 
     @property

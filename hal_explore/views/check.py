@@ -100,13 +100,15 @@ def elements_html(elements: WrongElements) -> Markup:
     """A map of a result with its wrong elements marked, and the first few of them."""
     where = elements.where
     places = np.flatnonzero(where)
+    firsts = np.unravel_index(places[:_ELEMENTS_LISTED], where.shape or (1,))
+    indices = [tuple(map(int, index))[: where.ndim] for index in zip(*firsts, strict=True)]
     rows = (
         [
-            span(MONO, str([*map(int, np.unravel_index(place, where.shape))])),
-            span(MONO, str(elements.expected.flat[place])),
-            span(f"{MONO}color:{WARNING};", str(elements.actual.flat[place])),
+            span(MONO, str(list(index))),
+            span(MONO, f"{elements.expected[index]!s}"),
+            span(f"{MONO}color:{WARNING};", f"{elements.actual[index]!s}"),
         ]
-        for place in places[:_ELEMENTS_LISTED]
+        for index in indices
     )
     shape = " × ".join(map(str, where.shape)) or "a scalar"
     return join(
@@ -120,20 +122,17 @@ def evidence_html(difference: Difference | None, stage: StageLike | None) -> Mar
     """The wrong elements and the pass's diff, side by side where there is room."""
     column = "display:inline-block;vertical-align:top;max-width:100%;"
     elements = difference and difference.elements
-    diff = stage.diff if stage else None
+    columns: list[Markup] = []
+    if elements:
+        columns.append(div(f"{column}flex:0 1 auto;", elements_html(elements)))
+    if stage:
+        title, diff = note(f"what {stage.cause} changed"), stage.diff
+        columns.append(
+            div(f"{column}flex:1 1 560px;min-width:0;", title, diff_html(diff, diff.shown()))
+        )
     return join(
         difference and findings_html(difference.findings),
-        div(
-            "display:flex;flex-wrap:wrap;gap:0 18px;",
-            elements and div(f"{column}flex:0 1 auto;", elements_html(elements)),
-            stage
-            and diff
-            and div(
-                f"{column}flex:1 1 560px;min-width:0;",
-                note(f"what {stage.cause} changed"),
-                diff_html(diff, diff.shown()),
-            ),
-        ),
+        div("display:flex;flex-wrap:wrap;gap:0 18px;", columns),
     )
 
 

@@ -247,7 +247,7 @@ def _has_subspans(stages: Stages, number: int, function: Part) -> bool:
 
 def kernel_named(kernels: Sequence[LoggedKernel], name: str | None) -> LoggedKernel:
     """By its export's or its executable's name, or as `executable::variant::export`."""
-    wanted = set() if name is None else set(str(name).replace("@", "").split("::"))
+    wanted = set[str]() if name is None else set(str(name).replace("@", "").split("::"))
     fitting = [own for own in kernels if wanted <= {own.executable, own.variant, own.name}]
     if len(fitting) == 1:
         return fitting[0]

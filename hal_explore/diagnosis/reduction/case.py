@@ -13,7 +13,7 @@ from xdsl.dialects.builtin import (
     ModuleOp,
     SymbolRefAttr,
 )
-from xdsl.ir import Attribute, Block, Operation, SSAValue
+from xdsl.ir import Attribute, Block, Operation, OpResult, SSAValue
 
 from hal_explore.abi.tolerance import Values
 from hal_explore.diagnosis.kernel_call import LEFTOVER
@@ -98,10 +98,9 @@ class Case:
 
     def twin_of(self, value: SSAValue, original: "Case") -> SSAValue:
         """The value here that is in the place of a result of `original`'s."""
-        op = value.owner
-        assert isinstance(op, Operation)
-        twin = ops_in(self.function)[ops_in(original.function).index(op)]
-        return twin.results[list(op.results).index(value)]
+        assert isinstance(value, OpResult)
+        twin = ops_in(self.function)[ops_in(original.function).index(value.op)]
+        return twin.results[value.index]
 
 
 def _leftovers(type: Attribute) -> Values:

@@ -1,7 +1,6 @@
 """One dispatch's kernel through IREE's code generation, and then on the device."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -25,8 +24,6 @@ from hal_explore.dialects.hal.executable import variants_in
 from hal_explore.dialects.spirv.environment import spirv_modules
 from hal_explore.dialects.spirv.structure import KEEPS_NON_WRITABLE
 from hal_explore.dialects.syntax import index_attr
-from hal_explore.execution.recording import RecordedCall, record
-from hal_explore.interpreter.commands import Dispatch
 from hal_explore.reader.phases import SOURCES, TARGETS
 from hal_explore.runtime.launch import word_padded
 
@@ -34,13 +31,16 @@ from hal_explore.runtime.launch import word_padded
 class CompiledKernel:
     """The log of compiling one export's executable alone, and a dispatch to try its stages on."""
 
-    def __init__(self, model: Model, export: ExportFacts, dispatch: Dispatch) -> None:
+    def __init__(self, model: Model, suspect: Suspect) -> None:
+        self.model, self.suspect = model, suspect
+        export, dispatch = suspect.command.export, suspect.dispatch
+        assert export is not None
         self._log = model.log_of(dispatch_functions.dispatchable_alone(export.op), SOURCES, TARGETS)
         self._runner = LogRunner(self._log, model.load)
         self._kernel = kernel_named(self._log.kernels, export.full_name)
         self._call = KernelCall.of_dispatch(export, dispatch)
         self._judge = KernelJudge(self._call, CPU, model.tolerance)
-        self._iree, self._lengths = model.iree, [span.length for span in dispatch.spans]
+        self._lengths = [span.length for span in dispatch.spans]
 
     @cached_property
     def searched(self) -> SearchedLog:
@@ -56,7 +56,7 @@ class CompiledKernel:
         """
         if all(length == word_padded(length) for length in self._lengths):
             return None
-        if self._on(self._iree, self._call.source) is not None:
+        if self._on(self.model.iree, self._call.source) is not None:
             return None
 
         def outcome(number: int) -> Outcome:
@@ -111,21 +111,3 @@ class CompiledKernel:
 
     def _finished(self) -> ExportFacts:
         return exports_of(self._kernel.module(self._kernel.changes[-1]))[self._kernel.name]
-
-
-def distinct_dispatches(model: Model) -> tuple[RecordedCall, list[int]]:
-    """A recording of the call, and the numbers of the dispatches whose export or constants are new."""
-    recorded = record(model.sources, model.arguments)
-    first: dict[object, int] = {}
-    for command in recorded.facts.commands:
-        if command.export:
-            first.setdefault((command.export, command.constants), command.number)
-    return recorded, list(first.values())
-
-
-def suspect_at(recorded: RecordedCall, number: int) -> Suspect | None:
-    """A command of a recording with the bytes that it had on the CPU, if it is a dispatch."""
-    if number >= len(recorded.facts.commands):
-        return None
-    dispatch = replace(recorded, backend=CPU).snapshot(number).dispatch
-    return dispatch and Suspect(recorded, recorded.facts.commands[number], dispatch)

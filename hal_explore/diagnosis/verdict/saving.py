@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from importlib.metadata import version
 from pathlib import Path
+from typing import SupportsFloat, cast
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from hal_explore.backends.iree import compiler
 from hal_explore.backends.iree.runtime import RuntimeDevice
 from hal_explore.backends.iree.targets import CPU_DRIVER, driver_of_module
 from hal_explore.diagnosis.verdict.facts import VerdictFacts
+from hal_explore.diagnosis.verdict.investigation import like_results
 from hal_explore.diagnosis.verdict.model import Model
 from hal_explore.diagnosis.verdict.phases import earliest_reference
 from hal_explore.diagnosis.verdict.reproduce import Reproducer, device_for, reproducers
@@ -63,7 +65,7 @@ def _program(
     reference, _ = earliest_reference(model)
     results = reference.results if reference else ()
     if expected is not None and reference:
-        results = [given.astype(own.dtype) for given, own in zip(expected, results, strict=True)]
+        results = like_results(expected, reference)
     has_parameters = "parameter.named" in model.text or "io_parameters." in model.text
     return FailingProgram(
         model.text,
@@ -80,8 +82,8 @@ def _as_input(argument: object) -> View | int | float | None:
     """None for what `iree-run-module` supplies itself, such as a fence."""
     if isinstance(argument, Buffer):
         return view_of_bytes(argument)
-    if isinstance(argument, np.generic):
-        return argument.item()
+    if isinstance(argument, np.floating):
+        return float(cast(SupportsFloat, argument))
     return argument if isinstance(argument, View | int) else None
 
 
