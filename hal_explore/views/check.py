@@ -113,7 +113,7 @@ def elements_html(elements: WrongElements) -> Markup:
     shape = " × ".join(map(str, where.shape)) or "a scalar"
     return join(
         note(f"{elements.holder}, {shape}: {places.size:,} of {where.size:,} are wrong"),
-        div("overflow-x:auto;", map_of(where)),
+        None if where.all() else div("overflow-x:auto;", map_of(where, is_narrow=True)),
         table(("element", "expected", "got"), rows),
     )
 

@@ -80,7 +80,7 @@ def _parts(facts: ComparisonFacts) -> Iterator[_Part]:
         yield _whole(facts.whole, facts.sides)
 
 
-def map_of(where: Mask) -> Markup:
+def map_of(where: Mask, *, is_narrow: bool = False) -> Markup:
     grid = Grid.of(where.shape)
     squares = np.where(grid.sampled().max(2) < 0, 0, 1)
     squares[grid.square_of(np.flatnonzero(where))] = 2
@@ -89,7 +89,7 @@ def map_of(where: Mask) -> Markup:
         (f"background-color:{tint('#808690')};", ""),
         (f"background-color:{WARNING};color:#fff;", "!"),
     )
-    return div("margin-top:4px;", grid.html(squares, looks.__getitem__))
+    return div("margin-top:4px;", grid.html(squares, looks.__getitem__, is_narrow=is_narrow))
 
 
 def comparison_marks(facts: ComparisonFacts) -> list[Mark]:

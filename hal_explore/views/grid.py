@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from hal_explore.views.html import SMALL, div, join, span
 
 _ROWS, _COLUMNS, _WRAP = 24, 48, 32
-_LARGE_UP_TO = 16, 32
+_LARGE_UP_TO, _LARGE_IF_NARROW_UP_TO = (16, 32), (16, 12)
 _SAMPLES = 4
 """How many elements are sampled along each side of a block."""
 
@@ -57,9 +57,16 @@ class Grid(NamedTuple):
         """The row and column of the square that holds a flat index, or each of an array of them."""
         return place // self.columns // self.block[0], place % self.columns // self.block[1]
 
-    def html(self, squares: NDArray[np.int64], look: Callable[[int], tuple[str, str]]) -> Markup:
+    def html(
+        self,
+        squares: NDArray[np.int64],
+        look: Callable[[int], tuple[str, str]],
+        *,
+        is_narrow: bool = False,
+    ) -> Markup:
         """`look` gives the style and the label of a square with a value."""
-        is_large = all(n <= most for n, most in zip(squares.shape, _LARGE_UP_TO, strict=True))
+        limits = _LARGE_IF_NARROW_UP_TO if is_narrow else _LARGE_UP_TO
+        is_large = all(n <= most for n, most in zip(squares.shape, limits, strict=True))
         side = 19 if is_large else 9
 
         def run(value: int, length: int) -> Markup:

@@ -130,7 +130,8 @@ def in_stages_alone(trail: Trail, model: Model, failing: RuntimeDevice | None) -
             sentence = f"IREE's code does not fit {short_name(failing)}: {'; '.join(misfits)}."
             return trail.conclude("driver", sentence)
         sentence = (
-            f"IREE gave no result on {short_name(failing)}, and no stage that we can run is wrong."
+            f"IREE gave no result on {short_name(failing)}, and no stage that we can run is wrong. "
+            "That leaves its host code, its runtime and the driver."
         )
         return trail.conclude("unknown" if unchecked else "driver", sentence)
     trail.step(State.UNKNOWN, "device", "none here")
