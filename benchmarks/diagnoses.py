@@ -41,7 +41,11 @@ def generated(first: str, last: str) -> None:
         except hx.Error:
             counts[target, "does not compile"] += 1
             continue
-        verdict = hx.diagnose(program.text, *inputs, device=device)
+        try:
+            verdict = hx.diagnose(program.text, *inputs, device=device)
+        except hx.iree.Crash:
+            counts[target, "does not compile"] += 1
+            continue
         counts[target, truth, verdict.culprit] += 1
         if truth != "right" or not verdict.ok:
             print(f"{seed}, {target}, {truth}: {verdict.culprit}: {verdict.sentence}", flush=True)

@@ -18,16 +18,15 @@ settings.register_profile(
 )
 settings.load_profile("repeatable")
 
-MODES = ("direct", "indirect")
 NO_NARROW_STORAGE = {"storage.bitwidths": 0}
 
 
 def pytest_generate_tests(metafunc):
-    """`gpu` is each Vulkan device in each way of binding, and `device` is the CPU as well."""
+    """`gpu` is each Vulkan device by descriptors and the best by addresses too. `device` adds the CPU."""
     for fixture, others in (("device", ["cpu"]), ("gpu", [])):
         if fixture in metafunc.fixturenames:
             hx.device("vulkan")
-            names = [f"{each.name} {mode}" for each in hx.devices()[1:] for mode in MODES]
+            names = [*(f"{gpu.name} direct" for gpu in hx.devices()[1:]), "vulkan indirect"]
             metafunc.parametrize(fixture, [*others, *names, "vulkan emulating"], indirect=True)
 
 

@@ -15,7 +15,7 @@ from hal_explore.dialects.registry import OPS
 # Real ops, of today or of earlier releases, whose names are close to one that we define.
 _REAL_NEIGHBOURS = frozenset(
     """
-    amdgpu.dot flow.tensor.alloc
+    amdgpu.dot amdgpu.sparse_wmma gpu.alloc gpu.block_id flow.tensor.alloc
     affine.if arith.maxf arith.minf linalg.conv memref.realloc pcf.yield stream.cmd.call
     util.cast util.list.set vector.gep
     vm.br vm.cond_br vm.const.f32 vm.const.f32.zero vm.const.f64 vm.const.f64.zero vm.fail

@@ -6,6 +6,7 @@ from functools import cache
 from pathlib import Path
 
 import numpy as np
+import program_generator
 import pytest
 import real_iree
 from miscompiles import FOLDER, miscompile
@@ -196,3 +197,11 @@ def test_the_command(tmp_path, capfd):
     assert (
         main(["diagnose", str(tmp_path / "right.mlir"), "--input=4xf32=1", "--input=2xi32=1"]) == 0
     )
+
+
+def test_a_wrong_result_that_no_one_dispatch_shows_is_not_called_right():
+    # IREE loses the last element of a bf16 sum, which is within that sum's tolerance.
+    program = program_generator.Program(179)
+    inputs = [*(value.array for value in program.inputs), np.zeros_like(program.results[0].array)]
+    assert not hx.diagnose(program.text, *inputs, flags=VULKAN).ok
+    assert hx.diagnose(program.text, *inputs, flags=VULKAN, rtol=0, atol=0).culprit == "compiler"

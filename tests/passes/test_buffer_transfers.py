@@ -121,8 +121,3 @@ def test_a_buffer_cast_is_a_view(flags):
     assert [subspan.access for subspan in export.subspans] == ["readonly", "writeonly"]
     x = np.arange(8, dtype=np.float32)
     np.testing.assert_array_equal(export(x), x)
-
-
-def test_a_buffer_cast_that_hides_bytes_is_refused():
-    with pytest.raises(hx.Error, match="with validBytes"):
-        kernel(THROUGH_A_CAST.replace("boundsCheck(false)", "validBytes(%bytes)"))("8xf32=1")

@@ -49,14 +49,14 @@ def in_dispatches(
         return replace(verdict, difference=difference)
     trail.step(State.RIGHT, "dispatches", "each on its own")
     in_turn = results_on(model.sources, model.arguments, model.iree)
-    if found.saw_every_byte and are_identical(theirs, in_turn):
-        trail.device(State.RIGHT, device)
-        sentence = (
-            "Each of IREE's dispatches is right, but for rounding. "
-            "The model magnifies that rounding, and so the results differ."
-        )
-        return replace(trail.conclude(None, sentence), difference=difference)
     trail.device(State.WRONG, device)
+    if found.saw_every_byte and are_identical(theirs, in_turn):
+        sentence = (
+            "IREE's results differ by more than we can explain by rounding, though no dispatch alone "
+            "does. Either the model magnifies rounding, or a fault is as small as rounding may be."
+        )
+        trail.notes.append("With rtol= and atol=, a diagnosis allows only that much.")
+        return replace(trail.conclude("unknown", sentence), difference=difference)
     return replace(_between_dispatches(trail, recorded), difference=difference)
 
 
