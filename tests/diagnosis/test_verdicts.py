@@ -205,3 +205,14 @@ def test_a_wrong_result_that_no_one_dispatch_shows_is_not_called_right():
     inputs = [*(value.array for value in program.inputs), np.zeros_like(program.results[0].array)]
     assert not hx.diagnose(program.text, *inputs, flags=VULKAN).ok
     assert hx.diagnose(program.text, *inputs, flags=VULKAN, rtol=0, atol=0).culprit == "compiler"
+
+
+@pytest.mark.parametrize(("op", "flags"), [("tan", []), ("log1p", VULKAN)])
+def test_an_approximation_near_its_zero_is_rounding(op, flags):
+    text = f"""func.func @main(%x: tensor<4xf32>) -> tensor<4xf32> {{
+      %0 = math.{op} %x : tensor<4xf32>
+      return %0 : tensor<4xf32>
+    }}"""
+    verdict = hx.diagnose(text, "4xf32=-5.4352684e-05 0.001 0.5 0.9", flags=flags)
+    assert verdict.ok
+    assert "but for rounding" in verdict.sentence

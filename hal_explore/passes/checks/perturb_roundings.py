@@ -21,6 +21,7 @@ _EXACT_MATH = (
 )
 _ACCURATE_BESIDE_ONE = (
     *("math.sin", "math.cos", "math.tanh", "math.erf", "math.erfc"),
+    *("math.tan", "math.asin", "math.acos", "math.atan", "math.sinh", "math.asinh", "math.atanh"),
     *("math.log", "math.log2", "math.log10", "math.log1p", "math.expm1"),
 )
 """Approximations of these bound the absolute error near their zeros, not the relative one."""
