@@ -216,3 +216,13 @@ def test_an_approximation_near_its_zero_is_rounding(op, flags):
     verdict = hx.diagnose(text, "4xf32=-5.4352684e-05 0.001 0.5 0.9", flags=flags)
     assert verdict.ok
     assert "but for rounding" in verdict.sentence
+
+
+def test_a_race_with_code_before_the_workgroups_loop_is_not_blamed_on_the_pass_that_removes_it():
+    program = program_generator.Program(283)
+    inputs = [value.array for value in program.inputs]
+    inputs += [np.zeros_like(program.results[0].array)] if program.has_output else []
+    verdict = hx.diagnose(program.text, *inputs, flags=VULKAN)
+    assert verdict.check.findings[0].kind == "race"
+    assert "scf.forall" in verdict.stage.text
+    assert "gpu.thread_id" not in verdict.check.last_right.text

@@ -168,7 +168,8 @@ def _fork_function(group: Workgroup, function: Function, ops: Sequence[Operation
     (join,) = fork.body.ops
     for loop in (op for op in ops if isinstance(op, ForallOp) and op.is_on_workgroups):
         # One of our workgroups may stand for several of the forall's in turn, in the same memory.
-        b.before(loop.body.block.first_op or loop)
+        # At the start of the body, a barrier would hide a race with what comes before the forall.
+        b.before(loop.body.block.last_op or loop)
         group.barrier()
     for op in body:
         is_own = any(fork.is_ancestor(operand.owner) for operand in op.operands)
