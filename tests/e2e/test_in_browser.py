@@ -149,7 +149,7 @@ def test_a_capability_and_a_storage_class_change_the_type(open_notebook):
     expect(output).to_contain_text("rtarray<i32>)>, Workgroup")
 
 
-def test_features_move_the_chosen_variant_and_addresses_replace_descriptors(open_notebook):
+def test_features_move_the_chosen_variant(open_notebook):
     notebook = open_notebook("/lab/workspaces/variants/tree/07-devices-and-variants.ipynb")
     output = notebook.output("fit(phone).explore()")
     for features, chosen in (
@@ -160,7 +160,14 @@ def test_features_move_the_chosen_variant_and_addresses_replace_descriptors(open
         for each in features:
             output.get_by_label(each, exact=True).check()
         expect(output.locator(f'[data-variant="{chosen}"]')).to_contain_text("chosen")
-    output = notebook.output("layout.explore()")
+
+
+def test_addresses_replace_descriptors(open_notebook):
+    output = open_notebook(
+        "/lab/workspaces/addresses/tree/addresses.ipynb",
+        "import hal_explore as hx",
+        'hx.example("variants")["library::pointers::which"].layout.explore()',
+    ).output("layout.explore()")
     output.get_by_text("Vulkan ABI").click()
     expect(output).to_contain_text("address slot 0")
 
@@ -187,7 +194,9 @@ def test_a_checked_run_steps_through_its_workgroups(open_notebook):
     )
     expect(output.locator("[data-line]", has_text="memref.store").last).to_contain_text("race")
     output.get_by_role("slider").press("ArrowRight")
-    expect(output).to_contain_text("workgroup (1, 0, 0) of 4 workgroups · 0 findings")
+    # Its first element is also the last of the tile before it.
+    expect(output).to_contain_text("workgroup (1, 0, 0) of 4 workgroups · 1 finding")
+    expect(output).to_contain_text("bytes 16 to 20 of binding 1")
 
 
 @pytest.fixture(scope="module")
