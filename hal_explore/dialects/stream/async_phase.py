@@ -23,6 +23,7 @@ from xdsl.utils.exceptions import VerifyException
 
 from hal_explore.dialects.definition import op_definition
 from hal_explore.dialects.stream.cmd import YieldOp, parse_commands, write_commands
+from hal_explore.dialects.stream.resource import LoadingOp
 from hal_explore.dialects.stream.ties import UnallocatedOp
 from hal_explore.dialects.stream.types import (
     ON,
@@ -204,16 +205,8 @@ class StoreOp(_BytesUpdatingOp):
 
 
 @op_definition
-class LoadOp(UnallocatedOp):
+class LoadOp(UnallocatedOp, LoadingOp):
     name = "stream.async.load"
-    source = operand_def(ResourceType)
-    source_size = operand_def(INDEX)
-    source_offset = operand_def(INDEX)
-    result = result_def()
-    assembly_format = (
-        f"$source `[` $source_offset `]` `:` {sized('source')} `->` type($result) "
-        "attr-dict-with-keyword"
-    )
 
 
 @op_definition

@@ -148,9 +148,9 @@ class TryMapOp(AffinityOp):
     )
 
 
-@op_definition
-class LoadOp(IRDLOperation):
-    name = "stream.resource.load"
+class LoadingOp(IRDLOperation):
+    """Reads one value at a byte offset of a resource, before or after allocation."""
+
     source = operand_def(ResourceType)
     source_size = operand_def(INDEX)
     source_offset = operand_def(INDEX)
@@ -159,6 +159,11 @@ class LoadOp(IRDLOperation):
         f"$source `[` $source_offset `]` `:` {sized('source')} `->` type($result) "
         "attr-dict-with-keyword"
     )
+
+
+@op_definition
+class LoadOp(LoadingOp):
+    name = "stream.resource.load"
 
 
 @op_definition
